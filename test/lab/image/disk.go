@@ -1,0 +1,92 @@
+package image
+
+import (
+	"context"
+	"crypto/ed25519"
+	"embed"
+	"encoding/pem"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/crypto/ssh"
+
+	"okenode/test/lab/cache"
+	"okenode/test/lab/overlay"
+	"okenode/test/lab/process"
+	"okenode/test/standin/nvml"
+	"okenode/test/standin/toolkit"
+)
+
+//go:embed root scripts/disk.sh scripts/pod-image.sh
+var diskFiles embed.FS
+
+// buildDisk returns a folder with disk.raw and the SSH keys.
+func buildDisk(ctx context.Context, progress io.Writer, tree, crio, kubelet string) (dir string, err error) {
+	// The overlay is quick to make, and hashing the result misses none of its inputs.
+	work, err := os.MkdirTemp("", "okenode-disk-")
+	if err != nil {
+		return "", err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(work)) }()
+	if err := stageOverlay(ctx, work); err != nil {
+		return "", err
+	}
+	staged, err := overlay.Contents(os.DirFS(work))
+	if err != nil {
+		return "", err
+	}
+	kubeletVersion, err := process.Output(process.Command(ctx, kubelet, "--version"))
+	if err != nil {
+		return "", err
+	}
+	return cache.Entry(ctx, "disk-"+cache.Key(staged, tree, crio, kubeletVersion), func(dir string) error {
+		return Timed(progress, "making the guest's disk", func() error {
+			if err := writeKeys(dir, filepath.Join(work, "root")); err != nil {
+				return err
+			}
+			cmd := process.Command(ctx, "fakeroot", "scripts/disk.sh", tree, crio, kubelet, dir)
+			cmd.Dir = work
+			_, err := process.Output(cmd)
+			return err
+		})
+	})
+}
+
+// stageOverlay writes scripts/, and under root/ what the lab adds to Debian.
+func stageOverlay(ctx context.Context, work string) error {
+	root := filepath.Join(work, "root")
+	_, err := nvml.Build(ctx, filepath.Join(root, "usr/lib/x86_64-linux-gnu"))
+	return errors.Join(err,
+		overlay.Copy(root, diskFiles, "root"),
+		overlay.Copy(root, toolkit.Files, "root"),
+		overlay.Copy(filepath.Join(work, "scripts"), diskFiles, "scripts"),
+		overlay.Write(filepath.Join(root, "etc/nvml-standin"), []byte(nvml.H100State(8))))
+}
+
+func writeKeys(dir, root string) error {
+	if _, err := writeKey(filepath.Join(dir, "host_key")); err != nil {
+		return err
+	}
+	user, err := writeKey(filepath.Join(dir, "user_key"))
+	if err != nil {
+		return err
+	}
+	return overlay.Write(filepath.Join(root, "root/.ssh/authorized_keys"), ssh.MarshalAuthorizedKey(user))
+}
+
+func writeKey(path string) (ssh.PublicKey, error) {
+	public, private, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
+	}
+	block, err := ssh.MarshalPrivateKey(private, "okenode lab")
+	if err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(path, pem.EncodeToMemory(block), 0o600); err != nil {
+		return nil, err
+	}
+	return ssh.NewPublicKey(public)
+}

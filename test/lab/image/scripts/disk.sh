@@ -1,0 +1,64 @@
+#!/bin/sh
+# Lays the overlay in ./root over the Debian tree and makes OUT/disk.raw of it.
+# Usage, under fakeroot: disk.sh TREE CRIO KUBELET OUT
+set -eu
+umask 022
+PATH=$PATH:/usr/sbin:/sbin
+work=$PWD
+
+mkdir guest
+cd guest
+tar -xf "$1/tree.tar"
+cp -R "$work/root/." .
+install "$2/crio" "$2/pinns" opt/lab
+install "$3" opt/lab/kubelet
+rm etc/ssh/ssh_host_*
+install -m 600 "$4/host_key" etc/ssh/ssh_host_ed25519_key
+"$work/scripts/pod-image.sh" usr/bin/busybox var/lib/containers/storage
+ldconfig -r .
+
+# What came from the host or served only the build. dpkg must sync again, or power cuts prove nothing.
+rm etc/dpkg/dpkg.cfg.d/99mmdebstrap etc/apt/sources.list
+: >etc/resolv.conf
+
+# The stand-in GPU driver, as far as dpkg is concerned.
+cat >>var/lib/dpkg/status <<END
+Package: nvidia-driver-570
+Status: install ok installed
+Maintainer: okenode lab <lab@okenode.invalid>
+Architecture: amd64
+Version: 570.148.08-1
+Description: stand-in for the GPU driver
+
+END
+echo /. >var/lib/dpkg/info/nvidia-driver-570.list
+
+# The stand-in GPUs' entries in sysfs.
+awk '$1 == "gpu" { print $2 }' etc/nvml-standin | while read -r address; do
+	mkdir -p "opt/lab/pci/$address"
+	for attribute in vendor=0x10de device=0x2330 class=0x030200 revision=0xa1 subsystem_vendor=0x10de subsystem_device=0x16c1; do
+		echo "${attribute#*=}" >"opt/lab/pci/$address/${attribute%=*}"
+	done
+done
+
+units=etc/systemd/system
+ln -s /usr/lib/systemd/system/systemd-networkd.service /usr/lib/systemd/system/cloud-init.target \
+	/$units/lab-hardware.service $units/multi-user.target.wants
+
+# In software emulation each unit and generator costs a noticeable part of a second, generators at every reload.
+for unit in getty.target timers.target e2scrub_reap.service blk-availability.service lvm2-monitor.service \
+	ldconfig.service sshd-keygen.service cloud-init-hotplugd.socket proc-sys-fs-binfmt_misc.automount \
+	dev-hugepages.mount sys-fs-fuse-connections.mount sys-kernel-config.mount sys-kernel-debug.mount sys-kernel-tracing.mount \
+	modprobe@.service kmod-static-nodes.service; do
+	ln -s /dev/null "$units/$unit"
+done
+for unit in binfmt firstboot hwdb-update journal-catalog-update logind network-generator networkd-persistent-storage \
+	networkd-wait-online pstore random-seed sysusers tmpfiles-setup-dev tmpfiles-setup-dev-early update-done; do
+	ln -s /dev/null "$units/systemd-$unit.service"
+done
+mkdir -p etc/systemd/system-generators
+for generator in usr/lib/systemd/system-generators/*; do
+	[ "${generator##*/}" = systemd-fstab-generator ] || ln -s /dev/null "etc/systemd/system-generators/${generator##*/}"
+done
+
+mke2fs -q -t ext4 -E lazy_itable_init=0,assume_storage_prezeroed=1 -d . "$4/disk.raw" 8G
