@@ -20,6 +20,8 @@ ldconfig -r .
 # What came from the host or served only the build. dpkg must sync again, or power cuts prove nothing.
 rm etc/dpkg/dpkg.cfg.d/99mmdebstrap etc/apt/sources.list
 : >etc/resolv.conf
+# No package of the lab's has questions, and starting debconf to find that out takes seconds.
+rm etc/apt/apt.conf.d/70debconf
 
 # The stand-in GPU driver, as far as dpkg is concerned.
 cat >>var/lib/dpkg/status <<END
@@ -49,11 +51,11 @@ ln -s /usr/lib/systemd/system/systemd-networkd.service /usr/lib/systemd/system/c
 for unit in getty.target timers.target e2scrub_reap.service blk-availability.service lvm2-monitor.service \
 	ldconfig.service sshd-keygen.service cloud-init-hotplugd.socket proc-sys-fs-binfmt_misc.automount \
 	dev-hugepages.mount sys-fs-fuse-connections.mount sys-kernel-config.mount sys-kernel-debug.mount sys-kernel-tracing.mount \
-	modprobe@.service kmod-static-nodes.service; do
+	modprobe@.service; do
 	ln -s /dev/null "$units/$unit"
 done
 for unit in binfmt firstboot hwdb-update journal-catalog-update logind network-generator networkd-persistent-storage \
-	networkd-wait-online pstore random-seed sysusers tmpfiles-setup-dev tmpfiles-setup-dev-early update-done; do
+	networkd-wait-online pstore random-seed sysusers tmpfiles-setup-dev update-done; do
 	ln -s /dev/null "$units/systemd-$unit.service"
 done
 mkdir -p etc/systemd/system-generators
