@@ -22,7 +22,10 @@ func machineArgs(img image.Image) []string {
 	args := []string{
 		"-accel", "tcg,thread=multi", "-machine", "q35,sata=off,smbus=off,i8042=off", "-cpu", "Nehalem", "-smp", "2", "-m", "3072",
 		"-nodefaults", "-display", "none", "-kernel", img.Kernel, "-initrd", img.Initrd,
-		"-append", "console=ttyS0 quiet net.ifnames=0 mitigations=off init_on_alloc=0 audit=0 apparmor=0 cryptomgr.notests no_timer_check tsc=reliable",
+		// Now and then a boot panics on an int3, when one emulated core runs code that the other
+		// is patching. With panic=-1 the guest starts again instead of hanging.
+		"-append", "console=ttyS0 quiet panic=-1 net.ifnames=0 " +
+			"mitigations=off init_on_alloc=0 audit=0 apparmor=0 cryptomgr.notests no_timer_check tsc=reliable",
 		// The host's cache outlives a killed QEMU, so waiting for the host's disk would add nothing.
 		"-drive", "if=virtio,cache=unsafe,file=" + rootDisk,
 		"-drive", "if=virtio,format=raw,readonly=on,file=seed.img",
