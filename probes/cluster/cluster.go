@@ -1,0 +1,90 @@
+// Package cluster knows the cluster from the node's side: its address, CA and version,
+// whether it can be reached, and the credential that kubelet has for it.
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// DefaultPort is the API server's.
+const DefaultPort = 6443
+
+// Settings is the cluster part of the config, in the forms that the Parse functions return.
+type Settings struct {
+	Endpoint          string `yaml:"endpoint,omitempty"`
+	Port              int    `yaml:"port,omitempty" default:"6443"`
+	BootstrapPort     int    `yaml:"bootstrapPort,omitempty" default:"12250"`
+	CA                string `yaml:"ca,omitempty"`
+	KubernetesVersion string `yaml:"kubernetesVersion,omitempty"`
+}
+
+// URL returns the API server's address.
+func (s Settings) URL() string { return "https://" + s.address(s.Port) }
+
+func (s Settings) address(port int) string { return net.JoinHostPort(s.Endpoint, strconv.Itoa(port)) }
+
+var (
+	hostName = regexp.MustCompile(`^([a-z0-9]([a-z0-9-]*[a-z0-9])?\.)*[a-z]([a-z0-9-]*[a-z0-9])?$`)
+	version  = regexp.MustCompile(`^[vV]?(1\.(0|[1-9]\d{0,2})\.(?:0|[1-9]\d{0,2}))([-+].*)?$`)
+)
+
+// ParseEndpoint reduces an address, with or without scheme and port, to the bare host that
+// `oke bootstrap` takes. The port is 0 if none is given.
+func ParseEndpoint(text string) (host string, port int, err error) {
+	const example = "give the cluster's private endpoint, such as 10.0.0.10"
+	text = strings.ToLower(strings.TrimSpace(text))
+	switch {
+	case text == "" || text == "null" || text == "none":
+		return "", 0, errors.New("is empty; " + example)
+	case strings.HasPrefix(text, "ocid1."):
+		return "", 0, errors.New("is an OCID, not an address; " + example)
+	case strings.HasPrefix(text, "http://"):
+		return "", 0, errors.New("starts with http://, but the API server speaks only TLS; " + example)
+	}
+	if ip, err := netip.ParseAddr(text); err == nil {
+		return ip.String(), 0, nil
+	}
+	bad := fmt.Errorf("%.60q is not an IP address or a host name; %s", text, example)
+	u, err := url.Parse("https://" + strings.TrimPrefix(text, "https://"))
+	if err != nil || u.User != nil || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" {
+		return "", 0, bad
+	}
+	host = strings.TrimSuffix(u.Hostname(), ".")
+	if ip, err := netip.ParseAddr(host); err == nil {
+		host = ip.String()
+	} else if !hostName.MatchString(host) {
+		return "", 0, bad
+	}
+	if u.Port() != "" {
+		if port, err = strconv.Atoi(u.Port()); err != nil || port < 1 || port > 65535 {
+			return "", 0, fmt.Errorf("has the port %.20s, which is not between 1 and 65535; %s", u.Port(), example)
+		}
+	}
+	return host, port, nil
+}
+
+// ParseVersion returns a Kubernetes version as it stands in the name of Oracle's package.
+func ParseVersion(text string) (string, error) {
+	text = strings.TrimSpace(text)
+	if m := version.FindStringSubmatch(text); m != nil {
+		return m[1], nil
+	}
+	return "", fmt.Errorf("%.40q is not a full Kubernetes version; give all three numbers, such as 1.34.2", text)
+}
+
+// Minor returns 34 for 1.34.2, and 0 for what is not a version.
+func Minor(v string) int {
+	m := version.FindStringSubmatch(v)
+	if m == nil {
+		return 0
+	}
+	minor, _ := strconv.Atoi(m[2])
+	return minor
+}

@@ -1,0 +1,126 @@
+package cluster
+
+import (
+	"cmp"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"strings"
+
+	"okenode/probes/host"
+)
+
+const (
+	// KubeletConfig is rewritten by every `oke bootstrap`.
+	KubeletConfig = "/etc/kubernetes/kubelet-config.json"
+
+	defaultKubeconfig = "/etc/kubernetes/kubelet.conf"
+	rotatingPEM       = "/var/lib/kubelet/pki/kubelet-client-current.pem"
+)
+
+// ErrNotJoined means that kubelet has not been given a certificate.
+var ErrNotJoined = errors.New("kubelet has no credential yet")
+
+var kubeconfigFlag = regexp.MustCompile(`--kubeconfig[= \x00]+"?(/[^\s"'\x00]+)`)
+
+// Credential is kubelet's identity. It is read afresh for each use and never stored.
+type Credential struct {
+	// Node is the name that the certificate is for: the only Node that it may write to.
+	Node string
+	// Server and CA are empty if no kubeconfig was found.
+	Server    string
+	CA        []byte
+	Cert, Key []byte
+}
+
+// Kubelet finds kubelet's credential.
+type Kubelet struct {
+	Host *host.Host
+	// Kubeconfig overrides the search for kubelet's.
+	Kubeconfig string
+}
+
+// kubeconfig looks where kubelet's flags are, since Oracle does not document the path.
+func (k Kubelet) kubeconfig() string {
+	if k.Kubeconfig != "" || k.Host.Exists(defaultKubeconfig) {
+		return cmp.Or(k.Kubeconfig, defaultKubeconfig)
+	}
+	if !k.Host.Exists(KubeletConfig) {
+		return defaultKubeconfig
+	}
+	places := k.Host.Glob("/etc/systemd/system/kubelet.service.d/*.conf")
+	for _, p := range k.Host.Processes("kubelet") {
+		places = append(places, fmt.Sprintf("/proc/%d/cmdline", p.PID))
+	}
+	for _, place := range places {
+		if m := kubeconfigFlag.FindStringSubmatch(k.Host.Text(place)); m != nil {
+			return m[1]
+		}
+	}
+	return defaultKubeconfig
+}
+
+// Credential reads it. A certificate with no kubelet config beside it is a leftover on the
+// array from an earlier boot volume, and does not count.
+func (k Kubelet) Credential() (Credential, error) {
+	name := k.kubeconfig()
+	var config Kubeconfig
+	data, err := k.Host.Read(name)
+	switch {
+	case err == nil:
+		if config, err = ParseKubeconfig(data); err != nil {
+			return Credential{}, fmt.Errorf("%s: %w", name, err)
+		}
+	case !errors.Is(err, fs.ErrNotExist):
+		return Credential{}, err
+	case !k.Host.Exists(KubeletConfig):
+		return Credential{}, ErrNotJoined
+	}
+	read := func(p string) ([]byte, error) {
+		if p == "" {
+			return nil, nil
+		} else if !path.IsAbs(p) {
+			p = path.Join(path.Dir(name), p)
+		}
+		return k.Host.Read(p)
+	}
+	c := Credential{Server: config.Cluster.Server}
+	var errs [3]error
+	c.CA, errs[0] = Resolve(config.Cluster.CAData, config.Cluster.CAFile, read)
+	c.Cert, errs[1] = Resolve(config.User.CertData, cmp.Or(config.User.CertFile, rotatingPEM), read)
+	c.Key, errs[2] = Resolve(config.User.KeyData, cmp.Or(config.User.KeyFile, rotatingPEM), read)
+	if errors.Is(errs[1], fs.ErrNotExist) {
+		return c, ErrNotJoined
+	}
+	if err := errors.Join(errs[:]...); err != nil {
+		return c, fmt.Errorf("cannot read the credential that %s names: %w", name, err)
+	}
+	if c.Node = nodeName(c.Cert); c.Node == "" {
+		return c, fmt.Errorf("the certificate that %s names is not a node's; set node.kubeconfig to kubelet's kubeconfig", name)
+	}
+	return c, nil
+}
+
+// Joined reports whether the machine is a node. An unreadable credential is an error, never a no.
+func (k Kubelet) Joined() (bool, error) {
+	_, err := k.Credential()
+	if errors.Is(err, ErrNotJoined) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func nodeName(data []byte) string {
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
+			if name, ok := strings.CutPrefix(cert.Subject.CommonName, "system:node:"); ok {
+				return name
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,142 @@
+package cluster
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"okenode/probes/result"
+)
+
+const (
+	reachTimeout = 10 * time.Second
+	// maxClockSkew is what OCI allows a signed request, which the bootstrap is.
+	maxClockSkew = 5 * time.Minute
+	// maxMinorLag is how far kubelet may trail the control plane. OKE does not check it.
+	maxMinorLag = 3
+)
+
+// contact is what one attempt to reach both ports showed.
+type contact struct {
+	apiErr, bootstrapErr error
+	serverVersion        string
+	// clockAhead is our clock minus the API server's.
+	clockAhead time.Duration
+}
+
+// Reach tells whether a bootstrap can work from here and, if not, which link is broken.
+// It sends no credential, and never uses a proxy.
+func Reach(ctx context.Context, s Settings) result.Finding {
+	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
+	defer cancel()
+	ca, err := ParseCA([]byte(s.CA))
+	if err != nil {
+		return result.Blocked.Because("InvalidConfig", "cluster.ca %v", err)
+	}
+	trust := &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
+	trust.RootCAs.AppendCertsFromPEM(ca.PEM())
+
+	var c contact
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		conn, err := (&tls.Dialer{Config: trust}).DialContext(ctx, "tcp", s.address(s.BootstrapPort))
+		if c.bootstrapErr = err; err == nil {
+			_ = conn.Close()
+		}
+	})
+	c.apiErr = c.askVersion(ctx, s.URL(), trust)
+	wg.Wait()
+	return c.judge(s, ca)
+}
+
+func (c *contact) askVersion(ctx context.Context, server string, trust *tls.Config) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, server+"/version", nil)
+	if err != nil {
+		return err
+	}
+	resp, err := (&http.Transport{TLSClientConfig: trust, DisableKeepAlives: true}).RoundTrip(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if date, err := http.ParseTime(resp.Header.Get("Date")); err == nil {
+		c.clockAhead = time.Since(date)
+	}
+	// A cluster that refuses anonymous requests keeps its version to itself.
+	var info struct{ GitVersion string }
+	_ = json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&info)
+	c.serverVersion = info.GitVersion
+	return nil
+}
+
+// closed is false if the other side spoke TLS, even to disagree.
+func closed(err error) bool {
+	_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	op, _ := errors.AsType[*net.OpError](err)
+	return err != nil && !distrusted && (op == nil || op.Op != "remote error")
+}
+
+func (c contact) judge(s Settings, ca CA) result.Finding {
+	const setClock = "Set the clock: see `chronyc tracking` or `timedatectl`."
+	_, unresolved := errors.AsType[*net.DNSError](c.apiErr)
+	unrouted := errors.Is(c.apiErr, syscall.ENETUNREACH) || errors.Is(c.apiErr, syscall.EHOSTUNREACH)
+	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](c.apiErr)
+	wrongHost, isWrongHost := errors.AsType[x509.HostnameError](c.apiErr)
+	ours, theirs := Minor(s.KubernetesVersion), Minor(c.serverVersion)
+	switch {
+	case unresolved || unrouted && closed(c.bootstrapErr):
+		return result.Failed.Because("NoRoute", "there is no way to %s from here: %v", s.Endpoint, cause(c.apiErr)).
+			Fix("Check that cluster.endpoint is the private endpoint, and the route table between this subnet and the cluster's.")
+	case closed(c.apiErr) && closed(c.bootstrapErr):
+		return portClosed("APIPortClosed", s.Endpoint, c.apiErr, s.Port, s.BootstrapPort)
+	case closed(c.apiErr):
+		return portClosed("APIPortClosed", s.Endpoint, c.apiErr, s.Port)
+	case isInvalid && invalid.Reason == x509.Expired:
+		return result.Failed.Because("ClockSkew", "by this machine's clock (%s) the API server's certificate is not valid: it holds from %s to %s",
+			time.Now().UTC().Format(time.DateOnly), invalid.Cert.NotBefore.Format(time.DateTime), invalid.Cert.NotAfter.Format(time.DateTime)).
+			Fix(setClock + " If it is right, the cluster's certificate has expired.")
+	case isWrongHost:
+		return result.Blocked.Because("WrongEndpoint", "the server at %s is not known by that address: %v", s.Endpoint, wrongHost).
+			Fix("Set cluster.endpoint to the cluster's private endpoint, then `systemctl restart okenode`.")
+	case c.apiErr != nil:
+		return result.Blocked.Because("WrongCA", "the API server at %s is not signed by cluster.ca (%s): %v", s.Endpoint, ca, c.apiErr).
+			Fix("Take cluster.ca from this cluster's kubeconfig, then `systemctl restart okenode`.")
+	case closed(c.bootstrapErr):
+		return portClosed("BootstrapPortClosed", s.Endpoint, c.bootstrapErr, s.BootstrapPort)
+	case c.clockAhead.Abs() > maxClockSkew:
+		return result.Failed.Because("ClockSkew", "this machine's clock differs from the API server's by %v; OCI accepts %v",
+			c.clockAhead.Abs().Round(time.Minute), maxClockSkew).Fix(setClock)
+	case theirs != 0 && (ours > theirs || ours < theirs-maxMinorLag):
+		return result.Blocked.Because("VersionSkew", "kubelet %s cannot join a control plane at %s", s.KubernetesVersion, c.serverVersion).
+			Fix("Set cluster.kubernetesVersion between 1.%d and 1.%d, then `systemctl restart okenode`.", theirs-maxMinorLag, theirs)
+	}
+	return result.OK.Say("the cluster answers on ports %d and %d", s.Port, s.BootstrapPort)
+}
+
+func portClosed(reason, host string, err error, ports ...int) result.Finding {
+	var names []string
+	for _, port := range ports {
+		names = append(names, strconv.Itoa(port))
+	}
+	which := strings.Join(names, " and ")
+	return result.Failed.Because(reason, "%s does not answer on TCP %s: %v", host, which, cause(err)).
+		Fix("Allow TCP %s from this node to the cluster's endpoint, in the security lists or network security groups of both, and check the route between them.", which)
+}
+
+// cause drops the addresses from a network error, whose local port differs on every try.
+func cause(err error) error {
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op.Err
+	}
+	return err
+}

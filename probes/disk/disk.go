@@ -1,0 +1,110 @@
+// Package disk looks at the local NVMe disks and at what sits on them.
+package disk
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"okenode/probes/host"
+)
+
+// namespace leaves out the per-controller paths (nvme0c0n1) of a multipath disk.
+var namespace = regexp.MustCompile(`^nvme\d+n\d+$`)
+
+// Disk is a local NVMe disk. Its kernel name changes between boots; its serial does not.
+type Disk struct {
+	Name, Serial string
+	// Boot is set if the operating system lives on it.
+	Boot bool
+	// Uses says what is mounted from it, or swaps to it, through any stack of devices.
+	Uses       []string
+	Partitions []string
+	// Holders are the md and device-mapper devices directly on it.
+	Holders []string
+}
+
+// Path returns the device node.
+func (d Disk) Path() string { return "/dev/" + d.Name }
+
+func (d Disk) String() string { return d.Serial + " (" + d.Name + ")" }
+
+// List returns the local NVMe disks in the order of their serials.
+func List(h *host.Host) ([]Disk, error) {
+	if !h.Exists("/sys/block") {
+		return nil, errors.New("cannot list the disks: /sys/block is missing")
+	}
+	var disks []Disk
+	for _, dir := range h.Glob("/sys/block/nvme*") {
+		if name := path.Base(dir); namespace.MatchString(name) && local(h, dir) && h.Text(dir+"/size") != "0" {
+			disks = append(disks, Disk{Name: name, Serial: cmp.Or(h.Text(dir+"/device/serial"), name)})
+		}
+	}
+	if len(disks) == 0 {
+		return nil, nil
+	}
+	mounts, err := h.Mounts()
+	if err != nil {
+		return nil, fmt.Errorf("cannot tell which disks are mounted: %w", err)
+	}
+	t := tracer{h: h, mounts: mounts, swaps: strings.Fields(h.Text("/proc/swaps"))}
+	for i := range disks {
+		d := &disks[i]
+		dir := "/sys/block/" + d.Name
+		if d.Holders, err = h.List(dir + "/holders"); err != nil {
+			return nil, err
+		}
+		for _, part := range h.Glob(dir + "/" + d.Name + "p*") {
+			d.Partitions = append(d.Partitions, path.Base(part))
+		}
+		t.trace(d, dir)
+	}
+	slices.SortStableFunc(disks, func(a, b Disk) int { return cmp.Compare(a.Serial, b.Serial) })
+	return disks, nil
+}
+
+// local is false for NVMe over a network, which may be another machine's disk too.
+func local(h *host.Host, dir string) bool {
+	// With multipath, device is the subsystem and the controllers are inside it.
+	for _, controller := range append(h.Glob(dir+"/device/nvme*"), dir+"/device") {
+		if transport := h.Text(controller + "/transport"); transport != "" && transport != "pcie" {
+			return false
+		}
+	}
+	return true
+}
+
+type tracer struct {
+	h      *host.Host
+	mounts host.Mounts
+	swaps  []string
+}
+
+// trace climbs from the block device at dir through its partitions and holders.
+func (t tracer) trace(d *Disk, dir string) {
+	name, number := path.Base(dir), t.h.Text(dir+"/dev")
+	nodes := []string{"/dev/" + name, "/dev/mapper/" + t.h.Text(dir+"/dm/name")}
+	for _, m := range t.mounts {
+		// The number sees through /dev/root; the name catches btrfs, which invents its numbers.
+		if m.Device != number && !slices.Contains(nodes, m.Source) {
+			continue
+		}
+		d.Boot = d.Boot || slices.Contains([]string{"/", "/usr", "/boot", "/boot/efi"}, m.Point)
+		if m.Root == "/" || len(d.Uses) == 0 {
+			d.Uses = append(d.Uses, name+" is mounted at "+m.Point)
+		}
+	}
+	if slices.Contains(t.swaps, nodes[0]) || slices.Contains(t.swaps, nodes[1]) {
+		d.Uses = append(d.Uses, name+" is swap")
+	}
+	for _, part := range t.h.Glob(dir + "/" + name + "p*") {
+		t.trace(d, part)
+	}
+	for _, holder := range t.h.Glob(dir + "/holders/*") {
+		t.trace(d, "/sys/block/"+path.Base(holder))
+	}
+}

@@ -1,0 +1,62 @@
+package disk
+
+import (
+	"strings"
+	"time"
+
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+const (
+	// RecordPath holds the Record.
+	RecordPath = host.StateDir + "/array.json"
+	// BootWindow is how long after boot disks may still be appearing.
+	BootWindow = 3 * time.Minute
+)
+
+// Record is what the boot volume remembers of the array. The disks decide what exists; this
+// only names what is gone, and permits finishing an array that was interrupted.
+type Record struct {
+	host.Versioned
+	UUID    string   `json:"uuid"`
+	Serials []string `json:"serials"`
+	// Unfinished is set from the moment the disks were proven blank until mkfs has ended.
+	Unfinished bool `json:"unfinished,omitempty"`
+	// Replaces is the UUID of an earlier array whose disks came back blank.
+	Replaces   string `json:"replaces,omitempty"`
+	MountPoint string `json:"mountPoint,omitempty"`
+	// Binds are the directories that belong on the array, once they have been put there.
+	Binds []string `json:"binds,omitempty"`
+}
+
+// CheckMounts is the disk.mounts check: kubelet's and CRI-O's directories really sit on the array.
+func CheckMounts(h *host.Host) result.Finding {
+	record, err := host.Load[Record](h, RecordPath)
+	if err != nil {
+		return result.Of(err, result.Unknown, "CannotProbe")
+	}
+	if len(record.Binds) == 0 {
+		return result.Skipped.Because("NoArray", "okenode has put no directory on an array")
+	}
+	mounts, err := h.Mounts()
+	if err != nil {
+		return result.Of(err, result.Unknown, "CannotProbe")
+	}
+	array, mounted := mounts.At(record.MountPoint)
+	var astray []string
+	for _, dir := range record.Binds {
+		if m, _ := mounts.At(dir); !mounted || m.Device != array.Device {
+			astray = append(astray, dir)
+		}
+	}
+	if len(astray) == 0 {
+		return result.OK.Say("%s are on the array", strings.Join(record.Binds, ", "))
+	}
+	state := result.Failed
+	if h.Uptime() < BootWindow {
+		state = result.Waiting
+	}
+	return state.Because("NotOnArray", "not on the array at %s: %s", record.MountPoint, strings.Join(astray, ", ")).
+		Fix("See the storage step in `okenode status`.")
+}

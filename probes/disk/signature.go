@@ -1,0 +1,87 @@
+package disk
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+
+	"okenode/probes/host"
+)
+
+// Signature is a filesystem, RAID or LVM header, or a partition table.
+type Signature struct {
+	Device string `json:"device"`
+	Type   string `json:"type"`
+	UUID   string `json:"uuid"`
+	Label  string `json:"label"`
+}
+
+// Signatures returns every signature on the named block devices, by name. Unlike blkid, wipefs
+// also shows a second signature and a backup GPT; without --all it only reads.
+func Signatures(ctx context.Context, h *host.Host, names ...string) (map[string][]Signature, error) {
+	found := map[string][]Signature{}
+	if h.Captured {
+		for _, name := range names {
+			udev := host.Pairs(h.Text("/run/udev/data/b" + h.Text("/sys/block/"+name+"/dev")))
+			if kind := udev["E:ID_FS_TYPE"] + udev["E:ID_PART_TABLE_TYPE"]; kind != "" {
+				found[name] = []Signature{{Device: name, Type: kind, UUID: udev["E:ID_FS_UUID"], Label: udev["E:ID_FS_LABEL"]}}
+			}
+		}
+		return found, nil
+	}
+	argv := []string{"wipefs", "--no-act", "--json", "--output", "DEVICE,TYPE,UUID,LABEL"}
+	for _, name := range names {
+		argv = append(argv, "/dev/"+name)
+	}
+	out, err := h.Run(ctx, argv...)
+	if err != nil {
+		return nil, fmt.Errorf("cannot probe the disks: %w", err)
+	}
+	if strings.TrimSpace(out) == "" { // older versions print nothing for no signatures
+		return found, nil
+	}
+	var listing struct{ Signatures []Signature }
+	if err := json.Unmarshal([]byte(out), &listing); err != nil {
+		return nil, fmt.Errorf("cannot read wipefs's output: %w", err)
+	}
+	for _, s := range listing.Signatures {
+		found[path.Base(s.Device)] = append(found[path.Base(s.Device)], s)
+	}
+	return found, nil
+}
+
+// ErrClaimed means that the kernel or a program has the device for itself.
+var ErrClaimed = errors.New("it is held exclusively by the kernel or a program")
+
+// ProveIdle shows that nothing claims a block device and that both its ends, where signatures
+// lie, can be read: to the probing tools an unreadable disk looks blank.
+func ProveIdle(h *host.Host, name string) error {
+	if h.Captured {
+		return host.ErrCaptured
+	}
+	f, err := os.OpenFile(h.Path("/dev/"+name), os.O_RDONLY|syscall.O_EXCL, 0)
+	if errors.Is(err, syscall.EBUSY) {
+		return ErrClaimed
+	} else if err != nil {
+		return err
+	}
+	defer f.Close()
+	end := make([]byte, 1<<20)
+	size, err := f.Seek(0, io.SeekEnd)
+	if err != nil {
+		return err
+	}
+	if _, err := f.ReadAt(end, 0); err != nil {
+		return fmt.Errorf("its start cannot be read: %w", err)
+	}
+	if _, err := f.ReadAt(end, size-int64(len(end))); err != nil {
+		return fmt.Errorf("its end cannot be read: %w", err)
+	}
+	return nil
+}

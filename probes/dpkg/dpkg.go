@@ -1,0 +1,51 @@
+// Package dpkg reads dpkg's database.
+package dpkg
+
+import (
+	"strings"
+
+	"okenode/probes/host"
+)
+
+// NodePrefix starts the name of Oracle's node package; the Kubernetes version ends it.
+const NodePrefix = "oci-oke-node-all-"
+
+// Status is what matters here of the database.
+type Status struct {
+	// NodeVersions are the Kubernetes versions whose node package is installed and configured.
+	NodeVersions []string
+	// Unconfigured packages await `dpkg --configure`; HalfInstalled ones must be unpacked again.
+	Unconfigured, HalfInstalled []string
+	// Journal is set while dpkg runs, and after it was killed.
+	Journal bool
+}
+
+// Interrupted reports whether dpkg has work to finish.
+func (s Status) Interrupted() bool { return s.Journal || len(s.Unconfigured) > 0 }
+
+// Read parses the status file, which starts no process and works on a captured tree.
+func Read(h *host.Host) (Status, error) {
+	data, err := h.Read("/var/lib/dpkg/status")
+	s := Status{Journal: len(h.Glob("/var/lib/dpkg/updates/[0-9]*")) > 0}
+	var name string
+	for line := range strings.Lines(string(data)) {
+		if value, ok := strings.CutPrefix(line, "Package:"); ok {
+			name = strings.TrimSpace(value)
+		}
+		if !strings.HasPrefix(line, "Status:") {
+			continue
+		}
+		words := strings.Fields(line)
+		switch words[len(words)-1] {
+		case "installed":
+			if version, ok := strings.CutPrefix(name, NodePrefix); ok {
+				s.NodeVersions = append(s.NodeVersions, version)
+			}
+		case "unpacked", "half-configured", "triggers-awaited", "triggers-pending":
+			s.Unconfigured = append(s.Unconfigured, name)
+		case "half-installed":
+			s.HalfInstalled = append(s.HalfInstalled, name)
+		}
+	}
+	return s, err
+}

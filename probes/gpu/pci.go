@@ -1,0 +1,48 @@
+package gpu
+
+import (
+	"os"
+	"strings"
+
+	"okenode/probes/host"
+)
+
+const pciDir = "/sys/bus/pci/devices"
+
+// Device is a GPU on the PCI bus.
+type Device struct {
+	Address string
+	NVIDIA  bool
+	// Lost is set for one that sysfs still lists but that no longer answers on the bus.
+	Lost bool
+}
+
+// OnBus lists the NVIDIA and AMD GPUs, leaving out NVSwitches, audio and virtual functions.
+func OnBus(h *host.Host) ([]Device, error) {
+	entries, err := os.ReadDir(h.Path(pciDir))
+	var devices []Device
+	for _, e := range entries {
+		dir := pciDir + "/" + e.Name()
+		vendor := strings.ToLower(h.Text(dir + "/vendor"))
+		if vendor != "0x10de" && vendor != "0x1002" {
+			continue
+		}
+		// Display controllers, and the processing accelerators that AMD's Instinct GPUs are.
+		class := h.Text(dir + "/class")
+		if (strings.HasPrefix(class, "0x03") || strings.HasPrefix(class, "0x1200")) && !h.Exists(dir+"/physfn") {
+			devices = append(devices, Device{Address: e.Name(), NVIDIA: vendor == "0x10de", Lost: readsAllOnes(h, dir)})
+		}
+	}
+	return devices, err
+}
+
+func readsAllOnes(h *host.Host, dir string) bool {
+	f, err := os.Open(h.Path(dir + "/config"))
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	var vendor [2]byte
+	_, err = f.Read(vendor[:])
+	return err == nil && vendor == [2]byte{0xff, 0xff}
+}

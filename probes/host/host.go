@@ -1,0 +1,191 @@
+// Package host reads a machine: the live one, or a tree captured from one.
+package host
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
+)
+
+// Where okenode keeps what must outlive a reboot, and what must not.
+const (
+	StateDir = "/var/lib/okenode"
+	RunDir   = "/run/okenode"
+)
+
+// maxFile is well above the largest file that we read, dpkg's status.
+const maxFile = 64 << 20
+
+// System answers what files cannot.
+type System interface {
+	// Run returns a program's standard output. A failure is an *ExitError if the program ran.
+	Run(ctx context.Context, argv ...string) (string, error)
+	// Unit returns the state of a systemd unit.
+	Unit(ctx context.Context, name string) (Unit, error)
+}
+
+// Host is a machine whose files lie under Root. Its methods take the machine's own paths.
+type Host struct {
+	System
+	Root string
+	// Captured is set for a copy of a machine's files: no command runs and no connection opens.
+	Captured bool
+}
+
+// Live returns the machine that we run on.
+func Live() *Host { return &Host{Root: "/", System: &liveSystem{}} }
+
+// Path returns where the machine's path p lies for this process. Links never lead out of Root.
+func (h *Host) Path(p string) string {
+	if h.Root == "/" {
+		return p
+	}
+	resolved, err := securejoin.SecureJoinVFS(h.Root, p, rootedLinks(h.Root))
+	if err != nil {
+		return filepath.Join(h.Root, p) // opening it reports the same error
+	}
+	return resolved
+}
+
+// LinkPath is Path without following a link in the last element.
+func (h *Host) LinkPath(p string) string {
+	return filepath.Join(h.Path(path.Dir(p)), path.Base(p))
+}
+
+// rootedLinks also accepts links that spell out the tree's own location.
+type rootedLinks string
+
+func (rootedLinks) Lstat(name string) (fs.FileInfo, error) { return os.Lstat(name) }
+
+func (root rootedLinks) Readlink(name string) (string, error) {
+	target, err := os.Readlink(name)
+	if inside, ok := strings.CutPrefix(target, string(root)+"/"); ok {
+		return "/" + inside, err
+	}
+	return target, err
+}
+
+// Read returns a file's content.
+func (h *Host) Read(p string) ([]byte, error) { return ReadFile(h.Path(p), maxFile) }
+
+// ReadFile returns the content of a file of at most limit bytes.
+func ReadFile(name string, limit int64) ([]byte, error) {
+	f, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, limit+1))
+	if int64(len(data)) > limit {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, limit>>20)
+	}
+	return data, err
+}
+
+// Text returns a small file such as a sysfs attribute, trimmed, or "" if it cannot be read.
+func (h *Host) Text(p string) string {
+	data, _ := h.Read(p)
+	return strings.TrimSpace(string(data))
+}
+
+// Exists reports whether p is there. A dangling link counts.
+func (h *Host) Exists(p string) bool {
+	_, err := os.Lstat(h.LinkPath(p))
+	return err == nil
+}
+
+// Link returns the target of a symbolic link, or "".
+func (h *Host) Link(p string) string {
+	target, _ := os.Readlink(h.LinkPath(p))
+	return target
+}
+
+// List returns a directory's sorted entries. A missing directory has none.
+func (h *Host) List(dir string) ([]string, error) {
+	entries, err := os.ReadDir(h.Path(dir))
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return nil, nil
+	}
+	names := make([]string, len(entries))
+	for i, e := range entries {
+		names[i] = e.Name()
+	}
+	return names, err
+}
+
+// Glob returns the paths that match a pattern whose wildcards are all in the last element.
+func (h *Host) Glob(pattern string) []string {
+	dir, want := path.Split(pattern)
+	names, _ := h.List(dir)
+	var found []string
+	for _, name := range names {
+		if ok, _ := path.Match(want, name); ok {
+			found = append(found, dir+name)
+		}
+	}
+	return found
+}
+
+// Program returns the path of an executable, given by path or found on a service's PATH, or "".
+func (h *Host) Program(name string) string {
+	dirs := []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+	if path.IsAbs(name) {
+		dirs = []string{"/"}
+	}
+	for _, dir := range dirs {
+		p := path.Join(dir, name)
+		// A captured tree may have lost its modes.
+		if info, err := os.Stat(h.Path(p)); err == nil && !info.IsDir() && (h.Captured || info.Mode()&0o111 != 0) {
+			return p
+		}
+	}
+	return ""
+}
+
+// Versioned starts every format that okenode stores.
+type Versioned struct {
+	Version int `json:"version"`
+}
+
+// V1 is the version of every stored format.
+var V1 = Versioned{Version: 1}
+
+// Load reads one of okenode's stored files. A missing file gives the zero value.
+func Load[T any](h *Host, p string) (T, error) {
+	var stored T
+	data, err := h.Read(p)
+	if errors.Is(err, fs.ErrNotExist) {
+		return stored, nil
+	} else if err != nil {
+		return stored, err
+	}
+	var v Versioned
+	if err := errors.Join(json.Unmarshal(data, &v), json.Unmarshal(data, &stored)); err != nil || v.Version < 1 {
+		return stored, fmt.Errorf("%s is damaged; remove it, and okenode reads what it needs from the machine", p)
+	}
+	if v != V1 {
+		return stored, fmt.Errorf("%s has format version %d; install the newer okenode that wrote it", p, v.Version)
+	}
+	return stored, nil
+}
+
+// Pairs parses lines of KEY=value, as in os-release, dropping quotes around a value.
+func Pairs(text string) map[string]string {
+	pairs := map[string]string{}
+	for line := range strings.Lines(text) {
+		if key, value, ok := strings.Cut(line, "="); ok {
+			pairs[strings.TrimSpace(key)] = strings.Trim(value, "\"' \t\r\n")
+		}
+	}
+	return pairs
+}

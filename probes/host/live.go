@@ -1,0 +1,137 @@
+package host
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/dbus"
+)
+
+const (
+	commandTimeout = 2 * time.Minute
+	busTimeout     = time.Minute
+)
+
+// Unit is the state of a systemd unit.
+type Unit struct {
+	Loaded, Enabled bool
+	// State is systemd's ActiveState, or "" where a captured tree does not tell.
+	State string
+	// Queued is set while systemd has a job for the unit, as it does early in a boot.
+	Queued      bool
+	NeedsReload bool
+	DropIns     []string
+	ActiveSince time.Time
+}
+
+// Live reports whether the unit runs or is about to.
+func (u Unit) Live() bool {
+	return u.Queued || u.State != "" && u.State != "inactive" && u.State != "failed"
+}
+
+// ExitError is a program that ran and failed.
+type ExitError struct {
+	Program string
+	// Status is the exit status in words, such as "exit status 1".
+	Status string
+	Output string
+}
+
+func (e *ExitError) Error() string {
+	return strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", e.Program, e.Status, Tail(e.Output, 3)), ": ")
+}
+
+// Tail returns the last lines of a program's output as one line of bounded length.
+func Tail(output string, n int) string {
+	lines := strings.FieldsFunc(output, func(r rune) bool { return r == '\n' || r == '\r' })
+	lines = lines[max(0, len(lines)-n):]
+	for i, line := range lines {
+		// Cut between words, so that no URL loses the end that marks its token as one.
+		line = strings.Join(strings.Fields(line), " ")
+		if len(line) > 400 {
+			line = line[:strings.LastIndexByte(line[:400], ' ')+1] + "..."
+		}
+		lines[i] = line
+	}
+	return strings.Join(lines, "; ")
+}
+
+// Bus is a connection to systemd that is opened on first use and again after it breaks.
+type Bus struct {
+	mu   sync.Mutex
+	conn *dbus.Conn
+}
+
+// Conn returns the connection.
+func (b *Bus) Conn() (*dbus.Conn, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.conn != nil {
+		if b.conn.Connected() {
+			return b.conn, nil
+		}
+		b.conn.Close()
+	}
+	var err error
+	// The connection closes with its context, so it cannot take one call's.
+	if b.conn, err = dbus.NewWithContext(context.Background()); err != nil {
+		return nil, fmt.Errorf("cannot reach systemd: %w", err)
+	}
+	return b.conn, nil
+}
+
+type liveSystem struct{ bus Bus }
+
+func (*liveSystem) Run(ctx context.Context, argv ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+	defer cancel()
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd.Env = append(os.Environ(), "LC_ALL=C")
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Start(); err != nil {
+		return "", err
+	}
+	done := make(chan error, 1)
+	go func() { done <- cmd.Wait() }()
+	select {
+	case <-ctx.Done(): // A program stuck on a dead disk never exits, even when killed.
+		return "", fmt.Errorf("%s did not finish within %v: %w", argv[0], commandTimeout, ctx.Err())
+	case err := <-done:
+		if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+			err = &ExitError{Program: argv[0], Status: exit.String(), Output: stderr.String()}
+		}
+		return stdout.String(), err
+	}
+}
+
+func (s *liveSystem) Unit(ctx context.Context, name string) (Unit, error) {
+	conn, err := s.bus.Conn()
+	if err != nil {
+		return Unit{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, busTimeout)
+	defer cancel()
+	props, err := conn.GetUnitPropertiesContext(ctx, name)
+	if err != nil {
+		return Unit{}, fmt.Errorf("cannot ask systemd about %s: %w", name, err)
+	}
+	u := Unit{Loaded: props["LoadState"] == "loaded", Enabled: props["UnitFileState"] == "enabled"}
+	u.State, _ = props["ActiveState"].(string)
+	u.NeedsReload, _ = props["NeedDaemonReload"].(bool)
+	u.DropIns, _ = props["DropInPaths"].([]string)
+	if job, _ := props["Job"].([]any); len(job) > 0 {
+		u.Queued = job[0] != uint32(0)
+	}
+	if usec, _ := props["ActiveEnterTimestamp"].(uint64); usec > 0 {
+		u.ActiveSince = time.UnixMicro(int64(usec))
+	}
+	return u, nil
+}

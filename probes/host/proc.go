@@ -1,0 +1,113 @@
+package host
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/moby/sys/mountinfo"
+)
+
+// Uptime is the time since boot. Where it is not known, every boot window counts as over.
+func (h *Host) Uptime() time.Duration {
+	first, _, _ := strings.Cut(h.Text("/proc/uptime"), " ")
+	seconds, err := strconv.ParseFloat(first, 64)
+	if err != nil {
+		return math.MaxInt64
+	}
+	return time.Duration(seconds * float64(time.Second))
+}
+
+// Process is a running program.
+type Process struct {
+	PID  int
+	Name string
+}
+
+func (p Process) String() string { return fmt.Sprintf("%s (pid %d)", p.Name, p.PID) }
+
+// Processes returns those that have one of the names, or all if no name is given.
+func (h *Host) Processes(names ...string) []Process {
+	var found []Process
+	for _, dir := range h.Glob("/proc/[0-9]*") {
+		pid, _ := strconv.Atoi(path.Base(dir))
+		if name := h.Text(dir + "/comm"); len(names) == 0 || slices.Contains(names, name) {
+			found = append(found, Process{PID: pid, Name: name})
+		}
+	}
+	return found
+}
+
+// Containers counts CRI-O's running containers by their monitors, which outlive CRI-O itself.
+func (h *Host) Containers() int {
+	return len(h.Processes("conmon", "crio-conmon", "conmonrs", "crio-conmonrs"))
+}
+
+// OpenFiles maps each open path under prefix to a process that has it open.
+func (h *Host) OpenFiles(prefix string) map[string]Process {
+	open := map[string]Process{}
+	for _, p := range h.Processes() {
+		for _, fd := range h.Glob(fmt.Sprintf("/proc/%d/fd/*", p.PID)) {
+			if target := h.Link(fd); strings.HasPrefix(target, prefix) {
+				open[target] = p
+			}
+		}
+	}
+	return open
+}
+
+// Mount is a row of the mount table.
+type Mount struct {
+	// Device is the major:minor number; Source is only a name, such as /dev/root.
+	Device, Source string
+	// Root is the directory of the filesystem that appears at Point.
+	Root, Point string
+}
+
+// Mounts is the mount table.
+type Mounts []Mount
+
+// Mounts reads the mount table.
+func (h *Host) Mounts() (Mounts, error) {
+	data, err := h.Read("/proc/self/mountinfo")
+	if err != nil {
+		return nil, err
+	}
+	rows, err := mountinfo.GetMountsFromReader(bytes.NewReader(data), nil)
+	mounts := make(Mounts, len(rows))
+	for i, r := range rows {
+		mounts[i] = Mount{Device: fmt.Sprintf("%d:%d", r.Major, r.Minor), Source: r.Source, Root: r.Root, Point: r.Mountpoint}
+	}
+	return mounts, err
+}
+
+// At returns the topmost mount at point.
+func (ms Mounts) At(point string) (Mount, bool) {
+	for _, m := range slices.Backward(ms) {
+		if m.Point == point {
+			return m, true
+		}
+	}
+	return Mount{}, false
+}
+
+// Within returns the mount points at or under dir.
+func (ms Mounts) Within(dir string) []string {
+	var points []string
+	for _, m := range ms {
+		if Under(m.Point, dir) {
+			points = append(points, m.Point)
+		}
+	}
+	return points
+}
+
+// Under reports whether p is dir or lies inside it.
+func Under(p, dir string) bool {
+	return p == dir || strings.HasPrefix(p, strings.TrimSuffix(dir, "/")+"/")
+}

@@ -1,0 +1,99 @@
+// Package instance knows which OCI machine this is, and what its shape promises.
+package instance
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"okenode/probes/host"
+)
+
+const (
+	// URLVariable names the metadata service's address in the environment, as in Oracle's SDKs.
+	URLVariable = "OCI_METADATA_BASE_URL"
+	// CachePath holds the last answer, so that a joined node can do without the service.
+	CachePath = host.StateDir + "/instance.json"
+
+	maxDocument = 1 << 20
+	timeout     = 10 * time.Second
+)
+
+// ErrNotOCI means that there is no metadata service to ask.
+var ErrNotOCI = errors.New("not an OCI instance")
+
+// Settings is the instance part of the config.
+type Settings struct {
+	Shape string `yaml:"shape,omitempty"`
+}
+
+// Instance is the part of the metadata that okenode uses. It holds no secret.
+type Instance struct {
+	host.Versioned
+	ID          string `json:"id"`
+	Compartment string `json:"compartmentId"`
+	Shape       string `json:"shape"`
+	// Metadata holds the keys that Oracle's Terraform sets.
+	Metadata struct {
+		Endpoint         string `json:"apiserver_host,omitempty"`
+		CA               string `json:"cluster_ca_cert,omitempty"`
+		Version          string `json:"oke-k8version,omitempty"`
+		KubeletExtraArgs string `json:"kubelet-extra-args,omitempty"`
+	} `json:"metadata"`
+}
+
+// serviceURL returns "" off OCI, where the link-local address belongs to someone else.
+func serviceURL(h *host.Host) string {
+	switch {
+	case h.Captured:
+		return ""
+	case os.Getenv(URLVariable) != "":
+		return strings.TrimSuffix(os.Getenv(URLVariable), "/")
+	case h.Text("/sys/class/dmi/id/chassis_asset_tag") == "OracleCloud.com":
+		return "http://169.254.169.254/opc/v2"
+	}
+	return ""
+}
+
+// Fetch asks the metadata service once. If that fails, the error comes with the cached answer, if any.
+func Fetch(ctx context.Context, h *host.Host) (Instance, error) {
+	inst, err := fetch(ctx, serviceURL(h))
+	if err != nil {
+		inst, _ = host.Load[Instance](h, CachePath) // a damaged cache is as good as none
+	}
+	return inst, err
+}
+
+func fetch(ctx context.Context, base string) (Instance, error) {
+	if base == "" {
+		return Instance{}, ErrNotOCI
+	}
+	// An absent key and an outage are both 404, so ask for the whole document.
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, base+"/instance/", nil)
+	if err != nil {
+		return Instance{}, fmt.Errorf("%s: %w", URLVariable, err)
+	}
+	req.Header.Set("Authorization", "Bearer Oracle")
+	// A transport of our own has no proxy, whatever the environment says.
+	client := http.Client{Timeout: timeout, Transport: &http.Transport{DisableKeepAlives: true}}
+	resp, err := client.Do(req)
+	if err != nil {
+		return Instance{}, fmt.Errorf("the metadata service does not answer: %w", err)
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return Instance{}, fmt.Errorf("the metadata service answers %s for %s", resp.Status, req.URL)
+	}
+	var inst Instance
+	if err := json.NewDecoder(io.LimitReader(resp.Body, maxDocument)).Decode(&inst); err != nil {
+		return Instance{}, fmt.Errorf("the metadata service's answer for %s is not an instance: %w", req.URL, err)
+	}
+	inst.Versioned = host.V1
+	return inst, nil
+}

@@ -1,0 +1,64 @@
+package instance
+
+import (
+	_ "embed"
+	"strconv"
+	"strings"
+)
+
+// shapeTable is compiled from Oracle's documentation and health checks. A dash is not known.
+//
+//go:embed shapes.tsv
+var shapeTable string
+
+// NotKnown is the value of a count that the shape table does not have.
+const NotKnown = -1
+
+// Shape is the hardware that an OCI shape promises.
+type Shape struct {
+	Name string
+	// Listed is set for a shape in the table.
+	Listed       bool
+	GPUVendor    string
+	GPUs         int
+	GPUAddresses []string
+	Disks        int
+	Ports        int
+	// PortNames and PortAddresses are the fabric ports; either may be missing.
+	PortNames, PortAddresses []string
+}
+
+// HasGPUs reports whether the shape's name promises GPUs.
+func (s Shape) HasGPUs() bool { return strings.Contains(strings.ToUpper(s.Name), "GPU") }
+
+// Shapes returns the table.
+func Shapes() []Shape {
+	count := func(cell string) int {
+		if n, err := strconv.Atoi(cell); err == nil {
+			return n
+		}
+		return NotKnown
+	}
+	list := func(cell string) []string {
+		return strings.FieldsFunc(cell, func(r rune) bool { return r == ',' || r == '-' })
+	}
+	var shapes []Shape
+	for _, row := range strings.Split(strings.TrimSpace(shapeTable), "\n")[1:] {
+		c := strings.Fields(row)
+		shapes = append(shapes, Shape{
+			Name: c[0], Listed: true, GPUVendor: c[1], GPUs: count(c[2]), GPUAddresses: list(c[3]),
+			Disks: count(c[4]), Ports: count(c[5]), PortNames: list(c[6]), PortAddresses: list(c[7]),
+		})
+	}
+	return shapes
+}
+
+// ShapeNamed returns what is known of a shape, which for an unlisted one is only its name.
+func ShapeNamed(name string) Shape {
+	for _, s := range Shapes() {
+		if strings.EqualFold(s.Name, name) {
+			return s
+		}
+	}
+	return Shape{Name: name, GPUs: NotKnown, Disks: NotKnown, Ports: NotKnown}
+}

@@ -1,0 +1,98 @@
+package rdma
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/Mellanox/rdmamap"
+	"github.com/vishvananda/netlink"
+
+	"okenode/probes/host"
+)
+
+const (
+	classDir = "/sys/class/infiniband"
+	pciDir   = "/sys/bus/pci/devices"
+)
+
+// port is the first port of an RDMA device; each PCI function of OCI's adapters has one.
+type port struct {
+	name, address, netdev string
+	// state and physical are as sysfs words them: "4: ACTIVE", "5: LinkUp".
+	state, physical string
+	virtual         bool
+}
+
+func (p port) up() bool {
+	return strings.HasPrefix(p.state, "4") && (p.physical == "" || strings.HasPrefix(p.physical, "5"))
+}
+
+// rdmamapMu guards rdmamap's paths, which are globals.
+var rdmamapMu sync.Mutex
+
+func listPorts(h *host.Host) []port {
+	rdmamapMu.Lock()
+	defer rdmamapMu.Unlock()
+	rdmamap.RdmaClassDir = h.Path(classDir)
+	names := rdmamap.GetRdmaDeviceList()
+	if h.Captured {
+		names, _ = h.List(classDir) // copying may have turned the links into directories, which rdmamap skips
+	}
+	slices.Sort(names)
+	ports := make([]port, len(names))
+	for i, name := range names {
+		dir := classDir + "/" + name
+		ports[i] = port{
+			name:     name,
+			address:  host.Pairs(h.Text(dir + "/device/uevent"))["PCI_SLOT_NAME"],
+			state:    h.Text(dir + "/ports/1/state"),
+			physical: h.Text(dir + "/ports/1/phys_state"),
+			virtual:  h.Exists(dir + "/device/physfn"),
+		}
+		if link := h.Link(dir + "/device"); link != "" {
+			ports[i].address = cmp.Or(ports[i].address, path.Base(link))
+		}
+		if netdevs, _ := h.List(dir + "/device/net"); len(netdevs) > 0 {
+			ports[i].netdev = netdevs[0]
+		} else {
+			ports[i].netdev = h.Text(dir + "/ports/1/gid_attrs/ndevs/0") // soft-RoCE has no PCI device
+		}
+	}
+	return ports
+}
+
+// movableToPods reports whether a pod can take an RDMA device out of the host's sight.
+func movableToPods(h *host.Host) bool {
+	if h.Root != "/" {
+		return false
+	}
+	mode, err := netlink.RdmaSystemGetNetnsMode()
+	return err == nil && mode == "exclusive"
+}
+
+// Watch calls changed whenever the kernel announces a change of a network interface that is not
+// a pod's. It returns when ctx ends or the subscription breaks.
+func Watch(ctx context.Context, changed func()) error {
+	updates := make(chan netlink.LinkUpdate, 16)
+	done := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() { close(done) })
+	defer func() {
+		if stop() {
+			close(done)
+		}
+	}()
+	if err := netlink.LinkSubscribe(updates, done); err != nil {
+		return err
+	}
+	for u := range updates {
+		if u.Link.Type() != "veth" && u.Attrs().Flags&net.FlagLoopback == 0 {
+			changed()
+		}
+	}
+	return nil
+}

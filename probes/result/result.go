@@ -1,0 +1,125 @@
+// Package result is the vocabulary that steps and checks share.
+package result
+
+import (
+	"errors"
+	"fmt"
+)
+
+// State is how a step or a check stands.
+type State string
+
+// The states. Failed is tried again; Blocked needs a person.
+const (
+	OK      State = "ok"
+	Pending State = "pending"
+	Running State = "running"
+	Waiting State = "waiting"
+	Blocked State = "blocked"
+	Warning State = "warning"
+	Failed  State = "failed"
+	Unknown State = "unknown"
+	Skipped State = "skipped"
+)
+
+// Passes reports whether what depends on this state may go ahead.
+func (s State) Passes() bool { return s == OK || s == Warning || s == Skipped }
+
+// Bad reports whether the state makes a command exit with 1.
+func (s State) Bad() bool { return s == Failed || s == Blocked }
+
+// Say returns a finding that needs no reason code.
+func (s State) Say(format string, args ...any) Finding {
+	return s.Because("", format, args...)
+}
+
+// Because returns a finding with a stable reason code.
+func (s State) Because(reason, format string, args ...any) Finding {
+	return Finding{State: s, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// Action is what would repair a hardware fault.
+type Action string
+
+// The actions.
+const (
+	ResetGPU Action = "reset-gpu"
+	Reboot   Action = "reboot"
+	Service  Action = "service"
+)
+
+// Finding is a verdict with its cause and remedy.
+type Finding struct {
+	State   State    `json:"state"`
+	Reason  string   `json:"reason,omitempty"`
+	Message string   `json:"message,omitempty"`
+	Remedy  string   `json:"remedy,omitempty"`
+	Devices []string `json:"devices,omitempty"`
+	Action  Action   `json:"action,omitempty"`
+}
+
+// Fix adds the remedy.
+func (f Finding) Fix(format string, args ...any) Finding {
+	f.Remedy = fmt.Sprintf(format, args...)
+	return f
+}
+
+// On names the devices concerned.
+func (f Finding) On(devices ...string) Finding {
+	f.Devices = devices
+	return f
+}
+
+// Needs adds the action.
+func (f Finding) Needs(a Action) Finding {
+	f.Action = a
+	return f
+}
+
+// Redacted returns the finding without secrets.
+func (f Finding) Redacted() Finding {
+	f.Message, f.Remedy = Redact(f.Message), Redact(f.Remedy)
+	return f
+}
+
+// Err lets a finding travel as an error; Of gets it back.
+func (f Finding) Err() error { return findingError{f} }
+
+type findingError struct{ Finding }
+
+func (e findingError) Error() string { return e.Message }
+
+// Of returns the finding inside err, or one of the given state and reason.
+func Of(err error, state State, reason string) Finding {
+	if e, ok := errors.AsType[findingError](err); ok {
+		return e.Finding
+	}
+	return state.Because(reason, "%v", err)
+}
+
+// Risk is what a change can cost.
+type Risk string
+
+// The risks. Only a safe change is applied while a workload runs.
+const (
+	Safe        Risk = "safe"
+	Disruptive  Risk = "disruptive"
+	Destructive Risk = "destructive"
+)
+
+// Change describes one thing that a step would do.
+type Change struct {
+	Summary string `json:"summary"`
+	Risk    Risk   `json:"risk"`
+	Path    string `json:"path,omitempty"`
+	Diff    string `json:"diff,omitempty"`
+}
+
+// Result is the finding of a named step or check.
+type Result struct {
+	Name string `json:"name"`
+	Finding
+	Changes []Change `json:"changes,omitempty"`
+	// Seconds is the time that the daemon has spent applying the step's changes.
+	Seconds float64 `json:"seconds,omitempty"`
+}
