@@ -1,0 +1,84 @@
+package crio
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"okenode/bootstrap/step"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+const (
+	// candidateDir holds a copy of the drop-ins as they would be.
+	candidateDir = host.RunDir + "/crio.conf.d"
+	trialTimeout = 2 * time.Minute
+)
+
+// guarded wraps the write of our drop-in: CRI-O validates it first, and it stays only if CRI-O
+// comes up with it. A CRI-O that is not meant to run yet is tried as a job, on the copy.
+func (s Step) guarded(write step.Change, files []configFile, crio host.Unit) step.Change {
+	inService := crio.Live() || crio.State == "failed"
+	change := write
+	change.Risk = result.Disruptive
+	change.Apply = func(ctx context.Context, m *step.Machine) error {
+		if err := stage(m, files); err != nil {
+			return err
+		}
+		argv := append([]string{"crio", "--config-dir", candidateDir}, strings.Fields(s.ExtraArgs)...)
+		if _, err := m.Run(ctx, append(argv, "config")...); err != nil {
+			return refused(err, "RuntimeConfigInvalid", "CRI-O refuses its configuration with our drop-in, which was not written")
+		}
+		if !inService {
+			trial := step.Job{Step: "runtime", Argv: append(argv, "--listen", host.RunDir+"/crio.sock"), Timeout: trialTimeout, Trial: true}
+			if _, err := m.RunJob(ctx, trial); err != nil {
+				return refused(err, "RuntimeDidNotStart", "CRI-O does not start with our drop-in, which was not written")
+			}
+			return write.Apply(ctx, m)
+		}
+		before, _ := m.Read(dropInPath)
+		if err := write.Apply(ctx, m); err != nil {
+			return err
+		}
+		// Half a rollback is worse than a slow stop of the daemon.
+		ctx = context.WithoutCancel(ctx)
+		err := m.Control(ctx, step.Restart, unit)
+		if err == nil {
+			return nil
+		}
+		outcome := "it was rolled back and CRI-O runs as before"
+		if undo := errors.Join(m.Write(step.File{Path: dropInPath, Content: string(before)}), m.Control(ctx, step.Restart, unit)); undo != nil {
+			outcome = "it was rolled back, and CRI-O does not start without it either"
+		}
+		return result.Blocked.Because("RuntimeDidNotStart", "CRI-O does not start with our drop-in; %s: %v", outcome, err).Fix(remedy).Err()
+	}
+	return change
+}
+
+const remedy = "Mend what CRI-O names (`okenode plan` shows the drop-in), or set runtime.nvidia to off; then `systemctl restart okenode`."
+
+// refused is for CRI-O's own no. Any other error is tried again.
+func refused(err error, reason, what string) error {
+	if _, ran := errors.AsType[*host.ExitError](err); !ran {
+		return err
+	}
+	return result.Blocked.Because(reason, "%s: %v", what, err).Fix(remedy).Err()
+}
+
+func stage(m *step.Machine, files []configFile) error {
+	if err := os.RemoveAll(m.Path(candidateDir)); err != nil {
+		return err
+	}
+	for _, f := range files {
+		if name, ok := strings.CutPrefix(f.path, dropInDir+"/"); ok {
+			if err := m.Write(step.File{Path: path.Join(candidateDir, name), Content: f.text, Secret: true}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,43 @@
+package oke
+
+import (
+	"context"
+	"slices"
+
+	"okenode/bootstrap/step"
+	"okenode/probes/host"
+)
+
+// flagsPath carries our flags to oke.service, which bootstraps at every boot. Until it exists,
+// Oracle's units do not start: a node that registers without its taints never gets them.
+// It lies with Oracle's files, so that removing okenode does not stop the node.
+const flagsPath = "/etc/oke/okenode.env"
+
+// Units are Oracle's, in the order in which they start.
+var Units = []string{"oke.service", "crio.service", "kubelet.service"}
+
+func holdPath(unit string) string { return step.UnitDir + "/" + unit + ".d/10-okenode-hold.conf" }
+
+// Hold adds the changes that keep Oracle's units from starting before the join. A condition,
+// unlike a mask, lets the package's own scripts succeed.
+func Hold(ctx context.Context, h *host.Host, plan *step.Plan) error {
+	reload := false
+	for _, unit := range Units {
+		f := step.File{Path: holdPath(unit), Why: "not before the join", Content: step.Header + "[Unit]\nConditionPathExists=" + flagsPath + "\n"}
+		if unit == "oke.service" {
+			f.Content += "\n[Service]\nEnvironmentFile=" + flagsPath + "\n"
+		}
+		if _, err := plan.Ensure(h, f); err != nil {
+			return err
+		}
+		u, err := h.Unit(ctx, unit)
+		if err != nil {
+			return err
+		}
+		reload = reload || u.Loaded && !slices.Contains(u.DropIns, f.Path)
+	}
+	if reload {
+		plan.Reload()
+	}
+	return nil
+}

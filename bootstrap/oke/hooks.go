@@ -1,0 +1,51 @@
+package oke
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"time"
+
+	"okenode/bootstrap/step"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+// Hooks is the hooks part of the config.
+type Hooks struct {
+	BeforeJoin []Hook `yaml:"beforeJoin,omitempty"`
+	AfterJoin  []Hook `yaml:"afterJoin,omitempty"`
+}
+
+// Hook is a site's own program. It runs at least once: a crash in the middle runs it again.
+type Hook struct {
+	Command []string      `yaml:"command"`
+	Timeout time.Duration `yaml:"timeout,omitempty" default:"5m"`
+}
+
+const hooksPath = host.StateDir + "/hooks.json"
+
+// hookProgress exists only while a join is under way, because the machine cannot tell which hooks
+// have run. Without it no hook runs on a joined node.
+type hookProgress struct {
+	host.Versioned
+	Before int `json:"before"`
+	After  int `json:"after"`
+}
+
+// planHooks adds the hooks that have not run. done points into progress.
+func planHooks(plan *step.Plan, key string, hooks []Hook, progress *hookProgress, done *int) {
+	for i := *done; i < len(hooks); i++ {
+		// Only the program is named: its arguments may hold secrets.
+		name := fmt.Sprintf("hooks.%s[%d] (%s)", key, i, path.Base(hooks[i].Command[0]))
+		plan.Add(result.Safe, "run "+name, func(ctx context.Context, m *step.Machine) error {
+			_, err := m.RunJob(ctx, step.Job{Step: "join", Argv: hooks[i].Command, Timeout: hooks[i].Timeout})
+			if err != nil {
+				return result.Blocked.Because("HookFailed", "%s failed: %v", name, err).
+					Fix("Its output is in %s/join.log. Mend the hook or its timeout, then `systemctl restart okenode`.", host.RunDir).Err()
+			}
+			*done = i + 1
+			return step.Store(m, hooksPath, progress)
+		})
+	}
+}

@@ -1,0 +1,190 @@
+// Package oke joins the cluster through Oracle's `oke bootstrap`.
+package oke
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"okenode/bootstrap/step"
+	"okenode/probes/cluster"
+	"okenode/probes/host"
+	"okenode/probes/instance"
+	"okenode/probes/result"
+)
+
+// The inputs that `oke bootstrap` reads when it is given no flags.
+const (
+	EndpointPath = "/etc/oke/oke-apiserver"
+	CAPath       = "/etc/kubernetes/ca.crt"
+)
+
+// credentialWait is how long kubelet has to get its certificate before the bootstrap is run again.
+const credentialWait = 3 * time.Minute
+
+// Step is the join step. It is done when kubelet has a credential. Whether the Node exists is a
+// check, so that a deleted Node or an API outage never reruns the bootstrap.
+type Step struct {
+	Settings Settings
+	Node     Node
+	Hooks    Hooks
+	Cluster  cluster.Settings
+	Instance instance.Instance
+	Kubelet  cluster.Kubelet
+}
+
+// Plan asks the network only while the machine is not a node.
+func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
+	progress, err := host.Load[hookProgress](h, hooksPath)
+	if err != nil {
+		return step.Plan{}, err
+	}
+	credential, err := s.Kubelet.Credential()
+	if err == nil {
+		return s.planJoined(h, credential, progress)
+	} else if !errors.Is(err, cluster.ErrNotJoined) {
+		return step.Plan{}, err
+	}
+
+	plan := step.Plan{Finding: result.Finding{State: result.OK}}
+	if !h.Captured {
+		plan.Finding = cluster.Reach(ctx, s.Cluster)
+	}
+	if waiting, err := s.awaitingCredential(ctx, h); waiting && plan.State == result.OK || err != nil {
+		return step.Plan{Finding: noCredential()}, err
+	}
+	if err := Hold(ctx, h, &plan); err != nil {
+		return plan, err
+	}
+	if progress.Version == 0 && len(s.Hooks.BeforeJoin)+len(s.Hooks.AfterJoin) > 0 {
+		progress.Versioned = host.V1
+		plan.Add(result.Safe, "note that the hooks are due", func(_ context.Context, m *step.Machine) error { return step.Store(m, hooksPath, progress) })
+	}
+	// One that started by itself would register without our flags as soon as it found the inputs.
+	for _, unit := range slices.Backward(Units) {
+		if u, err := h.Unit(ctx, unit); err != nil {
+			return plan, err
+		} else if u.Live() {
+			plan.Add(result.Disruptive, "stop "+unit, func(ctx context.Context, m *step.Machine) error { return m.Control(ctx, step.Stop, unit) })
+		}
+	}
+	planHooks(&plan, "beforeJoin", s.Hooks.BeforeJoin, &progress, &progress.Before)
+	if _, err := plan.Ensure(h, s.inputs(h)...); err != nil {
+		return plan, err
+	}
+	flags := s.flags(h)
+	plan.Add(result.Disruptive, "run oke bootstrap "+strings.Replace(quote(flags), s.Cluster.CA, "CA", 1), s.bootstrap)
+	return plan, nil
+}
+
+func (s *Step) planJoined(h *host.Host, credential cluster.Credential, progress hookProgress) (step.Plan, error) {
+	if theirs, err := cluster.ParseCA(credential.CA); err == nil && !shareCertificate(theirs, s.Cluster.CA) {
+		return step.Only(result.Blocked.Because("OtherCluster", "kubelet belongs to the cluster at %s, whose CA is not cluster.ca", credential.Server).
+			Fix("okenode does not move a node between clusters. Correct cluster.ca, then `systemctl restart okenode`."))
+	}
+	plan := step.Plan{Finding: result.OK.Say("kubelet has its credential as %s", credential.Node)}
+	if h.Exists(holdPath("oke.service")) { // otherwise someone else joined this node, and the flags are theirs
+		if _, err := plan.Ensure(h, s.inputs(h)...); err != nil {
+			return plan, err
+		}
+	}
+	if progress.Version != 0 {
+		planHooks(&plan, "afterJoin", s.Hooks.AfterJoin, &progress, &progress.After)
+		plan.Add(result.Safe, "note that the hooks have run", func(_ context.Context, m *step.Machine) error { return m.Write(step.File{Path: hooksPath}) })
+	}
+	return plan, nil
+}
+
+func shareCertificate(ca cluster.CA, configured string) bool {
+	ours, _ := cluster.ParseCA([]byte(configured))
+	for _, c := range ca {
+		if slices.ContainsFunc(ours, c.Equal) {
+			return true
+		}
+	}
+	return false
+}
+
+// inputs end with the flags, whose file releases the hold.
+func (s *Step) inputs(h *host.Host) []step.File {
+	files := []step.File{{Path: EndpointPath, Content: s.Cluster.Endpoint, Why: "the cluster's endpoint"}}
+	if h.Text(EndpointPath) == s.Cluster.Endpoint {
+		files = nil
+	}
+	// `oke bootstrap` may write the CA its own way, and during a rotation the cluster adds to it.
+	ours, _ := cluster.ParseCA([]byte(s.Cluster.CA))
+	onDisk, _ := h.Read(CAPath)
+	if theirs, _ := cluster.ParseCA(onDisk); !bytes.Contains(onDisk, []byte("-----BEGIN")) || !shareCertificate(theirs, s.Cluster.CA) {
+		files = append(files, step.File{Path: CAPath, Content: string(ours.PEM()), Why: "the cluster's CA"})
+	}
+	return append(files, step.File{Path: flagsPath, Why: "the flags for oke.service, which lets Oracle's units start", Content: step.Header + step.EnvLine("OKE_EXTRA_ARGS", quote(s.flags(h)))})
+}
+
+// quote joins arguments so that systemd splits them again as they were.
+func quote(args []string) string {
+	quoted := slices.Clone(args)
+	for i, arg := range quoted {
+		if strings.ContainsAny(arg, ` "'\`) {
+			quoted[i] = `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(arg) + `"`
+		}
+	}
+	return strings.Join(quoted, " ")
+}
+
+// awaitingCredential reports whether a bootstrap with our flags has just ended and kubelet is at work.
+func (s *Step) awaitingCredential(ctx context.Context, h *host.Host) (bool, error) {
+	written, err := os.Stat(h.Path(cluster.KubeletConfig))
+	if err != nil || time.Since(written.ModTime()).Abs() > credentialWait || !h.Exists(flagsPath) {
+		return false, nil //nolint:nilerr // no config, no bootstrap
+	}
+	kubelet, err := h.Unit(ctx, "kubelet.service")
+	return kubelet.Live(), err
+}
+
+func noCredential() result.Finding {
+	return result.Waiting.Because("KubeletNotRegistered", "oke bootstrap has ended, but kubelet has no certificate, so there is no Node").
+		Fix("If this lasts, see `journalctl -u kubelet -u crio` and `kubectl get csr`. okenode bootstraps again after %v.", credentialWait)
+}
+
+var notAuthorized = regexp.MustCompile(`(?i)node not authorized|(status|code|http)\D{0,12}40[13]\b|\b403 Forbidden|NotAuthorizedOrNotFound`)
+
+func (s *Step) bootstrap(ctx context.Context, m *step.Machine) error {
+	// The flags are worked out again, as a hook may have installed the credential provider.
+	job := step.Job{Step: "join", Argv: append([]string{"oke", "bootstrap"}, s.flags(m.Host)...), Timeout: s.Settings.Timeout}
+	if url := os.Getenv(instance.URLVariable); url != "" {
+		job.Env = []string{instance.URLVariable + "=" + url}
+	}
+	out, err := m.RunJob(ctx, job)
+	switch {
+	case err != nil && notAuthorized.MatchString(out):
+		compartment := cmp.Or(s.Instance.Compartment, "COMPARTMENT")
+		return result.Waiting.Because("NotAuthorized", "the cluster refuses to bootstrap instance %s (HTTP 403): no IAM policy lets it join", cmp.Or(s.Instance.ID, "(unknown)")).
+			Fix("Put the instance in a dynamic group (ALL {instance.compartment.id = '%s'}) and add the policy "+
+				"`Allow dynamic-group GROUP to {CLUSTER_JOIN} in compartment id CLUSTER_COMPARTMENT`. It can take minutes to apply; okenode keeps trying.", compartment).Err()
+	case err != nil:
+		return result.Failed.Because("BootstrapFailed", "%v", err).Fix("Its whole output is in %s/join.log. okenode keeps trying.", host.RunDir).Err()
+	}
+	// Most kubelets have their certificate within seconds. For the rest, the next plan says why we wait.
+	for range 100 {
+		if waiting, _ := s.awaitingCredential(ctx, m.Host); !waiting {
+			break
+		} else if joined, _ := s.Kubelet.Joined(); joined {
+			break
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(300 * time.Millisecond):
+		}
+	}
+	if joined, _ := s.Kubelet.Joined(); !joined {
+		return noCredential().Err()
+	}
+	return nil
+}

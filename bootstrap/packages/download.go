@@ -1,0 +1,99 @@
+package packages
+
+import (
+	"context"
+	"errors"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"okenode/bootstrap/step"
+	"okenode/probes/dpkg"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+// Download is the download step: it fetches all that the install needs, so that the install
+// does not begin unless it can end.
+type Download struct {
+	Apt
+	// deadSource is apt's complaint about a source that is not ours.
+	deadSource string
+}
+
+// Plan uses no network.
+func (d *Download) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
+	status, verdict, err := d.survey(h)
+	if verdict != nil {
+		return step.Only(result.OK.Say("nothing to download"))
+	}
+	plan := step.Plan{Finding: result.OK.Say("%s is downloaded", d.name())}
+	if d.deadSource != "" {
+		plan.Finding = result.Warning.Because("UnrelatedSourceFailed", "a source that is not OKE's fails, and is left alone: %s", d.deadSource)
+	}
+	if err == nil && d.downloaded(ctx, h, status) {
+		return plan, nil
+	}
+	plan.Add(result.Safe, "download "+d.name()+" and what it needs", func(ctx context.Context, m *step.Machine) error {
+		if err := d.refresh(ctx, m); err != nil {
+			return err
+		}
+		if err := d.guard(ctx, m.Host, status); err != nil {
+			return err
+		}
+		_, err := d.run(ctx, m, "download", d.install(status, "--download-only", "-o", "Debug::NoLocking=true"))
+		return err
+	})
+	return plan, err
+}
+
+// toFetch matches what --print-uris lists, unless it is read in place from a local repository.
+var toFetch = regexp.MustCompile(`(?m)^'(https?|mirror[a-z+]*|ftp):`)
+
+func (d *Download) downloaded(ctx context.Context, h *host.Host, status dpkg.Status) bool {
+	if !h.Exists(archiveDir + "/partial") {
+		return false
+	}
+	uris, err := d.dryRun(ctx, h, status, "--print-uris")
+	return err == nil && !toFetch.MatchString(uris)
+}
+
+var (
+	complaint = regexp.MustCompile(`(?m)^[EW]: (Failed to fetch|The repository|GPG error|OpenPGP signature).*$`)
+	userInfo  = regexp.MustCompile(`^[a-z]+:/*([^/@]*@)?`)
+)
+
+// refresh succeeds if one of our URIs answers. apt's exit status cannot tell: it fails for any
+// dead source, and succeeds with a stale index when a server is unreachable.
+func (d *Download) refresh(ctx context.Context, m *step.Machine) error {
+	src, err := d.Repos.Find(m.Host, d.Version)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(m.Path(archiveDir+"/partial"), 0o755); err != nil {
+		return err
+	}
+	out, err := d.run(ctx, m, "download", []string{"apt-get", "update", "--quiet", "-o", "Acquire::Retries=1", "-o", "Acquire::Languages=none"})
+	complaints := complaint.FindAllString(out, -1)
+	if _, ran := errors.AsType[*host.ExitError](err); err != nil && (!ran || len(complaints) == 0) {
+		return err
+	}
+	var ours []string
+	for _, uri := range src.URIs {
+		mentions := func(line string) bool { return strings.Contains(line, userInfo.ReplaceAllString(uri, "")) }
+		if i := slices.IndexFunc(complaints, mentions); i >= 0 {
+			ours = append(ours, complaints[i])
+			complaints = slices.DeleteFunc(complaints, mentions)
+		}
+	}
+	d.deadSource = ""
+	if len(complaints) > 0 {
+		d.deadSource = host.Tail(complaints[0], 1)
+	}
+	if len(ours) > 0 && len(ours) == len(src.URIs) {
+		return result.Waiting.Because("RepositoryUnreachable", "no OKE repository answers: %s", host.Tail(strings.Join(ours, "\n"), len(ours))).
+			Fix("Check the route or the proxy to it, and repos.mirrors. okenode keeps trying.").Err()
+	}
+	return nil
+}

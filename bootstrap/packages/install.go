@@ -1,0 +1,65 @@
+package packages
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+
+	"okenode/bootstrap/oke"
+	"okenode/bootstrap/step"
+	"okenode/probes/dpkg"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+// Install is the packages step. Success is dpkg's word for the exact package, not a program on PATH.
+type Install struct{ Apt }
+
+// Plan holds Oracle's units back before anything can start them.
+func (i *Install) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
+	var plan step.Plan
+	status, verdict, err := i.survey(h)
+	if verdict != nil {
+		return step.Only(*verdict)
+	}
+	err = errors.Join(err, oke.Hold(ctx, h, &plan))
+	if status.Interrupted() {
+		plan.Add(result.Disruptive, "finish the work of an interrupted dpkg", i.repair)
+	}
+	plan.Add(result.Disruptive, "install "+i.name()+": its scripts turn off swap and the firewall, and flush iptables", i.apply)
+	return plan, err
+}
+
+func (i *Install) repair(ctx context.Context, m *step.Machine) error {
+	_, err := i.run(ctx, m, "packages", []string{"dpkg", "--configure", "--pending", "--force-confdef", "--force-confold"})
+	if _, ran := errors.AsType[*host.ExitError](err); !ran {
+		return err
+	}
+	status, readErr := dpkg.Read(m.Host)
+	if readErr != nil || len(status.HalfInstalled) > 0 {
+		return readErr // the install unpacks those again, and then their dependants can be configured
+	}
+	return result.Blocked.Because("DpkgBroken", "dpkg cannot configure %s: %v", strings.Join(status.Unconfigured, ", "), err).
+		Fix("Mend or remove that package until `dpkg --configure -a` succeeds, then `systemctl restart okenode`.").Err()
+}
+
+func (i *Install) apply(ctx context.Context, m *step.Machine) error {
+	status, verdict, err := i.survey(m.Host)
+	if verdict != nil || err != nil { // the repair may have been all that was left
+		return err
+	}
+	if err := os.MkdirAll(m.Path(archiveDir+"/partial"), 0o755); err != nil {
+		return err
+	}
+	if err := i.guard(ctx, m.Host, status); err != nil {
+		return err
+	}
+	if _, err := i.run(ctx, m, "packages", i.install(status, "-o", "Dpkg::Options::=--force-confdef", "-o", "Dpkg::Options::=--force-confold")); err != nil {
+		return err
+	}
+	for _, archive := range m.Glob(archiveDir + "/*.deb") {
+		err = errors.Join(err, os.Remove(m.Path(archive)))
+	}
+	return err
+}

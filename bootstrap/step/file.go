@@ -1,0 +1,205 @@
+package step
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/aymanbagabas/go-udiff"
+	"github.com/google/renameio/v2"
+
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+const (
+	// Header starts each file that is wholly okenode's.
+	Header = "# Written by okenode, which undoes edits to this file.\n"
+	// BackupDir holds, under its own path, what okenode has replaced.
+	BackupDir = host.StateDir + "/backup"
+	// UnitDir holds the units and drop-ins that okenode writes.
+	UnitDir = "/etc/systemd/system"
+)
+
+// File is how a file should be.
+type File struct {
+	Path string
+	// Content that is empty means that the file should not exist.
+	Content string
+	// Why ends the change's summary.
+	Why string
+	// Secret files are for root alone, and show no diff.
+	Secret bool
+}
+
+// Change returns what makes the file so, or nil if it already is.
+func (f File) Change(h *host.Host) (*Change, error) {
+	old, err := h.Read(f.Path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if string(old) == f.Content {
+		return nil, nil
+	}
+	verb := "edit"
+	if err != nil {
+		verb = "write"
+	} else if f.Content == "" {
+		verb = "remove"
+	}
+	c := &Change{Change: result.Change{Summary: fmt.Sprintf("%s %s: %s", verb, f.Path, f.Why), Risk: result.Safe, Path: f.Path}}
+	if !f.Secret {
+		c.Diff = udiff.Unified(f.Path, f.Path, string(old), f.Content)
+	}
+	c.Apply = func(_ context.Context, m *Machine) error {
+		if now, _ := m.Read(f.Path); !bytes.Equal(now, old) {
+			return fmt.Errorf("%s has changed since it was planned", f.Path)
+		}
+		return m.Replace(f)
+	}
+	return c, nil
+}
+
+// Ensure adds a change for each file that is not as it should be, and reports whether any is not.
+func (p *Plan) Ensure(h *host.Host, files ...File) (changed bool, err error) {
+	for _, f := range files {
+		c, err := f.Change(h)
+		if err != nil {
+			return changed, err
+		} else if c != nil {
+			p.Changes, changed = append(p.Changes, *c), true
+		}
+	}
+	return changed, nil
+}
+
+// Link adds a change unless path is already a symbolic link to target.
+func (p *Plan) Link(h *host.Host, path, target, why string) {
+	if h.Link(path) == target {
+		return
+	}
+	p.Add(result.Safe, fmt.Sprintf("link %s to %s: %s", path, target, why), func(_ context.Context, m *Machine) error {
+		name := m.LinkPath(path)
+		if err := errors.Join(m.backUp(path), makeDir(filepath.Dir(name))); err != nil {
+			return err
+		}
+		return errors.Join(renameio.Symlink(target, name), syncDir(filepath.Dir(name)))
+	})
+}
+
+// Replace makes a file so, keeping a backup of what was there.
+func (m *Machine) Replace(f File) error {
+	if err := m.backUp(f.Path); err != nil {
+		return fmt.Errorf("cannot back up %s: %w", f.Path, err)
+	}
+	return m.Write(f)
+}
+
+// backUp keeps the first version under the file's own path, and later ones under their hash.
+func (m *Machine) backUp(path string) error {
+	old, err := m.Read(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(old) == 0 {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	backup := BackupDir + path
+	if first, err := m.Read(backup); err == nil && !bytes.Equal(first, old) {
+		backup += fmt.Sprintf(".%.4x", sha256.Sum256(old))
+	}
+	return m.Write(File{Path: backup, Content: string(old), Secret: true})
+}
+
+// Write makes a file so, atomically and durably. An existing file keeps its owner and mode.
+func (m *Machine) Write(f File) error {
+	name := m.Path(f.Path)
+	if target, err := filepath.EvalSymlinks(name); err == nil {
+		name = target
+	}
+	dir := filepath.Dir(name)
+	old, err := os.Stat(name)
+	switch {
+	case err == nil && !old.Mode().IsRegular():
+		return fmt.Errorf("%s is masked or not a regular file; remove it to let okenode write it", f.Path)
+	case f.Content == "" && err == nil:
+		return errors.Join(os.Remove(name), syncDir(dir))
+	case f.Content == "":
+		return nil
+	}
+	if err := makeDir(dir); err != nil {
+		return err
+	}
+	mode := fs.FileMode(0o644)
+	if f.Secret {
+		mode = 0o600
+	} else if old != nil {
+		mode = old.Mode().Perm()
+	}
+	// CRI-O reads every file in its drop-in directory, even a half-written one.
+	scratch := dir
+	if strings.HasSuffix(dir, ".conf.d") {
+		scratch = filepath.Dir(dir)
+	}
+	pending, err := renameio.NewPendingFile(name, renameio.WithTempDir(scratch), renameio.WithStaticPermissions(mode))
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", f.Path, err)
+	}
+	defer pending.Cleanup() //nolint:errcheck // a no-op once the file is in place
+	_, err = pending.WriteString(f.Content)
+	if old != nil {
+		owner := old.Sys().(*syscall.Stat_t)
+		err = cmp.Or(err, pending.Chown(int(owner.Uid), int(owner.Gid)))
+	}
+	if err == nil {
+		err = pending.CloseAtomicallyReplace()
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", f.Path, err)
+	}
+	return syncDir(dir)
+}
+
+// Store writes one of okenode's own files, which host.Load reads.
+func Store[T any](m *Machine, path string, value T) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	return m.Write(File{Path: path, Content: string(data) + "\n"})
+}
+
+// makeDir is MkdirAll whose new directories outlast a power cut.
+func makeDir(dir string) error {
+	if _, err := os.Stat(dir); err == nil {
+		return nil
+	}
+	if err := makeDir(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return syncDir(filepath.Dir(dir))
+}
+
+func syncDir(dir string) error {
+	d, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.Sync(), d.Close())
+}
+
+// EnvLine returns one assignment of a systemd EnvironmentFile.
+func EnvLine(name, value string) string {
+	return name + `="` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(value) + "\"\n"
+}

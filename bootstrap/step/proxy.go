@@ -1,0 +1,28 @@
+package step
+
+import (
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Proxy is the proxy part of the config. It reaches apt and CRI-O, never the metadata service
+// or the cluster's endpoint.
+type Proxy struct {
+	URL     string   `yaml:"url,omitempty"`
+	NoProxy []string `yaml:"noProxy,omitempty"`
+}
+
+// ParseProxyURL checks a proxy's URL. Its error never quotes it, as it may hold a password.
+func ParseProxyURL(text string) (string, error) {
+	if !strings.Contains(text, "://") {
+		text = "http://" + text
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Hostname() == "" || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" || strings.ContainsAny(text, "\" \\") ||
+		!slices.Contains([]string{"http", "https", "socks5h"}, u.Scheme) {
+		return "", errors.New("is not a proxy's URL; write it as http://proxy.example.com:3128, with any password percent-encoded")
+	}
+	return text, nil
+}

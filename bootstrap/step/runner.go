@@ -1,0 +1,189 @@
+package step
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+const (
+	// A step that drifts more often than this is being changed on purpose.
+	maxRepairs   = 3
+	repairWindow = time.Hour
+	// maxRounds bounds the applies of one pass, for a change that uncovers more to do.
+	maxRounds = 3
+)
+
+// Runner takes the steps through passes. Each step comes after those that it needs in Steps.
+type Runner struct {
+	Steps []Step
+	Host  *host.Host
+	// Systemd is nil for a dry run.
+	Systemd Systemd
+	// Workload names what a disruptive change would disturb, or returns "".
+	Workload func(context.Context) string
+	// Progress, if set, is told each step's result and each change as it starts.
+	Progress func(result.Result)
+
+	history []history
+}
+
+// history is what a step's earlier passes mean for the next. None of it says what is done.
+type history struct {
+	settled bool
+	repairs []time.Time
+	applied time.Duration
+	// refused is a plan whose apply ended blocked, as refusal says.
+	refused []result.Change
+	refusal result.Finding
+}
+
+// Pass plans every step and applies what it may, side by side where needs allow.
+func (r *Runner) Pass(ctx context.Context) []result.Result {
+	if r.history == nil {
+		r.history = make([]history, len(r.Steps))
+	}
+	results := make([]result.Result, len(r.Steps))
+	// unmet[i] names the steps that hold back whatever needs step i, directly or not.
+	unmet := make([][]string, len(r.Steps))
+	done := make([]chan struct{}, len(r.Steps))
+	var wg sync.WaitGroup
+	for i, s := range r.Steps {
+		done[i] = make(chan struct{})
+		wg.Go(func() {
+			defer close(done[i])
+			for j, earlier := range r.Steps[:i] {
+				if slices.Contains(s.Needs, earlier.Name) {
+					<-done[j]
+					unmet[i] = append(unmet[i], unmet[j]...)
+				}
+			}
+			slices.Sort(unmet[i])
+			unmet[i] = slices.Compact(unmet[i])
+			plan := r.run(ctx, s, &r.history[i], unmet[i])
+			results[i] = r.report(s, &r.history[i], plan)
+			if !plan.State.Passes() && plan.Reason != reasonAfter {
+				unmet[i] = append(unmet[i], s.Name)
+			}
+		})
+	}
+	wg.Wait()
+	return results
+}
+
+const reasonAfter = "AfterOtherSteps"
+
+func (r *Runner) report(s Step, h *history, plan Plan) result.Result {
+	res := result.Result{Name: s.Name, Finding: plan.Redacted(), Changes: plan.described(), Seconds: h.applied.Round(100 * time.Millisecond).Seconds()}
+	if r.Progress != nil {
+		r.Progress(res)
+	}
+	return res
+}
+
+// run returns what is left of the step's plan, and how the step stands.
+func (r *Runner) run(ctx context.Context, s Step, h *history, unmet []string) Plan {
+	if s.Mode == Off {
+		return Plan{Finding: result.Skipped.Because("StepOff", "steps.%s is off", s.Name)}
+	}
+	if r.Systemd != nil && !h.settled {
+		if u, _ := r.Host.Unit(ctx, JobUnit(s.Name)); u.Live() {
+			return Plan{Finding: result.Waiting.Because("JobRunning", "%s, started before okenode restarted, is still at work", JobUnit(s.Name))}
+		}
+	}
+	plan := r.plan(ctx, s)
+	for round := 0; len(plan.Changes) > 0; round++ {
+		if obstacle, found := r.obstacle(ctx, s, h, plan, unmet); found {
+			return Plan{Finding: obstacle, Changes: plan.Changes}
+		}
+		if h.settled && round == 0 {
+			h.repairs = append(h.repairs, time.Now())
+		}
+		if err := r.apply(ctx, s, h, plan); err != nil {
+			h.settled = false
+			finding := result.Of(err, result.Failed, "ChangeFailed")
+			if plan = r.plan(ctx, s); finding.State == result.Blocked {
+				h.refused, h.refusal = plan.described(), finding
+			}
+			return Plan{Finding: finding, Changes: plan.Changes}
+		}
+		applied := plan.described()
+		plan = r.plan(ctx, s)
+		if len(plan.Changes) > 0 && (round+1 == maxRounds || slices.Equal(applied, plan.described())) {
+			plan.Finding = result.Blocked.Because("NoEffect", "applied, and still to do: %s", plan.Changes[0].Summary).
+				Fix("Find what undoes the change, then `systemctl restart okenode`.")
+			h.refused, h.refusal = plan.described(), plan.Finding
+			return plan
+		}
+	}
+	h.settled = h.settled || plan.State.Passes()
+	return plan
+}
+
+func (r *Runner) plan(ctx context.Context, s Step) Plan {
+	plan, err := s.Plan(ctx, r.Host)
+	if err != nil {
+		plan.Finding = result.Of(err, result.Unknown, "CannotPlan")
+	} else if plan.State == "" {
+		plan.State = result.OK
+	}
+	return plan
+}
+
+// obstacle returns why a plan's changes are not to be applied now.
+func (r *Runner) obstacle(ctx context.Context, s Step, h *history, plan Plan, unmet []string) (result.Finding, bool) {
+	todo := plan.Changes[0].Summary
+	if more := len(plan.Changes) - 1; more > 0 {
+		todo += fmt.Sprintf(", and %d more", more)
+	}
+	h.repairs = slices.DeleteFunc(h.repairs, func(t time.Time) bool { return time.Since(t) > repairWindow })
+	switch {
+	case s.Mode == Observe && plan.State.Passes():
+		return result.Warning.Because("ObserveOnly", "steps.%s is observe, so this is left undone: %s", s.Name, todo), true
+	case !plan.State.Passes():
+		return plan.Finding, true
+	case slices.Equal(h.refused, plan.described()):
+		return h.refusal, true
+	case len(h.repairs) >= maxRepairs:
+		return result.Warning.Because("RepairsExhausted", "undone %d times within %v, so left alone for now: %s", maxRepairs, repairWindow, todo).
+			Fix("If that is meant, set steps.%s to observe.", s.Name), true
+	}
+	if !plan.safe() && r.Workload != nil && len(unmet) == 0 {
+		if workload := r.Workload(ctx); workload != "" {
+			return result.Waiting.Because("WorkloadRunning", "%s, so this waits: %s", workload, todo).
+				Fix("Drain the node; `okenode plan` shows what will then happen."), true
+		}
+	}
+	switch {
+	case r.Systemd == nil && plan.State == result.Warning:
+		return plan.Finding, true
+	case len(unmet) > 0:
+		return result.Pending.Because(reasonAfter, "after %s", strings.Join(unmet, ", ")), true
+	case r.Systemd == nil:
+		return result.Finding{State: result.Pending}, true
+	}
+	return result.Finding{}, false
+}
+
+func (r *Runner) apply(ctx context.Context, s Step, h *history, plan Plan) error {
+	m := &Machine{Host: r.Host, Systemd: r.Systemd}
+	for i, c := range plan.Changes {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		r.report(s, h, Plan{Finding: result.Running.Say("%s", c.Summary), Changes: plan.Changes[i:]})
+		start := time.Now()
+		err := c.Apply(ctx, m)
+		h.applied += time.Since(start)
+		if err != nil {
+			return fmt.Errorf("cannot %s: %w", strings.SplitN(c.Summary, ": ", 2)[0], err)
+		}
+	}
+	return nil
+}

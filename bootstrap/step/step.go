@@ -1,0 +1,75 @@
+// Package step is how okenode changes a machine: plan, apply, and plan again.
+package step
+
+import (
+	"context"
+	"slices"
+
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+// Planner is a step's work. Plan only looks, and reads what is done from the machine.
+// An error means that it cannot tell.
+type Planner interface {
+	Plan(ctx context.Context, h *host.Host) (Plan, error)
+}
+
+// Mode is how far okenode goes with a step.
+type Mode string
+
+// The modes.
+const (
+	Manage  Mode = "manage"
+	Observe Mode = "observe"
+	Off     Mode = "off"
+)
+
+// Step is a node of the graph.
+type Step struct {
+	Name string
+	// Needs order applying, not looking.
+	Needs []string
+	Mode  Mode
+	Planner
+}
+
+// Plan is what a step would change, and its verdict. Changes are applied, in order, only if the
+// verdict passes; otherwise they are shown beside what stands in their way.
+type Plan struct {
+	result.Finding
+	Changes []Change
+}
+
+// Only returns a plan with a verdict and nothing to do.
+func Only(f result.Finding) (Plan, error) { return Plan{Finding: f}, nil }
+
+// Change is one action. After a crash between any two, the next plan holds what is left.
+type Change struct {
+	result.Change
+	// Apply may return a finding as its error. A blocked one is not tried again.
+	Apply func(context.Context, *Machine) error
+}
+
+// Add appends a change.
+func (p *Plan) Add(risk result.Risk, summary string, apply func(context.Context, *Machine) error) {
+	p.Changes = append(p.Changes, Change{Change: result.Change{Summary: summary, Risk: risk}, Apply: apply})
+}
+
+// Reload has systemd read its units again, which can take GPUs away from running containers.
+func (p *Plan) Reload() {
+	p.Add(result.Disruptive, "reload systemd", func(ctx context.Context, m *Machine) error { return m.Reload(ctx) })
+}
+
+func (p *Plan) safe() bool {
+	return !slices.ContainsFunc(p.Changes, func(c Change) bool { return c.Risk != result.Safe })
+}
+
+// described returns the changes as reports show them.
+func (p *Plan) described() []result.Change {
+	var out []result.Change
+	for _, c := range p.Changes {
+		out = append(out, result.Change{Summary: result.Redact(c.Summary), Risk: c.Risk, Path: result.Redact(c.Path), Diff: result.Redact(c.Diff)})
+	}
+	return out
+}

@@ -1,0 +1,129 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"okenode/probes/disk"
+	"okenode/probes/host"
+	"okenode/probes/instance"
+	"okenode/probes/result"
+)
+
+// choose returns the disks of a new array: all of the machine's local disks, every one blank, or none.
+// It also says which were passed over.
+func (s Step) choose(h *host.Host, found survey) (chosen []disk.Disk, passedOver []string, err error) {
+	expected, remembered := s.Shape.Disks, found.record.Serials
+	if s.Settings.ExpectedDisks != nil {
+		expected, remembered = *s.Settings.ExpectedDisks, nil
+	}
+	if len(s.Settings.Disks) > 0 {
+		expected, remembered = len(s.Settings.Disks), s.Settings.Disks
+	}
+	if len(remembered) > 0 {
+		expected = max(expected, len(remembered))
+	}
+	if expected == 0 && s.Settings.ExpectedDisks != nil {
+		return nil, nil, nil
+	}
+	var boot []disk.Disk
+	for _, d := range found.disks {
+		switch {
+		case len(s.Settings.Disks) > 0 && !slices.Contains(s.Settings.Disks, d.Serial):
+			passedOver = append(passedOver, d.String()+" is not in storage.disks")
+		case d.Boot:
+			boot = append(boot, d)
+		default:
+			chosen = append(chosen, d)
+		}
+	}
+	// A boot disk is never a member. It is passed over only if it is plainly not one of the
+	// local disks: the expected number is there without it, or there is nothing else.
+	if len(chosen) >= expected && (expected != instance.NotKnown || len(chosen) == 0) {
+		for _, d := range boot {
+			passedOver = append(passedOver, d.String()+" is the boot disk")
+		}
+		boot = nil
+	}
+	if err := proveBlank(h, append(boot, chosen...), found.signatures); err != nil {
+		return chosen, passedOver, err
+	}
+	if len(chosen) < expected {
+		gone := missing(remembered, chosen)
+		finding := late(h).Because("DisksMissing", "%d of the %d local NVMe disks expected are here [%s]", len(chosen), expected, strings.Join(serials(chosen), " "))
+		if len(gone) > 0 {
+			finding.Message += "; missing: " + strings.Join(gone, ", ")
+		}
+		return nil, nil, finding.On(gone...).Fix("Have the disk replaced. To build a smaller array on purpose, set storage.expectedDisks.").Err()
+	}
+	if len(chosen) == 1 && s.Settings.Level == "raid10" {
+		return nil, nil, result.Blocked.Because("DisksMissing", "RAID10 needs two disks or more, and there is only %s", chosen[0]).Fix("Set storage.level to raid0.").Err()
+	}
+	return chosen, passedOver, nil
+}
+
+// proveBlank names every disk that may not be formatted, and why. A probe that fails proves nothing.
+func proveBlank(h *host.Host, disks []disk.Disk, signatures map[string][]disk.Signature) error {
+	var reason string
+	var refused, lines []string
+	var unproven error
+	open := h.OpenFiles("/dev/nvme")
+	for _, d := range disks {
+		code, why := objection(d, signatures[d.Name], open)
+		if code == "" {
+			switch err := disk.ProveIdle(h, d.Name); {
+			case errors.Is(err, host.ErrCaptured):
+				unproven = errors.New("a captured tree cannot show that a disk is blank")
+			case errors.Is(err, disk.ErrClaimed):
+				code, why = "DiskInUse", "is in use: "+err.Error()
+			case err != nil:
+				code, why = "DiskUnreadable", "cannot be shown to be blank: "+err.Error()
+			}
+		}
+		if code != "" {
+			refused, lines = append(refused, d.Serial), append(lines, fmt.Sprintf("%s %s", d, why))
+			if reason == "" {
+				reason = code
+			}
+		}
+	}
+	if reason == "" {
+		return unproven
+	}
+	remedy := wipeByHand + " To use only other disks, list their serials in storage.disks; to use none, set steps.storage to off."
+	if reason == "BootDisk" {
+		remedy = "List the other disks' serials in storage.disks, or give their number as storage.expectedDisks."
+	}
+	return result.Blocked.Because(reason, "%s", strings.Join(lines, "; ")).On(refused...).Fix("%s", remedy).Err()
+}
+
+func objection(d disk.Disk, signatures []disk.Signature, open map[string]host.Process) (reason, why string) {
+	var holds []string
+	for _, sig := range signatures {
+		if text := strings.TrimSpace(sig.Type + " " + sig.Label); !slices.Contains(holds, text) {
+			holds = append(holds, text)
+		}
+	}
+	holds = append(holds, d.Partitions...)
+	uses := slices.Clone(d.Uses)
+	if len(d.Holders) > 0 {
+		uses = append(uses, "it is part of "+strings.Join(d.Holders, ", "))
+	}
+	// udev opens a disk briefly after every change to it, and so do our own probes.
+	if p, ok := open[d.Path()]; ok && !strings.Contains(p.Name, "udev") && !slices.Contains([]string{"okenode", "wipefs"}, p.Name) {
+		uses = append(uses, p.String()+" has it open")
+	}
+	switch {
+	case d.Boot:
+		return "BootDisk", "is the boot disk: " + strings.Join(d.Uses, ", ")
+	case len(uses) > 0 && len(holds) > 0:
+		return "DiskInUse", fmt.Sprintf("holds data (%s) and is in use: %s", strings.Join(holds, ", "), strings.Join(uses, ", "))
+	case len(uses) > 0:
+		return "DiskInUse", "is in use: " + strings.Join(uses, ", ")
+	case len(holds) > 0:
+		return "DiskHasData", fmt.Sprintf("holds data (%s)", strings.Join(holds, ", "))
+	}
+	return "", ""
+}

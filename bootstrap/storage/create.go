@@ -1,0 +1,175 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/google/uuid"
+
+	"okenode/bootstrap/step"
+	"okenode/probes/disk"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+const (
+	newDevice     = "/dev/md/" + label
+	lockTimeout   = 30 * time.Second
+	formatTimeout = 30 * time.Minute
+)
+
+// filesystemUUID follows from the array's, so that a resumed plan writes the same units.
+func filesystemUUID(arrayUUID string) string {
+	return uuid.NewSHA1(uuid.NameSpaceOID, []byte(arrayUUID)).String()
+}
+
+// newUUID is fixed for one boot and one set of disks, so that planning twice shows the same changes.
+func newUUID(h *host.Host, found survey, disks []disk.Disk) string {
+	seed := fmt.Sprint(h.Text("/proc/sys/kernel/random/boot_id"), found.record.UUID, serials(disks))
+	return uuid.NewSHA1(uuid.NameSpaceOID, []byte(seed)).String()
+}
+
+func (s Step) planNew(h *host.Host, plan *step.Plan, found survey) (*array, error) {
+	disks, passedOver, err := s.choose(h, found)
+	if err != nil {
+		if plan.Finding = result.Of(err, result.Unknown, "CannotPlan"); plan.State != result.Unknown {
+			return nil, nil
+		}
+	} else if len(disks) == 0 {
+		plan.Finding = result.Skipped.Because("NoLocalDisks", "%s", strings.Join(append([]string{"there are no local NVMe disks to use"}, passedOver...), "; "))
+		return nil, nil
+	}
+	record := disk.Record{Versioned: host.V1, UUID: newUUID(h, found, disks), Serials: serials(disks), Replaces: found.record.Replaces}
+	summary := fmt.Sprintf("create %s over the blank disks %s", strings.ToUpper(s.Settings.Level), strings.Trim(fmt.Sprint(disks), "[]"))
+	if found.record.UUID != "" && !found.record.Unfinished {
+		record.Replaces = found.record.UUID
+		passedOver = append(passedOver, "the earlier array is gone, and its data was lost")
+	}
+	if len(passedOver) > 0 {
+		summary += ": " + strings.Join(passedOver, "; ")
+	}
+	plan.Add(result.Destructive, summary, func(ctx context.Context, m *step.Machine) error { return s.create(ctx, m, disks, record) })
+	planFormat(plan, record)
+	return &array{record: record, filesystem: filesystemUUID(record.UUID)}, nil
+}
+
+// create proves the disks blank once more, under the lock that udev and other tools respect.
+func (s Step) create(ctx context.Context, m *step.Machine, disks []disk.Disk, record disk.Record) error {
+	for _, program := range []string{"mdadm", "mkfs.xfs"} {
+		if m.Program(program) == "" {
+			return result.Failed.Because("ToolMissing", "%s is not installed", program).Fix("Install mdadm and xfsprogs.").Err()
+		}
+	}
+	unlock, err := lock(ctx, m, nodes(disks)...)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	now, err := s.survey(ctx, m.Host)
+	if err != nil {
+		return err
+	}
+	same := func(a, b disk.Disk) bool { return a.Name == b.Name && a.Serial == b.Serial }
+	if blank, _, err := s.choose(m.Host, now); err != nil || !slices.EqualFunc(blank, disks, same) {
+		return errors.New("the disks have changed since they were planned")
+	}
+	record.Unfinished = true
+	if err := step.Store(m, disk.RecordPath, record); err != nil {
+		return err
+	}
+	// Without --run, mdadm too refuses a disk on which it finds something.
+	argv := []string{"mdadm", "--create", newDevice, "--metadata=1.2", "--name=" + label, "--homehost=any", "--uuid=" + mdUUID(record.UUID),
+		"--level=" + s.Settings.Level, "--chunk=256K", "--raid-devices=" + strconv.Itoa(len(disks))}
+	if len(disks) == 1 {
+		argv = slices.Insert(argv, 3, "--force")
+	} else if s.Settings.Level == "raid10" { // Mirrors of blank disks need no first sync, and a bitmap costs writes.
+		argv = append(argv, "--assume-clean", "--bitmap=none")
+	}
+	_, err = m.Run(ctx, append(argv, nodes(disks)...)...)
+	return err
+}
+
+func planFormat(plan *step.Plan, record disk.Record) {
+	plan.Add(result.Destructive, "format the new array with XFS", func(ctx context.Context, m *step.Machine) error {
+		device, err := runningDevice(ctx, m, record.UUID)
+		if err != nil {
+			return err
+		}
+		unlock, err := lock(ctx, m, "/dev/"+device)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+		stored, err := host.Load[disk.Record](m.Host, disk.RecordPath)
+		if err != nil {
+			return err
+		}
+		c, err := probeArray(ctx, m.Host, device)
+		if err != nil {
+			return err
+		}
+		if !c.formattable(stored, record.UUID) {
+			return fmt.Errorf("/dev/%s is no longer blank", device)
+		}
+		// New disks need no discard, which takes minutes on large ones.
+		argv := []string{"mkfs.xfs", "-K", "-L", label, "-m", "uuid=" + filesystemUUID(record.UUID), "/dev/" + device}
+		if c.halfMade {
+			argv = slices.Insert(argv, 1, "-f")
+		}
+		if _, err := m.RunJob(ctx, step.Job{Step: "storage", Argv: argv, Timeout: formatTimeout}); err != nil {
+			return err
+		}
+		return step.Store(m, disk.RecordPath, record)
+	})
+}
+
+// runningDevice finds the array by its members, as its name may be anything.
+func runningDevice(ctx context.Context, m *step.Machine, arrayUUID string) (string, error) {
+	found, err := Step{}.survey(ctx, m.Host)
+	if err != nil {
+		return "", err
+	}
+	for _, d := range found.disks {
+		if found.arrayUUID(d) == arrayUUID && len(d.Holders) == 1 {
+			return d.Holders[0], nil
+		}
+	}
+	return "", errors.New("the array does not run")
+}
+
+// lock takes the exclusive lock on whole devices. They are opened for writing so that closing
+// them has udev look again.
+func lock(ctx context.Context, m *step.Machine, devices ...string) (unlock func(), err error) {
+	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
+	defer cancel()
+	var held []*os.File
+	unlock = func() {
+		for _, f := range held {
+			_ = f.Close()
+		}
+	}
+	for _, device := range devices {
+		f, err := os.OpenFile(m.Path(device), os.O_RDWR, 0)
+		if err != nil {
+			unlock()
+			return nil, err
+		}
+		held = append(held, f)
+		for syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+			select {
+			case <-ctx.Done():
+				unlock()
+				return nil, fmt.Errorf("another program has held the lock on %s for %v", device, lockTimeout)
+			case <-time.After(50 * time.Millisecond):
+			}
+		}
+	}
+	return unlock, nil
+}

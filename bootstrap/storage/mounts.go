@@ -1,0 +1,204 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"time"
+
+	"okenode/bootstrap/oke"
+	"okenode/bootstrap/step"
+	"okenode/probes/cluster"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+const copyTimeout = 2 * time.Hour
+
+// mark says on the array itself whose it is, for when the boot volume has been replaced.
+type mark struct {
+	host.Versioned
+	Instance string `json:"instance"`
+	// Cluster is the SHA-256 of the cluster's CA.
+	Cluster string `json:"cluster"`
+}
+
+func (s Step) planMounts(ctx context.Context, h *host.Host, plan *step.Plan, a *array) error {
+	mounts, err := h.Mounts()
+	if err != nil {
+		return err
+	}
+	point := s.Settings.MountPoint
+	unmounted, err := s.unmounted(h, mounts, a)
+	if err != nil {
+		return err
+	}
+	arrayUp := !slices.Contains(unmounted, point)
+	binds := slices.DeleteFunc(s.binds(), func(b bind) bool { return !slices.Contains(unmounted, b.target) })
+
+	changed, err := plan.Ensure(h, s.unitFiles(a.filesystem)...)
+	if err != nil {
+		return err
+	}
+	plan.Link(h, step.UnitDir+"/local-fs.target.wants/"+mountUnit(point), step.UnitDir+"/"+mountUnit(point), "mount the array at boot")
+	stale, starting, err := unitStates(ctx, h, unmounted)
+	if err != nil {
+		return err
+	}
+	if starting && len(plan.Changes) == 0 && late(h) == result.Waiting {
+		plan.Finding = result.Waiting.Because("ArrayStarting", "systemd is mounting the array")
+		return nil
+	}
+	if starting { // systemd is waiting for a filesystem that is gone, or would mount before the copy
+		plan.Add(result.Safe, "end systemd's wait for the mounts", func(ctx context.Context, m *step.Machine) error {
+			return m.Control(ctx, step.Stop, mountUnit(unmounted[0]))
+		})
+	}
+	if changed || stale {
+		plan.Reload()
+	}
+	if !arrayUp {
+		plan.Add(result.Safe, "mount the array at "+point, func(ctx context.Context, m *step.Machine) error {
+			return m.Control(ctx, step.Start, mountUnit(point))
+		})
+	}
+	if markPath := point + "/.okenode.json"; !arrayUp || !h.Exists(markPath) {
+		plan.Add(result.Safe, "mark the array as this node's, unless it has a mark", func(_ context.Context, m *step.Machine) error {
+			ca, err := cluster.ParseCA([]byte(s.Cluster.CA))
+			if err != nil || m.Exists(markPath) {
+				return err
+			}
+			return step.Store(m, markPath, mark{Versioned: host.V1, Instance: s.Instance.ID, Cluster: ca.Fingerprint()})
+		})
+	}
+	if len(binds) == 0 {
+		return nil
+	}
+	if n := h.Containers(); n > 0 {
+		plan.Finding = result.Waiting.Because("WorkloadRunning", "%d containers run from the directories that are to move to the array", n).
+			Fix("Drain the node, stop kubelet and remove its containers (`crictl rmp -af`); or set steps.storage to off.")
+	}
+	return s.planBinds(ctx, h, plan, binds)
+}
+
+// unmounted returns the directories that are not on the array yet. One that is something
+// else's mount, or a link, is not ours to cover.
+func (s Step) unmounted(h *host.Host, mounts host.Mounts, a *array) ([]string, error) {
+	dirs := []string{s.Settings.MountPoint}
+	for _, b := range s.binds() {
+		dirs = append(dirs, b.target)
+	}
+	var unmounted []string
+	for _, dir := range dirs {
+		m, mounted := mounts.At(dir)
+		switch {
+		case h.Link(dir) != "":
+			return nil, result.Blocked.Because("MountPointTaken", "%s is a link to %s", dir, h.Link(dir)).
+				Fix("Make it a directory, or set steps.storage to off.").Err()
+		case !mounted:
+			unmounted = append(unmounted, dir)
+		case a.device == "" || m.Device != h.Text("/sys/block/"+a.device+"/dev"):
+			return nil, result.Blocked.Because("MountPointTaken", "%s is already mounted from %s", dir, m.Source).
+				Fix("Unmount it and take it out of /etc/fstab, or set steps.storage to off.").Err()
+		}
+	}
+	return unmounted, nil
+}
+
+// unitStates tells whether systemd has yet to read our units, and whether it is starting a mount.
+func unitStates(ctx context.Context, h *host.Host, unmounted []string) (stale, starting bool, err error) {
+	for _, dir := range unmounted {
+		u, err := h.Unit(ctx, mountUnit(dir))
+		if err != nil {
+			return false, false, err
+		}
+		stale = stale || !u.Loaded || u.NeedsReload
+		starting = starting || u.Live()
+	}
+	for _, service := range oke.Units {
+		u, err := h.Unit(ctx, service)
+		if err != nil {
+			return false, false, err
+		}
+		stale = stale || u.Loaded && !slices.Contains(u.DropIns, requirePath(service))
+	}
+	return stale, starting, nil
+}
+
+func (s Step) planBinds(ctx context.Context, h *host.Host, plan *step.Plan, binds []bind) error {
+	for _, service := range slices.Backward(oke.Units) {
+		if u, err := h.Unit(ctx, service); err != nil {
+			return err
+		} else if u.Live() {
+			plan.Add(result.Disruptive, "stop "+service, func(ctx context.Context, m *step.Machine) error { return m.Control(ctx, step.Stop, service) })
+		}
+	}
+	for i, b := range binds {
+		plan.Add(result.Disruptive, fmt.Sprintf("put %s on the array, keeping what is in it", b.target), func(ctx context.Context, m *step.Machine) error {
+			if err := b.fill(ctx, m); err != nil {
+				return err
+			}
+			if err := m.Control(ctx, step.Start, mountUnit(b.target)); err != nil || i < len(binds)-1 {
+				return err
+			}
+			return s.resume(ctx, m)
+		})
+	}
+	return nil
+}
+
+// resume starts the services of a joined node, which gave up on the array or were stopped for it.
+func (s Step) resume(ctx context.Context, m *step.Machine) error {
+	if joined, err := s.Kubelet.Joined(); !joined {
+		return err
+	}
+	for _, service := range oke.Units {
+		u, err := m.Unit(ctx, service)
+		if err == nil && u.Enabled {
+			err = m.Control(ctx, step.Enqueue, service)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fill copies the target's content to the array, unless the array has its own: two image stores
+// are never merged. The original stays on the boot volume, under the mount.
+func (b bind) fill(ctx context.Context, m *step.Machine) error {
+	mounts, err := m.Mounts()
+	if err != nil {
+		return err
+	}
+	staging := b.source + ".copying"
+	if _, mounted := mounts.At(path.Dir(b.source)); !mounted {
+		return errors.New("the array is not mounted")
+	}
+	if inside := append(mounts.Within(b.target), mounts.Within(staging)...); len(inside) > 0 {
+		return result.Waiting.Because("MountPointTaken", "%s is mounted inside what is to move to the array", inside[0]).Fix("Unmount it.").Err()
+	}
+	if m.Exists(b.source) {
+		return nil
+	}
+	if err := errors.Join(os.RemoveAll(m.Path(staging)), os.MkdirAll(m.Path(b.target), 0o755)); err != nil {
+		return err
+	}
+	// cp keeps owners, hard links, device nodes and extended attributes, all of which image layers use.
+	argv := []string{"cp", "--archive", "--one-file-system", "--no-target-directory", m.Path(b.target), m.Path(staging)}
+	if content, _ := m.List(b.target); len(content) == 0 {
+		_, err = m.Run(ctx, argv...)
+	} else {
+		_, err = m.RunJob(ctx, step.Job{Step: "storage", Argv: argv, Timeout: copyTimeout})
+	}
+	if err != nil {
+		return err
+	}
+	if _, err := m.Run(ctx, "sync", "--file-system", m.Path(staging)); err != nil {
+		return err
+	}
+	return os.Rename(m.Path(staging), m.Path(b.source))
+}

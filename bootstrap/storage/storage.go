@@ -1,0 +1,196 @@
+// Package storage puts kubelet's and CRI-O's directories on an array of the local NVMe disks.
+package storage
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"okenode/bootstrap/step"
+	"okenode/probes/cluster"
+	"okenode/probes/disk"
+	"okenode/probes/host"
+	"okenode/probes/instance"
+	"okenode/probes/result"
+)
+
+// label is the name in the md superblocks and the XFS label. Together they make an array ours,
+// whatever its device is called and whatever the boot volume remembers.
+const label = "okenode"
+
+// Settings is the storage part of the config.
+type Settings struct {
+	Level      string `yaml:"level,omitempty" default:"raid0" oneof:"raid0 raid10"`
+	MountPoint string `yaml:"mountPoint,omitempty" default:"/mnt/nvme"`
+	// ExpectedDisks overrides the shape's count.
+	ExpectedDisks *int `yaml:"expectedDisks,omitempty"`
+	// Disks limits the array to these serials, and leaves the other disks alone.
+	Disks []string `yaml:"disks,omitempty"`
+}
+
+var plainPath = regexp.MustCompile(`^(/[A-Za-z0-9_][A-Za-z0-9_.+-]*)+$`)
+
+// ParseDir checks a directory that is to be mounted on.
+func ParseDir(text string) (string, error) {
+	dir := strings.TrimRight(text, "/")
+	if !plainPath.MatchString(dir) {
+		return "", fmt.Errorf("%.80q is not an absolute path of letters, digits and _.+-; write one such as /mnt/nvme", text)
+	}
+	for _, system := range []string{"/bin", "/boot", "/dev", "/etc", "/lib", "/proc", "/run", "/sbin", "/sys", "/usr", host.StateDir, "/var/cache", "/var/lib/dpkg"} {
+		if host.Under(dir, system) || host.Under(system, dir) || slices.Contains([]string{"/home", "/root", "/tmp", "/opt", "/var/log"}, dir) {
+			return "", fmt.Errorf("a mount at %s would hide what the system keeps there; choose a directory of its own, such as /mnt/nvme", dir)
+		}
+	}
+	return dir, nil
+}
+
+// Step is the storage step.
+type Step struct {
+	Settings Settings
+	Shape    instance.Shape
+	// CrioRoot is CRI-O's --root, if it has one.
+	CrioRoot string
+	Cluster  cluster.Settings
+	Instance instance.Instance
+	Kubelet  cluster.Kubelet
+}
+
+// array is ours: as found, or as the plan will make it.
+type array struct {
+	record disk.Record
+	// device is "" until the array runs.
+	device     string
+	filesystem string
+}
+
+// survey is what the disks are now.
+type survey struct {
+	disks      []disk.Disk
+	signatures map[string][]disk.Signature
+	record     disk.Record
+}
+
+// Plan reads the disks on every pass; nothing that is stored says that they are done.
+func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
+	var plan step.Plan
+	found, err := s.survey(ctx, h)
+	if err != nil {
+		return plan, err
+	}
+	members, err := found.members()
+	if err != nil {
+		return plan, err
+	}
+	var a *array
+	if len(members) > 0 {
+		a, err = s.planExisting(ctx, h, &plan, found, members)
+	} else {
+		a, err = s.planNew(h, &plan, found)
+	}
+	if a == nil || err != nil {
+		return plan, err
+	}
+	if err := planMdadmConf(h, &plan, a.record.UUID); err != nil {
+		return plan, err
+	}
+	if err := s.planMounts(ctx, h, &plan, a); err != nil {
+		return plan, err
+	}
+	record := a.record
+	record.MountPoint = s.Settings.MountPoint
+	record.Binds = nil
+	for _, b := range s.binds() {
+		record.Binds = append(record.Binds, b.target)
+	}
+	if fmt.Sprint(record) != fmt.Sprint(found.record) {
+		plan.Add(result.Safe, "record the array's disks and directories", func(_ context.Context, m *step.Machine) error {
+			return step.Store(m, disk.RecordPath, record)
+		})
+	}
+	if plan.State == result.OK && record.Replaces != "" {
+		plan.Message += "; it replaces an array whose disks came back blank, and whose data was lost"
+	}
+	return plan, nil
+}
+
+func (s Step) survey(ctx context.Context, h *host.Host) (survey, error) {
+	var found survey
+	var err error
+	if found.record, err = host.Load[disk.Record](h, disk.RecordPath); err != nil {
+		return found, err
+	}
+	if found.disks, err = disk.List(h); err != nil || len(found.disks) == 0 {
+		return found, err
+	}
+	found.signatures, err = disk.Signatures(ctx, h, names(found.disks)...)
+	return found, err
+}
+
+// arrayUUID returns the UUID of our array if the disk is a member of one.
+func (f survey) arrayUUID(d disk.Disk) string {
+	for _, sig := range f.signatures[d.Name] {
+		// md puts the creating host's name and a colon first.
+		if sig.Type == "linux_raid_member" && sig.Label[strings.LastIndexByte(sig.Label, ':')+1:] == label {
+			return sig.UUID
+		}
+	}
+	return ""
+}
+
+func (f survey) members() ([]disk.Disk, error) {
+	members := slices.DeleteFunc(slices.Clone(f.disks), func(d disk.Disk) bool { return f.arrayUUID(d) == "" })
+	if !slices.ContainsFunc(members, func(d disk.Disk) bool { return f.arrayUUID(d) != f.arrayUUID(members[0]) }) {
+		return members, nil
+	}
+	var each []string
+	for _, d := range members {
+		each = append(each, fmt.Sprintf("%s belongs to %s", d, f.arrayUUID(d)))
+	}
+	return nil, result.Blocked.Because("ArraysConflict", "the disks hold parts of different okenode arrays: %s", strings.Join(each, "; ")).
+		On(serials(members)...).Fix(wipeByHand).Err()
+}
+
+const wipeByHand = "okenode erases nothing. If the data is not needed, unmount it, stop its array or volume group, and `wipefs --all` each disk named."
+
+// late is waiting while disks may still be appearing after a boot, and blocked after that.
+func late(h *host.Host) result.State {
+	if h.Uptime() < disk.BootWindow {
+		return result.Waiting
+	}
+	return result.Blocked
+}
+
+func (s Step) describe(level string, members []disk.Disk) string {
+	return fmt.Sprintf("%s over %d disks (%s), XFS at %s", cmp.Or(strings.ToUpper(level), "an array"), len(members), strings.Join(serials(members), " "), s.Settings.MountPoint)
+}
+
+func serials(disks []disk.Disk) []string {
+	var out []string
+	for _, d := range disks {
+		out = append(out, d.Serial)
+	}
+	return out
+}
+
+func names(disks []disk.Disk) []string {
+	var out []string
+	for _, d := range disks {
+		out = append(out, d.Name)
+	}
+	return out
+}
+
+func nodes(disks []disk.Disk) []string {
+	var out []string
+	for _, d := range disks {
+		out = append(out, d.Path())
+	}
+	return out
+}
+
+func missing(wanted []string, disks []disk.Disk) []string {
+	return slices.DeleteFunc(slices.Clone(wanted), func(serial string) bool { return slices.Contains(serials(disks), serial) })
+}

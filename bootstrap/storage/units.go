@@ -1,0 +1,92 @@
+package storage
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/coreos/go-systemd/v22/unit"
+
+	"okenode/bootstrap/oke"
+	"okenode/bootstrap/step"
+	"okenode/probes/host"
+)
+
+// bind is a directory on the array, and where it appears.
+type bind struct{ source, target string }
+
+// Targets are the directories that always move to the array.
+var Targets = []string{"/var/lib/containers", "/var/lib/kubelet", "/var/log/pods"}
+
+// binds uses the names of Oracle's script on the array.
+func (s Step) binds() []bind {
+	var binds []bind
+	for _, target := range Targets {
+		binds = append(binds, bind{s.Settings.MountPoint + target[strings.LastIndexByte(target, '/'):], target})
+	}
+	covered := func(dir string) bool { return host.Under(s.CrioRoot, dir) }
+	if s.CrioRoot != "" && !covered(s.Settings.MountPoint) && !slices.ContainsFunc(Targets, covered) {
+		binds = append(binds, bind{s.Settings.MountPoint + "/" + strings.ReplaceAll(s.CrioRoot[1:], "/", "-"), s.CrioRoot})
+	}
+	return binds
+}
+
+func mountUnit(dir string) string { return unit.UnitNamePathEscape(dir) + ".mount" }
+
+func requirePath(service string) string {
+	return step.UnitDir + "/" + service + ".d/20-okenode-storage.conf"
+}
+
+const arrayUnit = step.Header + `[Unit]
+Description=Local NVMe array
+
+[Mount]
+What=/dev/disk/by-uuid/%s
+Where=%s
+Type=xfs
+Options=noatime,nofail
+`
+
+// The assertion keeps systemd from creating an empty source before its content has been copied.
+const bindUnit = step.Header + `[Unit]
+Description=%[2]s on the local NVMe array
+Requires=%[3]s
+After=%[3]s
+AssertPathIsDirectory=%[1]s
+
+[Mount]
+What=%[1]s
+Where=%[2]s
+Type=none
+Options=bind,nofail
+`
+
+const requireDropIn = step.Header + `[Unit]
+Requires=%[1]s
+After=%[1]s
+# These are the default dependencies, less the one that would have
+# multi-user.target, and so cloud-init, wait for a missing array.
+DefaultDependencies=no
+Requires=sysinit.target
+After=sysinit.target basic.target
+Conflicts=shutdown.target
+Before=shutdown.target
+`
+
+// unitFiles hold the order by themselves, with or without okenode.
+func (s Step) unitFiles(filesystem string) []step.File {
+	var files []step.File
+	var required []string
+	array := mountUnit(s.Settings.MountPoint)
+	for _, b := range s.binds() {
+		required = append(required, mountUnit(b.target))
+		files = append(files, step.File{
+			Path: step.UnitDir + "/" + mountUnit(b.target), Why: "bind " + b.source,
+			Content: fmt.Sprintf(bindUnit, b.source, b.target, array),
+		})
+	}
+	for _, service := range oke.Units {
+		files = append(files, step.File{Path: requirePath(service), Why: "never without the array", Content: fmt.Sprintf(requireDropIn, strings.Join(required, " "))})
+	}
+	return append(files, step.File{Path: step.UnitDir + "/" + array, Why: "mount the array by UUID", Content: fmt.Sprintf(arrayUnit, filesystem, s.Settings.MountPoint)})
+}
