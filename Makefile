@@ -1,0 +1,51 @@
+# A commit count makes each build of main a later version for dpkg and rpm.
+VERSION ?= 0.1.$(shell git rev-list --count HEAD 2>/dev/null || echo 0)
+ARCH ?= $(shell go env GOARCH)
+RUN ?= .
+export VERSION ARCH
+# go-nvml's header marks calls that we do not use as deprecated.
+export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
+
+# Each tool is pinned in a module of its own, so that its dependencies are not the product's.
+tool = go tool -modfile=test/tools/$(1)/go.mod
+NFPM = $(call tool,nfpm) nfpm package --config packaging/nfpm.yaml
+
+.PHONY: build deb package test lint lab demo e2e e2e-full clean
+
+build:
+	CGO_ENABLED=0 go build -ldflags '-s -w -X main.version=$(VERSION)' -o bin/ ./cmd/okenode
+	CGO_ENABLED=1 go build -ldflags '-s -w -extldflags=-Wl,-z,lazy' -o bin/ ./cmd/okenode-nvml
+
+deb: build
+	mkdir -p dist
+	$(NFPM) --packager deb --target dist/okenode_$(ARCH).deb
+
+package: deb
+	$(NFPM) --packager rpm --target dist/okenode_$(ARCH).rpm
+	cd dist && sha256sum okenode_* >SHA256SUMS
+
+test:
+	go test ./...
+
+lint:
+	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "not gofmt-ed: $$unformatted"; exit 1; }
+	go vet -tags e2e,full ./...
+	$(call tool,lint) golangci-lint run
+
+lab:
+	go run ./test/lab/prepare
+
+# The lab's downloads and okenode's compile overlap; both end before the guest boots.
+demo:
+	@$(MAKE) --no-print-directory -j2 deb lab
+	@go build -o bin/demo ./test/demo
+	@bin/demo
+
+e2e: package lab
+	go test -tags e2e -count=1 -timeout 35m -v -run '$(RUN)' ./test/e2e
+
+e2e-full: package lab
+	go test -tags e2e,full -count=1 -timeout 120m -v -run '$(RUN)' ./test/e2e
+
+clean:
+	rm -rf bin dist

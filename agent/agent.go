@@ -1,0 +1,268 @@
+// Package agent is the daemon: it runs the steps and the checks, and keeps the report.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"okenode/agent/config"
+	"okenode/agent/journal"
+	"okenode/agent/kube"
+	"okenode/agent/report"
+	"okenode/bootstrap"
+	"okenode/bootstrap/step"
+	"okenode/probes"
+	"okenode/probes/cluster"
+	"okenode/probes/gpu"
+	"okenode/probes/host"
+	"okenode/probes/instance"
+	"okenode/probes/result"
+)
+
+const (
+	configCheck = "config.valid"
+
+	firstRetry = 2 * time.Second
+	maxRetry   = time.Minute
+	// driftInterval is how often steps that are done look again.
+	driftInterval = 10 * time.Minute
+	checkInterval = time.Minute
+	// eventSettle gathers a burst of events into one run of a check.
+	eventSettle = 100 * time.Millisecond
+)
+
+// Daemon is `okenode run`.
+type Daemon struct {
+	Machine    *step.Machine
+	ConfigPath string
+	Version    string
+	Log        *zap.Logger
+
+	board *board
+}
+
+// Runner returns the step runner for a config. It is a dry run until it is given a Systemd.
+func Runner(h *host.Host, cfg *config.Config, inst instance.Instance) *step.Runner {
+	return &step.Runner{
+		Steps: bootstrap.Steps(h, cfg.Settings, inst, cfg.Shape()),
+		Host:  h,
+		Workload: func(ctx context.Context) string {
+			if n := h.Containers(); n > 0 && !kube.Drained(ctx, cfg.Kubelet(h), cfg.Cluster) {
+				return fmt.Sprintf("%d containers run and the node is not drained", n)
+			}
+			return ""
+		},
+	}
+}
+
+// Run returns when ctx ends. It reports ready to systemd before any step runs, so that nothing
+// that a step waits for can be waiting for it.
+func (d *Daemon) Run(ctx context.Context) error {
+	h := d.Machine.Host
+	lock, err := claim(h)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	console := func(string) {}
+	if journal.UnderSystemd() {
+		console = systemConsole()
+	}
+	d.Log.Info("okenode " + d.Version + " starts")
+	d.board = newBoard(h, d.Log, console)
+	kube.Quiet()
+	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady) // there may be no systemd
+
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { d.feedWatchdog(ctx) })
+	cfg, inst, ok := d.configure(ctx)
+	if !ok {
+		return nil
+	}
+	runner, checks := Runner(h, cfg, inst), probes.Checks(h, cfg.Shape(), cfg.Checks)
+	d.board.update(func(r *report.Report) {
+		r.Instance, r.Shape, r.RetryAt, r.Checks = inst.ID, cfg.Instance.Shape, time.Time{}, []result.Result{{Name: report.NodeCheck, Finding: report.Unseen}}
+		for _, s := range runner.Steps {
+			r.Steps = append(r.Steps, result.Result{Name: s.Name, Finding: report.Unseen})
+		}
+		for _, c := range checks {
+			r.Checks = append(r.Checks, result.Result{Name: c.Name, Finding: report.Unseen})
+		}
+	})
+	reporter := &kube.Reporter{
+		Kubelet: cfg.Kubelet(h), Cluster: cfg.Cluster, Name: cfg.Node.Name, Instance: inst.ID,
+		Annotations: d.annotations, Changed: d.board.changed, Observe: d.board.observeNode,
+	}
+	wg.Go(func() { reporter.Run(ctx) })
+	var recheck []chan struct{}
+	for _, c := range checks {
+		due := make(chan struct{}, 1)
+		recheck = append(recheck, due)
+		wg.Go(func() { d.runCheck(ctx, c, due) })
+	}
+	runner.Systemd = d.Machine.Systemd
+	runner.Progress = func(res result.Result) {
+		if ctx.Err() != nil {
+			return // a step that we interrupt has not failed
+		}
+		before := d.board.snapshot().Find(res.Name)
+		d.board.setStep(res)
+		if res.State.Passes() && !before.State.Passes() && before.Reason != report.Unseen.Reason {
+			for _, due := range recheck {
+				wake(due)
+			}
+		}
+	}
+	d.runSteps(ctx, runner)
+	return nil
+}
+
+// claim makes this the machine's one daemon.
+func claim(h *host.Host) (*os.File, error) {
+	if err := os.MkdirAll(h.Path(host.RunDir), 0o755); err != nil {
+		return nil, fmt.Errorf("%w; run okenode as root", err)
+	}
+	lock, err := os.OpenFile(h.Path(host.RunDir+"/daemon.lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("%w; run okenode as root", err)
+	}
+	if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		return nil, errors.Join(errors.New("the daemon already runs; see `okenode status`"), lock.Close())
+	}
+	return lock, os.WriteFile(h.Path(gpu.LockPath), nil, 0o600)
+}
+
+// feedWatchdog stops feeding if the report is stuck, which would make it a lie.
+func (d *Daemon) feedWatchdog(ctx context.Context) {
+	limit, _ := daemon.SdWatchdogEnabled(false)
+	for limit > 0 && sleep(ctx, limit/3) {
+		d.board.snapshot()
+		_, _ = daemon.SdNotify(false, daemon.SdNotifyWatchdog)
+	}
+}
+
+// configure stays up on a bad config, so that `status` and the console can say what is wrong.
+func (d *Daemon) configure(ctx context.Context) (*config.Config, instance.Instance, bool) {
+	for delay := firstRetry; ; delay = min(2*delay, maxRetry) {
+		cfg, inst, finding := d.load(ctx)
+		if ctx.Err() != nil || finding.State == result.OK {
+			return cfg, inst, ctx.Err() == nil
+		}
+		d.board.setCheck(result.Result{Name: configCheck, Finding: finding.Redacted()})
+		if !d.retryIn(ctx, delay) {
+			return nil, inst, false
+		}
+	}
+}
+
+func (d *Daemon) load(ctx context.Context) (*config.Config, instance.Instance, result.Finding) {
+	h := d.Machine.Host
+	invalid := func(err error) result.Finding {
+		return result.Blocked.Because("InvalidConfig", "%s", strings.ReplaceAll(err.Error(), "\n", " | ")).
+			Fix("Mend the file and try it with `okenode validate`; okenode reads it again by itself.")
+	}
+	cfg, err := config.Load(d.ConfigPath, false)
+	if err == nil {
+		cfg.Normalise()
+		err = cfg.Err()
+	}
+	if err != nil {
+		return nil, instance.Instance{}, invalid(err)
+	}
+	inst, err := instance.Fetch(ctx, h)
+	if err == nil {
+		if cached, _ := host.Load[instance.Instance](h, instance.CachePath); cached != inst {
+			err = step.Store(d.Machine, instance.CachePath, inst)
+		}
+		if err != nil {
+			d.Log.Warn("cannot keep the metadata for when its service is away: " + err.Error())
+		}
+	} else if !errors.Is(err, instance.ErrNotOCI) && !h.Exists(cluster.KubeletConfig) {
+		// A node needs no metadata, but a new machine is not built on guesses or on its image's cache.
+		return nil, inst, result.Waiting.Because("MetadataUnavailable", "%v", err).Fix("Check the route to the metadata service. okenode keeps trying.")
+	}
+	if err := cfg.Complete(h, inst, true); err != nil {
+		return nil, inst, invalid(err)
+	}
+	return cfg, inst, result.Finding{State: result.OK}
+}
+
+func (d *Daemon) runSteps(ctx context.Context, runner *step.Runner) {
+	delay, done := firstRetry, 0
+	for {
+		results := runner.Pass(ctx)
+		passed := len(slices.DeleteFunc(results, func(res result.Result) bool { return !res.State.Passes() }))
+		if passed != done {
+			delay, done = firstRetry, passed
+		}
+		if passed == len(runner.Steps) {
+			sleep(ctx, wait.Jitter(driftInterval/2, 1))
+		} else {
+			d.retryIn(ctx, delay)
+		}
+		if delay = min(2*delay, maxRetry); ctx.Err() != nil {
+			return
+		}
+	}
+}
+
+// retryIn waits between half of limit and all of it, and shows until when.
+func (d *Daemon) retryIn(ctx context.Context, limit time.Duration) bool {
+	delay := wait.Jitter(limit/2, 1)
+	d.board.update(func(r *report.Report) { r.RetryAt = time.Now().Add(delay).UTC().Truncate(time.Second) })
+	return sleep(ctx, delay)
+}
+
+func (d *Daemon) runCheck(ctx context.Context, c probes.Check, due chan struct{}) {
+	if c.Watch != nil {
+		go func() {
+			for ok := true; ok; ok = sleep(ctx, checkInterval) {
+				_ = c.Watch(ctx, func() { wake(due) }) // the timer covers a broken watch
+			}
+		}()
+	}
+	for {
+		res := c.Result(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		d.board.setCheck(res)
+		select {
+		case <-ctx.Done():
+		case <-time.After(checkInterval):
+		case <-due:
+			sleep(ctx, eventSettle)
+		}
+	}
+}
+
+// annotations are held back while Starting, so that a restart does not show on the Node.
+func (d *Daemon) annotations() map[string]string {
+	r := d.board.snapshot()
+	if r.Phase == report.Starting {
+		return nil
+	}
+	return map[string]string{"okenode.io/phase": string(r.Phase), "okenode.io/version": d.Version, "okenode.io/report": r.Annotation()}
+}
+
+// sleep reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,238 @@
+// Package config puts the packages' settings together, and reads them as people write them.
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"okenode/bootstrap"
+	"okenode/bootstrap/oke"
+	"okenode/probes"
+	"okenode/probes/dpkg"
+	"okenode/probes/host"
+	"okenode/probes/instance"
+	"okenode/probes/result"
+)
+
+const (
+	// DefaultPath is the config that the daemon reads.
+	DefaultPath = "/etc/okenode/config.yaml"
+	apiVersion  = "okenode.io/v1"
+	maxSize     = 1 << 20
+)
+
+// required are the keys that have no default.
+var required = []string{"cluster.endpoint", "cluster.ca", "cluster.kubernetesVersion"}
+
+// Config holds only what was given until Complete adds the fallbacks and defaults.
+type Config struct {
+	APIVersion         string `yaml:"apiVersion"`
+	bootstrap.Settings `yaml:",inline"`
+	Instance           instance.Settings `yaml:"instance,omitempty"`
+	Checks             probes.Settings   `yaml:",inline"`
+
+	// Sources says, by key, where each value came from.
+	Sources map[string]string `yaml:"-"`
+
+	file     string
+	mistakes Mistakes
+	// normalised holds the keys whose value is in its final form.
+	normalised map[string]bool
+}
+
+// Mistake is one fault in a config.
+type Mistake struct {
+	Key string `json:"key,omitempty"`
+	// Source is a file and line, a flag or a metadata key.
+	Source  string `json:"source"`
+	Message string `json:"message"`
+}
+
+// Mistakes is every fault in a config, in the order of their lines.
+type Mistakes []Mistake
+
+func (ms Mistakes) Error() string {
+	var lines []string
+	for _, m := range ms {
+		lines = append(lines, strings.ReplaceAll(m.Source+": "+m.Key+": ", ": : ", ": ")+m.Message)
+	}
+	return strings.Join(lines, "\n")
+}
+
+func (c *Config) mistake(key, message string) {
+	c.mistakes = append(c.mistakes, Mistake{Key: result.Redact(key), Source: cmp.Or(c.Sources[key], c.file), Message: result.Redact(strings.ReplaceAll(message, "\n", "; "))})
+}
+
+// Err returns the Mistakes found so far, or nil.
+func (c *Config) Err() error {
+	if len(c.mistakes) == 0 {
+		return nil
+	}
+	line := func(m Mistake) int {
+		n, err := strconv.Atoi(strings.TrimPrefix(m.Source, c.file+":"))
+		if err != nil {
+			return maxSize
+		}
+		return n
+	}
+	return Mistakes(slices.SortedStableFunc(slices.Values(c.mistakes), func(a, b Mistake) int { return line(a) - line(b) }))
+}
+
+// Load reads a config file. The error is for one that cannot be parsed at all; Err has the
+// other mistakes. An optional file that is missing is an empty one.
+func Load(file string, optional bool) (*Config, error) {
+	c := &Config{file: file, Sources: map[string]string{}, normalised: map[string]bool{}}
+	data, err := host.ReadFile(file, maxSize)
+	if errors.Is(err, fs.ErrNotExist) && optional {
+		return c, nil
+	} else if err != nil {
+		return nil, Mistakes{{Source: file, Message: fmt.Sprintf("cannot be read: %v", cmp.Or(errors.Unwrap(err), err))}}
+	}
+	// Web pages indent with no-break spaces.
+	decoder := yaml.NewDecoder(bytes.NewReader(bytes.ReplaceAll(toUTF8(data), []byte("\u00a0"), []byte(" "))))
+	for seen := false; ; {
+		var doc yaml.Node
+		switch err := decoder.Decode(&doc); {
+		case errors.Is(err, io.EOF):
+			return c, nil
+		case err != nil:
+			return nil, Mistakes{syntaxMistake(file, data, err)}
+		case doc.Content[0].Tag == "!!null":
+		case seen:
+			return nil, Mistakes{{Source: fmt.Sprintf("%s:%d", file, doc.Line), Message: "a second YAML document starts here; remove the --- and keep one"}}
+		default:
+			seen = true
+			c.decode(doc.Content[0], "", field{value: reflect.ValueOf(c).Elem()})
+		}
+	}
+}
+
+func syntaxMistake(file string, data []byte, err error) Mistake {
+	cause := strings.TrimPrefix(err.Error(), "yaml: ")
+	if where, rest, ok := strings.Cut(cause, ": "); ok && strings.HasPrefix(where, "line ") {
+		file, cause = file+":"+strings.TrimPrefix(where, "line "), rest
+	}
+	remedy := "check the indentation and quotes on this line and the next; a PEM needs `ca: |` and indented lines"
+	if bytes.Contains(data, []byte("\n\t")) {
+		remedy = "indent with spaces, not tabs"
+	}
+	return Mistake{Source: file, Message: "is not valid YAML: " + cause + "; " + remedy}
+}
+
+// toUTF8 takes UTF-16 with or without its mark, and drops UTF-8's.
+func toUTF8(data []byte) []byte {
+	fallback := unicode.UTF8
+	if len(data) > 1 && data[1] == 0 {
+		fallback = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+	} else if len(data) > 1 && data[0] == 0 {
+		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+	}
+	text, _, _ := transform.Bytes(unicode.BOMOverride(fallback.NewDecoder()), data) // what cannot be decoded is replaced
+	return text
+}
+
+// Set gives a key a value from outside the file, such as a flag.
+func (c *Config) Set(key, value, source string) {
+	c.Sources[key] = source
+	delete(c.normalised, key)
+	c.mistakes = slices.DeleteFunc(c.mistakes, func(m Mistake) bool { return m.Key == key })
+	walk(reflect.ValueOf(c).Elem(), "", func(at string, f field) {
+		if at != key {
+			return
+		}
+		if err := setScalar(f, value); err != nil {
+			c.mistake(key, err.Error())
+		}
+	})
+}
+
+// Complete fills in what was not given: from the files and metadata keys that Oracle's Terraform
+// sets, then from the defaults. The cluster's keys may be missing unless needCluster is set.
+func (c *Config) Complete(h *host.Host, inst instance.Instance, needCluster bool) error {
+	c.Normalise()
+	fallBack := func(key, value, source string) {
+		if c.Sources[key] == "" && value != "" {
+			c.Set(key, value, source)
+		}
+	}
+	if needCluster {
+		fallBack("cluster.endpoint", h.Text(oke.EndpointPath), "file "+oke.EndpointPath)
+		fallBack("cluster.endpoint", inst.Metadata.Endpoint, "metadata apiserver_host")
+		fallBack("cluster.ca", h.Text(oke.CAPath), "file "+oke.CAPath)
+		fallBack("cluster.ca", inst.Metadata.CA, "metadata cluster_ca_cert")
+		fallBack("cluster.kubernetesVersion", inst.Metadata.Version, "metadata oke-k8version")
+		if status, _ := dpkg.Read(h); len(status.NodeVersions) == 1 {
+			fallBack("cluster.kubernetesVersion", status.NodeVersions[0], "the installed package")
+		}
+		fallBack("bootstrap.kubeletExtraArgs", inst.Metadata.KubeletExtraArgs, "metadata kubelet-extra-args")
+	}
+	fallBack("instance.shape", inst.Shape, "metadata shape")
+	c.Normalise()
+	if needCluster {
+		c.Require("and neither this machine's files nor its metadata have it")
+	}
+	walk(reflect.ValueOf(c).Elem(), "", func(key string, f field) {
+		if value := f.tag.Get("default"); value != "" && f.value.IsZero() {
+			c.Set(key, value, "default")
+		}
+	})
+	return c.Err()
+}
+
+// Require makes a mistake of each of the cluster's keys that is not set.
+func (c *Config) Require(detail string) {
+	for i, example := range []string{"10.0.0.10", "LS0tLS1CRUdJTi... (a kubeconfig's certificate-authority-data)", "1.34.2"} {
+		key := required[i]
+		misspelt := func(m Mistake) bool {
+			return m.Key == "cluster" || strings.Contains(m.Message, "did you mean "+key+"?") || strings.Contains(m.Message, "did you mean cluster?")
+		}
+		if c.Sources[key] == "" && !slices.ContainsFunc(c.mistakes, misspelt) {
+			c.mistakes = append(c.mistakes, Mistake{
+				Key: key, Source: cmp.Or(c.Sources["cluster"], c.file),
+				Message: fmt.Sprintf("is not set, %s; under cluster, add %s: %s", detail, strings.TrimPrefix(key, "cluster."), example),
+			})
+		}
+	}
+}
+
+// Shape returns what is known of the machine's shape.
+func (c *Config) Shape() instance.Shape { return instance.ShapeNamed(c.Instance.Shape) }
+
+// YAML returns the config as a file holds it, secrets included.
+func (c *Config) YAML() (string, error) {
+	var out strings.Builder
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	err := errors.Join(encoder.Encode(c), encoder.Close())
+	return out.String(), err
+}
+
+// Value is a key as it takes effect.
+type Value struct{ Key, Text, Source string }
+
+// Values lists the keys that have a value, without secrets.
+func (c *Config) Values() []Value {
+	var values []Value
+	walk(reflect.ValueOf(c).Elem(), "", func(key string, f field) {
+		if !f.value.IsZero() && key != "apiVersion" {
+			text := strings.TrimPrefix(fmt.Sprint(reflect.Indirect(f.value)), "map")
+			values = append(values, Value{key, result.Redact(text), cmp.Or(c.Sources[key], c.file)})
+		}
+	})
+	return values
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -1,0 +1,209 @@
+package config
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/agnivade/levenshtein"
+	"go.yaml.in/yaml/v3"
+)
+
+// field is a key of a section, and where its value goes.
+type field struct {
+	name  string
+	value reflect.Value
+	tag   reflect.StructTag
+}
+
+func fields(section reflect.Value) []field {
+	var all []field
+	for f, value := range section.Fields() {
+		switch name, options, _ := strings.Cut(f.Tag.Get("yaml"), ","); {
+		case options == "inline":
+			all = append(all, fields(value)...)
+		case name != "":
+			all = append(all, field{name, value, f.Tag})
+		}
+	}
+	return all
+}
+
+func child(key, name string) string { return strings.TrimPrefix(key+"."+name, ".") }
+
+// decode is the library's, except that it goes on after a mistake and knows each value's line.
+func (c *Config) decode(n *yaml.Node, key string, f field) {
+	if n.Kind == yaml.AliasNode {
+		n = n.Alias
+	}
+	if _, known := c.Sources[key]; !known && key != "" {
+		c.Sources[key] = fmt.Sprintf("%s:%d", c.file, n.Line)
+	}
+	kind := f.value.Kind()
+	switch {
+	case n.Tag == "!!null":
+		if kind == reflect.String && slices.Contains(required, key) {
+			return // left empty on purpose or by a template; normalise says which form it wants
+		}
+		delete(c.Sources, key)
+	case kind == reflect.Struct || kind == reflect.Map:
+		c.decodeSection(n, key, f)
+	case kind == reflect.Slice:
+		items := n.Content
+		if n.Kind != yaml.SequenceNode {
+			items = []*yaml.Node{n} // one item may stand for a list of it
+		}
+		f.value.Set(reflect.MakeSlice(f.value.Type(), len(items), len(items)))
+		for i, item := range items {
+			c.decode(item, fmt.Sprintf("%s[%d]", key, i), field{value: f.value.Index(i)})
+		}
+	case n.Kind != yaml.ScalarNode:
+		c.mistake(key, "is a list or a section; write one value, in quotes if it has brackets or a colon")
+	default:
+		if err := setScalar(f, n.Value); err != nil {
+			c.mistake(key, err.Error())
+		}
+	}
+}
+
+func (c *Config) decodeSection(n *yaml.Node, key string, f field) {
+	if n.Kind != yaml.MappingNode {
+		c.mistake(key, "is not a section; write `key: value` lines, indented, with a space after each colon")
+		return
+	}
+	seen := map[string]int{}
+	for pair := range slices.Chunk(n.Content, 2) {
+		name, line := strings.TrimSpace(pair[0].Value), pair[0].Line
+		next := field{name: name, tag: f.tag}
+		if f.value.Kind() == reflect.Map {
+			next.value = reflect.New(f.value.Type().Elem()).Elem()
+		} else if all := fields(f.value); slices.ContainsFunc(all, named(name)) {
+			next = all[slices.IndexFunc(all, named(name))]
+		}
+		at := child(key, next.name)
+		c.Sources[at] = fmt.Sprintf("%s:%d", c.file, line)
+		switch {
+		case !next.value.IsValid():
+			c.mistake(at, "is not a key; "+c.suggest(key, name, fields(f.value)))
+		case seen[next.name] > 0:
+			c.mistake(at, fmt.Sprintf("is already set on line %d; keep one of the two", seen[next.name]))
+		default:
+			seen[next.name] = line
+			c.decode(pair[1], at, next)
+			if f.value.Kind() == reflect.Map {
+				if f.value.IsNil() {
+					f.value.Set(reflect.MakeMap(f.value.Type()))
+				}
+				f.value.SetMapIndex(reflect.ValueOf(name), next.value)
+			}
+		}
+	}
+}
+
+func named(name string) func(field) bool {
+	return func(f field) bool { return strings.EqualFold(f.name, name) }
+}
+
+// aliases are what Oracle's tools, and habit, call our keys.
+var aliases = map[string]string{
+	"apiserverhost": "cluster.endpoint", "apiserver": "cluster.endpoint", "server": "cluster.endpoint", "host": "cluster.endpoint",
+	"cacert": "cluster.ca", "clustercacert": "cluster.ca", "certificateauthoritydata": "cluster.ca",
+	"version": "cluster.kubernetesVersion", "k8sversion": "cluster.kubernetesVersion",
+}
+
+// suggest looks among the section's keys, and then for the key in another section.
+func (c *Config) suggest(section, name string, known []field) string {
+	var names []string
+	for _, f := range known {
+		names = append(names, f.name)
+	}
+	if near := nearest(name, names); near != "" {
+		return "did you mean " + child(section, near) + "?"
+	}
+	if alias := aliases[fold(name)]; alias != "" {
+		return "did you mean " + alias + "?"
+	}
+	var elsewhere []string
+	walk(reflect.ValueOf(c).Elem(), "", func(key string, f field) {
+		if fold(f.name) == fold(name) {
+			elsewhere = append(elsewhere, key)
+		}
+	})
+	if len(elsewhere) > 0 {
+		return "did you mean " + strings.Join(elsewhere, " or ") + "? Check the indentation"
+	}
+	return "the keys here are " + strings.Join(names, ", ")
+}
+
+func fold(s string) string { return strings.ToLower(strings.NewReplacer("_", "", "-", "").Replace(s)) }
+
+// nearest returns the candidate that word is a slip for, or "".
+func nearest(word string, candidates []string) string {
+	best, limit := "", min(len(word), 12)/4+2
+	for _, candidate := range candidates {
+		if len(word) > 2*len(candidate)+limit {
+			continue
+		}
+		if d := levenshtein.ComputeDistance(fold(word), fold(candidate)); d < limit {
+			best, limit = candidate, d
+		}
+	}
+	return best
+}
+
+// walk visits every key that holds a value, those in lists of sections too.
+func walk(section reflect.Value, key string, visit func(key string, f field)) {
+	for _, f := range fields(section) {
+		switch at := child(key, f.name); {
+		case f.value.Kind() == reflect.Struct:
+			walk(f.value, at, visit)
+		case f.value.Kind() == reflect.Slice && f.value.Type().Elem().Kind() == reflect.Struct:
+			for i := range f.value.Len() {
+				walk(f.value.Index(i), fmt.Sprintf("%s[%d]", at, i), visit)
+			}
+		default:
+			visit(at, f)
+		}
+	}
+}
+
+func setScalar(f field, text string) error {
+	text = strings.TrimSpace(text)
+	v := f.value
+	if v.Kind() == reflect.Pointer {
+		v.Set(reflect.New(v.Type().Elem()))
+		v = v.Elem()
+	}
+	switch choices := strings.Fields(f.tag.Get("oneof")); {
+	case v.Type() == reflect.TypeFor[time.Duration]():
+		d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+		if err != nil || d <= 0 {
+			return fmt.Errorf("%.40q is not a length of time; write a number above 0 with its unit, such as 90s or 10m", text)
+		}
+		v.SetInt(int64(d))
+	case v.Kind() == reflect.Int:
+		n, err := strconv.ParseUint(text, 10, 16)
+		if err != nil {
+			return fmt.Errorf("%.40q is not a whole number from 0 to 65535", text)
+		}
+		v.SetInt(int64(n))
+	case v.Kind() == reflect.Bool:
+		i := slices.Index([]string{"true", "yes", "on", "false", "no", "off"}, strings.ToLower(text))
+		if i < 0 {
+			return fmt.Errorf("%.40q is neither true nor false", text)
+		}
+		v.SetBool(i < 3)
+	case v.Kind() == reflect.Slice:
+		v.Set(reflect.ValueOf([]string{text}).Convert(v.Type()))
+	case len(choices) > 0 && !slices.Contains(choices, strings.ToLower(text)):
+		return fmt.Errorf("%.40q is not a choice; write one of %s", text, strings.Join(choices, ", "))
+	case len(choices) > 0:
+		v.SetString(strings.ToLower(text))
+	default:
+		v.SetString(text)
+	}
+	return nil
+}

@@ -1,0 +1,216 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"okenode/bootstrap"
+	"okenode/bootstrap/oke"
+	"okenode/bootstrap/repos"
+	"okenode/bootstrap/step"
+	"okenode/bootstrap/storage"
+	"okenode/probes/cluster"
+	"okenode/probes/host"
+	"okenode/probes/instance"
+)
+
+// Normalise brings each value that was given to its one form, and notes those that have none.
+func (c *Config) Normalise() {
+	c.parse("apiVersion", &c.APIVersion, func(text string) (string, error) {
+		if !strings.EqualFold(text, apiVersion) {
+			return "", fmt.Errorf("%.40q is not a version that this okenode reads; write %s", text, apiVersion)
+		}
+		return apiVersion, nil
+	})
+	c.APIVersion = apiVersion
+	c.parse("cluster.ca", &c.Cluster.CA, c.parseCA) // first, as a kubeconfig also gives the endpoint
+	c.parse("cluster.endpoint", &c.Cluster.Endpoint, c.parseEndpoint)
+	c.parse("cluster.kubernetesVersion", &c.Cluster.KubernetesVersion, cluster.ParseVersion)
+	c.parse("instance.shape", &c.Instance.Shape, c.parseShape)
+	c.parse("node.name", &c.Node.Name, oke.ParseName)
+	c.parse("node.kubeconfig", &c.Node.Kubeconfig, absolute)
+	c.parseEach("node.taints", c.Node.Taints, oke.ParseTaint)
+	for _, key := range sortedKeys(c.Node.Labels) {
+		c.check("node.labels."+key, oke.CheckLabel(key, c.Node.Labels[key]))
+	}
+	c.parse("bootstrap.kubeletExtraArgs", &c.Bootstrap.KubeletExtraArgs, oke.ParseExtraArgs)
+	c.parse("bootstrap.crioExtraArgs", &c.Bootstrap.CrioExtraArgs, parseCrioArgs)
+	c.parseEach("repos.mirrors", c.Repos.Mirrors, repos.ParseMirror)
+	c.parse("repos.signedBy", &c.Repos.SignedBy, absolute)
+	c.parse("proxy.url", &c.Proxy.URL, step.ParseProxyURL)
+	c.parseEach("proxy.noProxy", c.Proxy.NoProxy, oneWord)
+	c.parse("storage.mountPoint", &c.Storage.MountPoint, parseMountPoint)
+	c.parseEach("storage.disks", c.Storage.Disks, parseSerial)
+	c.parseEach("rdma.ports", c.Checks.RDMA.Ports, oneWord)
+	for key, hooks := range map[string][]oke.Hook{"hooks.beforeJoin": c.Hooks.BeforeJoin, "hooks.afterJoin": c.Hooks.AfterJoin} {
+		for i, hook := range hooks {
+			if len(hook.Command) == 0 || hook.Command[0] == "" || strings.Contains(hook.Command[0], " ") {
+				c.check(fmt.Sprintf("%s[%d]", key, i), errors.New("needs a command, as a list: no shell reads it. Write command: [/bin/sh, -c, \"...\"]"))
+			}
+		}
+	}
+	c.normaliseSteps()
+}
+
+// parse replaces a value that was given by its normal form, once.
+func (c *Config) parse(key string, value *string, parse func(string) (string, error)) {
+	if c.Sources[key] == "" || c.normalised[key] {
+		return
+	}
+	var err error
+	*value, err = parse(*value)
+	c.check(key, err)
+}
+
+func (c *Config) parseEach(key string, values []string, parse func(string) (string, error)) {
+	for i := range values {
+		item := fmt.Sprintf("%s[%d]", key, i)
+		if c.Sources[item] == "" && values[i] == "" {
+			c.Sources[item] = c.Sources[key] // an empty item is a mistake, not a key left out
+		}
+		c.parse(item, &values[i], parse)
+	}
+}
+
+// check notes a key's mistake, unless it has one already.
+func (c *Config) check(key string, err error) {
+	c.normalised[key] = true
+	if err != nil && !slices.ContainsFunc(c.mistakes, func(m Mistake) bool { return m.Key == key }) {
+		c.mistake(key, err.Error())
+	}
+}
+
+func (c *Config) normaliseSteps() {
+	names := bootstrap.Names()
+	for _, name := range sortedKeys(c.Steps) {
+		if lower := strings.ToLower(name); slices.Contains(names, lower) {
+			mode := c.Steps[name]
+			delete(c.Steps, name)
+			c.Steps[lower] = mode
+		} else if near := nearest(name, names); near != "" {
+			c.check("steps."+name, fmt.Errorf("is not a step; did you mean steps.%s?", near))
+		} else {
+			c.check("steps."+name, fmt.Errorf("is not a step; the steps are %s", strings.Join(names, ", ")))
+		}
+	}
+}
+
+func (c *Config) parseEndpoint(text string) (string, error) {
+	endpoint, port, err := cluster.ParseEndpoint(text)
+	switch {
+	case port == 12250:
+		return "", fmt.Errorf("has the bootstrap port; write just %s", endpoint)
+	case port != 0 && c.Cluster.Port != 0 && port != c.Cluster.Port:
+		return "", fmt.Errorf("has the port %d, and cluster.port is %d; keep one of the two", port, c.Cluster.Port)
+	case port != 0 && port != cluster.DefaultPort:
+		c.Set("cluster.port", strconv.Itoa(port), c.Sources["cluster.endpoint"])
+	}
+	return endpoint, err
+}
+
+var pathLike = regexp.MustCompile(`^(/|~/|\.\.?/)[^\n]*$|^[\w./-]+\.(pem|crt|cer|conf|ya?ml|txt|b64)$`)
+
+// parseCA takes a certificate in any form or a kubeconfig, as text or in a file.
+func (c *Config) parseCA(text string) (string, error) {
+	data, dir := []byte(text), "."
+	if strings.HasPrefix(c.Sources["cluster.ca"], c.file+":") {
+		dir = filepath.Dir(c.file)
+	}
+	read := func(name string) ([]byte, error) {
+		if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(name, "~/") {
+			name = home + name[1:]
+		} else if !filepath.IsAbs(name) {
+			name = filepath.Join(dir, name)
+		}
+		data, err := host.ReadFile(name, maxSize)
+		if err == nil {
+			dir = filepath.Dir(name)
+			c.Sources["cluster.ca"] += " (" + name + ")"
+		}
+		if len(data) > 1 && data[0] == 0x30 && data[1] == 0x82 { // DER is not text
+			return data, err
+		}
+		return toUTF8(data), err
+	}
+	if _, err := cluster.ParseCA(data); errors.Is(err, cluster.ErrNotCA) && text != "" && len(text) < 512 {
+		if content, err := read(text); err == nil {
+			data = content
+		} else if pathLike.MatchString(text) {
+			return "", fmt.Errorf("names a file that cannot be read (%w); %s", err, cluster.CAHint)
+		}
+	}
+	kubeconfig, err := cluster.ParseKubeconfig(data)
+	if err == nil {
+		if data, err = cluster.Resolve(kubeconfig.Cluster.CAData, kubeconfig.Cluster.CAFile, read); err != nil {
+			return "", errors.New("is a kubeconfig whose cluster has no readable certificate authority; " + cluster.CAHint)
+		}
+		if c.Sources["cluster.endpoint"] == "" {
+			c.Set("cluster.endpoint", kubeconfig.Cluster.Server, c.Sources["cluster.ca"])
+		}
+	} else if !errors.Is(err, cluster.ErrNotKubeconfig) {
+		return "", err
+	}
+	ca, err := cluster.ParseCA(data)
+	return ca.Base64(), err
+}
+
+var shapeName = regexp.MustCompile(`(?i)^(BM|VM)\.[\w.-]+$`)
+
+// parseShape lets a shape through that is newer than our table.
+func (c *Config) parseShape(text string) (string, error) {
+	if shapeName.MatchString(text) || c.Sources["instance.shape"] == "metadata shape" {
+		return instance.ShapeNamed(text).Name, nil
+	}
+	var names []string
+	for _, s := range instance.Shapes() {
+		names = append(names, s.Name)
+	}
+	example := nearest("BM.GPU."+text+".8", names)
+	if example == "" {
+		example = "BM.GPU.H100.8"
+	}
+	return "", fmt.Errorf("%.40q is not a shape's name; write it whole, such as %s", text, example)
+}
+
+func parseCrioArgs(text string) (string, error) {
+	args, err := oke.ParseExtraArgs(text)
+	if root := (oke.Settings{CrioExtraArgs: args}).CrioRoot(); err == nil && root != "" {
+		_, err = storage.ParseDir(root)
+	}
+	return args, err
+}
+
+func parseMountPoint(text string) (string, error) {
+	dir, err := storage.ParseDir(text)
+	if err == nil && slices.ContainsFunc(storage.Targets, func(target string) bool { return host.Under(dir, target) }) {
+		return "", fmt.Errorf("%s is among the directories that are bound from the array; choose another, such as /mnt/nvme", dir)
+	}
+	return dir, err
+}
+
+func parseSerial(text string) (string, error) {
+	if text == "" || strings.HasPrefix(text, "/dev/") || strings.HasPrefix(text, "nvme") {
+		return "", fmt.Errorf("%.40q is not a serial, and device names change between boots; see `lsblk -o NAME,SERIAL`", text)
+	}
+	return text, nil
+}
+
+func absolute(text string) (string, error) {
+	if !filepath.IsAbs(text) || len(strings.Fields(text)) != 1 {
+		return "", fmt.Errorf("%.80q is not an absolute path without spaces; start it with /", text)
+	}
+	return text, nil
+}
+
+func oneWord(text string) (string, error) {
+	if len(strings.Fields(text)) != 1 {
+		return "", fmt.Errorf("%.80q is not one word; write each as an item of the list", text)
+	}
+	return text, nil
+}

@@ -1,0 +1,123 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"okenode/probes/cluster"
+)
+
+const requestTimeout = 20 * time.Second
+
+// Quiet stops client-go's own logging, for the process: the reporter says each failure once.
+func Quiet() { klog.SetLogger(logr.Discard()) }
+
+// client is one credential's connection. It knows core/v1 alone, as the Clientset costs 8 MiB.
+type client struct {
+	rest       *rest.RESTClient
+	transport  *http.Transport
+	credential cluster.Credential
+}
+
+// connect has a transport of its own, which uses no proxy and which a rotation can drop.
+func connect(credential cluster.Credential, fallback cluster.Settings) (*client, error) {
+	scheme := runtime.NewScheme()
+	if err := corev1.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	config := &rest.Config{
+		Host: cmp.Or(credential.Server, fallback.URL()), APIPath: "/api", UserAgent: "okenode",
+		ContentConfig:   rest.ContentConfig{GroupVersion: &corev1.SchemeGroupVersion, NegotiatedSerializer: serializer.NewCodecFactory(scheme).WithoutConversion()},
+		TLSClientConfig: rest.TLSClientConfig{CAData: credential.CA, CertData: credential.Cert, KeyData: credential.Key},
+		QPS:             1, Burst: 10, // bounds a fight with another writer
+	}
+	if len(config.CAData) == 0 {
+		ca, err := cluster.ParseCA([]byte(fallback.CA))
+		if err != nil {
+			return nil, err
+		}
+		config.CAData = ca.PEM()
+	}
+	tlsConfig, err := rest.TLSConfigFor(config)
+	if err != nil {
+		return nil, err
+	}
+	c := &client{credential: credential, transport: &http.Transport{
+		TLSClientConfig: tlsConfig, TLSHandshakeTimeout: requestTimeout, ForceAttemptHTTP2: true,
+		DialContext: (&net.Dialer{Timeout: requestTimeout}).DialContext, ResponseHeaderTimeout: requestTimeout,
+		HTTP2: &http.HTTP2Config{SendPingTimeout: time.Minute}, // finds a watch whose server has vanished
+	}}
+	c.rest, err = rest.RESTClientForConfigAndClient(config, &http.Client{Transport: c.transport})
+	return c, err
+}
+
+func (c *client) close() { c.transport.CloseIdleConnections() }
+
+// own selects the one Node that the credential may list.
+func (c *client) own() *rest.Request {
+	return c.rest.Get().Resource("nodes").Param("fieldSelector", "metadata.name="+c.credential.Node)
+}
+
+// node returns the Node, or nil, and the version to watch from.
+func (c *client) node(ctx context.Context) (*corev1.Node, string, error) {
+	var list corev1.NodeList
+	if err := c.own().Timeout(requestTimeout).Do(ctx).Into(&list); err != nil || len(list.Items) == 0 {
+		return nil, list.ResourceVersion, err
+	}
+	return &list.Items[0], list.ResourceVersion, nil
+}
+
+func (c *client) watch(ctx context.Context, from string) (watch.Interface, error) {
+	return c.own().Param("watch", "true").Param("resourceVersion", from).Watch(ctx)
+}
+
+// annotate patches. Server-side apply would create a missing Node, without kubelet's taints.
+func (c *client) annotate(ctx context.Context, annotations map[string]string) error {
+	patch, err := json.Marshal(map[string]map[string]map[string]string{"metadata": {"annotations": annotations}})
+	if err != nil {
+		return err
+	}
+	return c.rest.Patch(types.MergePatchType).Resource("nodes").Name(c.credential.Node).Body(patch).Timeout(requestTimeout).Do(ctx).Error()
+}
+
+// Drained reports whether the Node is cordoned and has only the pods that a drain leaves.
+// What cannot be confirmed is not drained.
+func Drained(ctx context.Context, kubelet cluster.Kubelet, fallback cluster.Settings) bool {
+	credential, err := kubelet.Credential()
+	if err != nil || kubelet.Host.Captured {
+		return false
+	}
+	c, err := connect(credential, fallback)
+	if err != nil {
+		return false
+	}
+	defer c.close()
+	if node, _, err := c.node(ctx); err != nil || node == nil || !node.Spec.Unschedulable {
+		return false
+	}
+	var pods corev1.PodList
+	selector := "spec.nodeName=" + credential.Node + ",status.phase!=Succeeded,status.phase!=Failed"
+	if c.rest.Get().Resource("pods").Param("fieldSelector", selector).Timeout(requestTimeout).Do(ctx).Into(&pods) != nil {
+		return false
+	}
+	for i := range pods.Items {
+		if owner := metav1.GetControllerOf(&pods.Items[i]); owner == nil || owner.Kind != "DaemonSet" && owner.Kind != "Node" {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,179 @@
+// Package report is the results of the steps and checks, which everything else renders.
+package report
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+// StatusPath holds the daemon's latest report, for `okenode status`.
+const StatusPath = host.RunDir + "/status.json"
+
+// NodeCheck is the check that says whether the Node has been seen.
+const NodeCheck = "cluster.node"
+
+// Phase is where the machine stands on its way to being a node.
+type Phase string
+
+// The phases.
+const (
+	// Starting lasts until the daemon has had its first look.
+	Starting  Phase = "Starting"
+	Preparing Phase = "Preparing"
+	Joining   Phase = "Joining"
+	Ready     Phase = "Ready"
+	// Unhealthy is a node with a failed check.
+	Unhealthy Phase = "Unhealthy"
+	Blocked   Phase = "Blocked"
+	// Stopped is what `status` shows when the daemon does not run.
+	Stopped Phase = "Stopped"
+)
+
+// Report is the output of plan, check and status, and the annotation on the Node.
+type Report struct {
+	host.Versioned
+	Phase    Phase           `json:"phase,omitempty"`
+	Node     string          `json:"node,omitempty"`
+	Instance string          `json:"instance,omitempty"`
+	Shape    string          `json:"shape,omitempty"`
+	BootID   string          `json:"bootID,omitempty"`
+	Timeline []Entry         `json:"timeline,omitempty"`
+	RetryAt  time.Time       `json:"retryAt,omitzero"`
+	Steps    []result.Result `json:"steps"`
+	Checks   []result.Result `json:"checks"`
+	// PID is the daemon's.
+	PID int `json:"pid,omitempty"`
+}
+
+// Entry is the start of a phase.
+type Entry struct {
+	Phase Phase     `json:"phase"`
+	At    time.Time `json:"at"`
+}
+
+// New returns a report whose lists are never null in JSON.
+func New(steps, checks []result.Result) Report {
+	return Report{Versioned: host.V1, Steps: append([]result.Result{}, steps...), Checks: append([]result.Result{}, checks...)}
+}
+
+// All returns the steps and then the checks.
+func (r Report) All() []result.Result { return slices.Concat(r.Steps, r.Checks) }
+
+// Find returns the named result, or an empty one.
+func (r Report) Find(name string) result.Result {
+	for _, res := range r.All() {
+		if res.Name == name {
+			return res
+		}
+	}
+	return result.Result{}
+}
+
+// Bad reports whether anything is failed or blocked.
+func (r Report) Bad() bool {
+	return slices.ContainsFunc(r.All(), func(res result.Result) bool { return res.State.Bad() })
+}
+
+// Unseen is the finding of what the daemon has not looked at yet.
+var Unseen = result.Pending.Because("NotYetRun", "not looked at yet")
+
+// PhaseOf decides the phase. wasSeen says that the Node has been seen since the daemon started,
+// so that an API outage does not undo Ready.
+func PhaseOf(r Report, wasSeen bool) Phase {
+	var blocked, unhealthy, unseen, atWork, preparing bool
+	for _, res := range r.All() {
+		blocked = blocked || res.State == result.Blocked
+		unseen = unseen || res.Reason == Unseen.Reason
+	}
+	for _, res := range r.Checks {
+		unhealthy = unhealthy || res.State == result.Failed
+	}
+	for _, res := range r.Steps {
+		atWork = atWork || res.Seconds > 0 || !res.State.Passes() && res.Reason != Unseen.Reason
+		preparing = preparing || res.Name != "join" && !res.State.Passes()
+	}
+	// On a node, a pending join is a repair that waits its turn.
+	join := r.Find("join").State
+	isNode := wasSeen && (join.Passes() || join == result.Pending)
+	switch {
+	case blocked:
+		return Blocked
+	case unseen && (!atWork || isNode):
+		return Starting
+	case isNode && unhealthy:
+		return Unhealthy
+	case isNode:
+		return Ready
+	case preparing || len(r.Steps) == 0:
+		return Preparing
+	}
+	return Joining
+}
+
+// Cause returns the result that most needs a person's eye, if any does.
+func (r Report) Cause() (result.Result, bool) {
+	for _, state := range []result.State{result.Blocked, result.Failed, result.Running, result.Waiting, result.Unknown, result.Warning} {
+		for _, res := range r.All() {
+			if res.State == state {
+				return res, true
+			}
+		}
+	}
+	return result.Result{}, false
+}
+
+// Line is the report in one line.
+func (r Report) Line() string {
+	if cause, ok := r.Cause(); ok {
+		return fmt.Sprintf("%s: %s", r.Phase, Describe(cause))
+	}
+	if r.Phase == Ready {
+		return fmt.Sprintf("%s as node %s", r.Phase, r.Node)
+	}
+	return string(r.Phase)
+}
+
+// Describe is one result in one line.
+func Describe(res result.Result) string {
+	text := res.Name + " " + string(res.State)
+	if res.Reason != "" {
+		text += " (" + res.Reason + ")"
+	}
+	return strings.TrimSuffix(text+": "+res.Message, ": ")
+}
+
+const maxAnnotation = 8 << 10
+
+// Annotation is the report as the Node carries it: no larger than 8 KiB, and without what
+// changes while the node's state does not.
+func (r Report) Annotation() string {
+	r.PID, r.RetryAt = 0, time.Time{}
+	r.Steps, r.Checks = slices.Clone(r.Steps), slices.Clone(r.Checks)
+	for limit := 1024; ; limit /= 2 {
+		for _, results := range [][]result.Result{r.Steps, r.Checks} {
+			for i := range results {
+				res := &results[i]
+				res.Changes, res.Message, res.Remedy = nil, shorten(res.Message, limit), shorten(res.Remedy, limit)
+				res.Devices = res.Devices[:min(len(res.Devices), limit/16)]
+			}
+		}
+		r.Timeline = r.Timeline[max(0, len(r.Timeline)-limit/64):]
+		data, _ := json.Marshal(r) // it holds nothing that cannot be marshalled
+		if len(data) <= maxAnnotation || limit == 0 {
+			return string(data)
+		}
+	}
+}
+
+func shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "..."
+}

@@ -1,0 +1,121 @@
+// Package cloudinit renders the user data that installs okenode and gives it its config.
+package cloudinit
+
+import (
+	"bytes"
+	"compress/gzip"
+	"embed"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"regexp"
+	"strings"
+	"text/template"
+
+	"github.com/kballard/go-shellquote"
+)
+
+// MetadataLimit is what OCI allows all of an instance's metadata, with user data in base64.
+const MetadataLimit = 32000
+
+//go:embed *.tmpl
+var files embed.FS
+
+// Options say where the package comes from: URL with SHA256, or Repository with Key or Unsigned.
+type Options struct {
+	Config      string
+	URL, SHA256 string
+	// Repository is an apt repository's URL, optionally followed by its suite and component.
+	Repository     string
+	Key            string
+	Unsigned       bool
+	Proxy, NoProxy string
+	Gzip           bool
+	// Reserve is the room to leave for the other metadata keys, such as SSH keys.
+	Reserve int
+}
+
+var sha256Hex = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+// Check returns every mistake in the options.
+func (o *Options) Check() error {
+	// sha256sum's whole line will do.
+	o.SHA256, _, _ = strings.Cut(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(o.SHA256)), "sha256:"), " ")
+	var errs []error
+	need := func(ok bool, message string) {
+		if !ok {
+			errs = append(errs, errors.New(message))
+		}
+	}
+	switch {
+	case (o.URL == "") == (strings.TrimSpace(o.Repository) == ""):
+		need(false, "say where the package comes from: either --package-url URL with --package-sha256 SUM, or --repository URL")
+	case o.URL != "":
+		need(o.Format() == ".deb" || o.Format() == ".rpm", "--package-url: give the http, https or file URL of a .deb or an .rpm")
+		need(sha256Hex.MatchString(o.SHA256), "--package-sha256: give the 64 hex digits that `sha256sum` prints for the package")
+	default:
+		need(urlPath(strings.Fields(o.Repository)[0]) != "", "--repository: give an apt repository's http, https or file URL")
+		need((o.Key != "") != o.Unsigned, "--repository needs either --repository-key FILE or --repository-unsigned")
+		need(o.Key == "" || strings.HasPrefix(o.Key, "-----BEGIN PGP PUBLIC KEY BLOCK-----"), "--repository-key: give a public key as `gpg --export --armor` prints it")
+	}
+	return errors.Join(errs...)
+}
+
+func urlPath(text string) string {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" && u.Scheme != "file" {
+		return ""
+	}
+	return "/" + u.Path
+}
+
+// Format is the package's file extension.
+func (o *Options) Format() string { return path.Ext(urlPath(o.URL)) }
+
+// Source is the repository as a line for apt.
+func (o *Options) Source() string {
+	trust, words := "signed-by=/etc/apt/keyrings/okenode.asc", strings.Fields(o.Repository)
+	if o.Unsigned {
+		trust = "trusted=yes"
+	}
+	if len(words) == 1 {
+		words = append(words, "stable", "main")
+	}
+	return "deb [" + trust + "] " + strings.Join(words, " ")
+}
+
+// Render returns the user data, or says by how much it is too large.
+func Render(o Options) ([]byte, error) {
+	if err := o.Check(); err != nil {
+		return nil, err
+	}
+	templates, err := template.New("").Funcs(template.FuncMap{
+		"quote":  func(s string) string { return shellquote.Join(s) },
+		"indent": func(s string) string { return "      " + strings.ReplaceAll(strings.TrimSpace(s), "\n", "\n      ") },
+	}).ParseFS(files, "*.tmpl")
+	if err != nil {
+		return nil, err
+	}
+	var script, plain, packed bytes.Buffer
+	if err := templates.ExecuteTemplate(&script, "install.sh.tmpl", &o); err != nil {
+		return nil, err
+	}
+	if err := templates.ExecuteTemplate(&plain, "user-data.tmpl", map[string]string{"Config": o.Config, "Script": script.String()}); err != nil {
+		return nil, err
+	}
+	zipper := gzip.NewWriter(&packed)
+	if _, err := zipper.Write(plain.Bytes()); errors.Join(err, zipper.Close()) != nil {
+		return nil, errors.New("cannot compress the user data")
+	}
+	data, advice := packed.Bytes(), "shorten the config: put long hooks in the image"
+	if !o.Gzip {
+		data, advice = plain.Bytes(), fmt.Sprintf("--gzip makes it %d, or shorten the config", base64.StdEncoding.EncodedLen(packed.Len()))
+	}
+	if encoded := base64.StdEncoding.EncodedLen(len(data)); encoded+o.Reserve > MetadataLimit {
+		return nil, fmt.Errorf("the user data is %d bytes, %d in base64; with %d reserved for other metadata that is over OCI's limit of %d; %s",
+			len(data), encoded, o.Reserve, MetadataLimit, advice)
+	}
+	return data, nil
+}

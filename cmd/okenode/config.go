@@ -1,0 +1,143 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v3"
+
+	"okenode/agent/config"
+	cloudinit "okenode/cloud-init"
+	"okenode/probes/cluster"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+const fromMetadataHelp = "let the cluster's endpoint, CA and version be missing: the instance's metadata will have them"
+
+func (c *cli) validate() *cobra.Command {
+	var fromMetadata bool
+	cmd := &cobra.Command{
+		Use: "validate [FILE]", Short: "Check a config, and show it as it takes effect", Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				c.configPath = args[0]
+			}
+			h, err := c.host()
+			if err != nil {
+				return err
+			}
+			cfg, err := c.load(h)
+			if err != nil {
+				return err
+			}
+			if _, err := complete(cmd.Context(), h, cfg, !fromMetadata); err != nil {
+				return err
+			}
+			if c.output == "json" {
+				return printEffective(cfg)
+			}
+			return printValues(cfg)
+		},
+	}
+	cmd.Flags().BoolVar(&fromMetadata, "from-metadata", false, fromMetadataHelp)
+	c.rootFlag(cmd)
+	return cmd
+}
+
+func printValues(cfg *config.Config) error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "KEY\tFROM\tVALUE")
+	for _, v := range cfg.Values() {
+		if ca, err := cluster.ParseCA([]byte(v.Text)); v.Key == "cluster.ca" && err == nil {
+			v.Text = ca.String()
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\n", v.Key, v.Source, strings.Join(strings.Fields(v.Text), " "))
+	}
+	if cfg.Instance.Shape != "" && cfg.Shape().HasGPUs() && !cfg.Shape().Listed {
+		fmt.Fprintf(os.Stderr, "okenode: the shape %s is not one that okenode knows; check its spelling, or set gpu.expected, rdma.ports and storage.expectedDisks\n", cfg.Instance.Shape)
+	}
+	fmt.Fprintln(table, "\nThe config is valid.")
+	return table.Flush()
+}
+
+// printEffective goes through YAML so that the keys are the config's own.
+func printEffective(cfg *config.Config) error {
+	var node yaml.Node
+	if err := node.Encode(cfg); err != nil {
+		return err
+	}
+	redact(&node)
+	var effective map[string]any
+	if err := node.Decode(&effective); err != nil {
+		return err
+	}
+	sources := map[string]string{}
+	for _, v := range cfg.Values() {
+		sources[v.Key] = v.Source
+	}
+	effective["sources"] = sources
+	return printJSON(effective)
+}
+
+func redact(n *yaml.Node) {
+	if strings.Contains(n.Value, "://") {
+		n.Value = result.Redact(n.Value)
+	}
+	for _, child := range n.Content {
+		redact(child)
+	}
+}
+
+func (c *cli) cloudInit() *cobra.Command {
+	var o cloudinit.Options
+	var keyFile string
+	var fromMetadata bool
+	cmd := &cobra.Command{
+		Use: "cloud-init", Short: "Print user data that installs okenode with a config", Args: cobra.NoArgs,
+		Example: "  okenode cloud-init --config config.yaml --package-url https://example.com/okenode_amd64.deb --package-sha256 SUM > user-data.yaml",
+		RunE: func(*cobra.Command, []string) error {
+			cfg, err := c.load(host.Live())
+			if err != nil {
+				return err
+			}
+			// This machine's own files and metadata have no place in another's user data.
+			if cfg.Normalise(); !fromMetadata {
+				cfg.Require("which needs --from-metadata")
+			}
+			if err := cfg.Err(); err != nil {
+				return err
+			}
+			if o.Config, err = cfg.YAML(); err != nil {
+				return err
+			}
+			if keyFile != "" {
+				key, err := host.ReadFile(keyFile, 1<<20)
+				if err != nil {
+					return usageError{fmt.Errorf("--repository-key: %w", err)}
+				}
+				o.Key = strings.Trim(strings.ReplaceAll(string(key), "\r", ""), "\uFEFF \n")
+			}
+			o.Proxy, o.NoProxy = cfg.Proxy.URL, strings.Join(cfg.Proxy.NoProxy, ",")
+			data, err := cloudinit.Render(o)
+			if err != nil {
+				return usageError{err}
+			}
+			_, err = os.Stdout.Write(data)
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.URL, "package-url", "", "the `URL` of okenode's .deb or .rpm")
+	flags.StringVar(&o.SHA256, "package-sha256", "", "that package's SHA-256 `SUM`")
+	flags.StringVar(&o.Repository, "repository", "", "install from the apt repository at `URL`; a suite and component other than \"stable main\" may follow")
+	flags.StringVar(&keyFile, "repository-key", "", "the `FILE` with the repository's armored public key")
+	flags.BoolVar(&o.Unsigned, "repository-unsigned", false, "trust the repository without a key")
+	flags.BoolVar(&o.Gzip, "gzip", false, "compress the user data, which cloud-init reads just as well")
+	flags.IntVar(&o.Reserve, "reserve", 4000, "`BYTES` of OCI's 32,000 to leave for SSH keys and other metadata")
+	flags.BoolVar(&fromMetadata, "from-metadata", false, fromMetadataHelp)
+	return cmd
+}

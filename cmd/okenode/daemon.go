@@ -1,0 +1,106 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"okenode/agent"
+	"okenode/agent/config"
+	"okenode/agent/journal"
+	"okenode/agent/report"
+	"okenode/bootstrap/step"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+const (
+	defaultWait = 30 * time.Minute
+	pollStatus  = 250 * time.Millisecond
+)
+
+func (c *cli) run() *cobra.Command {
+	return &cobra.Command{
+		Use: "run", Short: "Be the daemon, which changes this machine; okenode.service runs it", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			d := agent.Daemon{Machine: step.LiveMachine(), ConfigPath: cmp.Or(c.configPath, config.DefaultPath), Version: version, Log: journal.New()}
+			if _, err := os.Stat(d.ConfigPath); err != nil {
+				return usageError{fmt.Errorf("%w; write a config, or use `okenode join`", err)}
+			}
+			return d.Run(cmd.Context())
+		},
+	}
+}
+
+func (c *cli) status() *cobra.Command {
+	var wait bool
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use: "status", Short: "Show the phase with its timeline, the steps and the checks", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if wait {
+				return c.follow(cmd.Context(), host.Live(), timeout)
+			}
+			r, err := readStatus(host.Live())
+			if err != nil {
+				return err
+			}
+			return c.show(r, false)
+		},
+	}
+	cmd.Flags().BoolVar(&wait, "wait", false, "wait until the node is ready or blocked; exit 0 only if it is ready")
+	cmd.Flags().DurationVar(&timeout, "timeout", defaultWait, "how long --wait waits")
+	return cmd
+}
+
+// readStatus never shows what a dead daemon left behind as current.
+func readStatus(h *host.Host) (report.Report, error) {
+	r, err := host.Load[report.Report](h, report.StatusPath)
+	if err != nil || r.PID > 0 && !errors.Is(syscall.Kill(r.PID, 0), syscall.ESRCH) {
+		return r, err
+	}
+	stopped := result.Failed.Because("DaemonStopped", "the daemon does not run, so nothing is known").Fix("`systemctl start okenode`; `journalctl -u okenode` says why it stopped.")
+	if !h.Exists(config.DefaultPath) {
+		stopped = result.Failed.Because("NoConfig", "the daemon does not run, as there is no %s", config.DefaultPath).Fix("Run `okenode join`.")
+	}
+	r = report.New(nil, []result.Result{{Name: "daemon.alive", Finding: stopped}})
+	r.Phase = report.Stopped
+	return r, nil
+}
+
+// follow prints progress to standard error until the node is ready, unhealthy or blocked.
+func (c *cli) follow(ctx context.Context, h *host.Host, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	last := map[string]string{}
+	for {
+		r, err := readStatus(h)
+		if err != nil {
+			return err
+		}
+		if r.Phase == report.Ready || r.Phase == report.Unhealthy || r.Phase == report.Blocked {
+			if err := c.show(r, false); r.Phase != report.Ready || !errors.Is(err, errShown) {
+				return err
+			}
+			return nil
+		}
+		for _, res := range r.All() {
+			if line := report.Describe(res); res.State != result.Pending && last[res.Name] != line {
+				last[res.Name] = line
+				fmt.Fprintln(os.Stderr, time.Now().Format(time.TimeOnly), line)
+			}
+		}
+		select {
+		case <-time.After(pollStatus):
+		case <-ctx.Done():
+			_ = c.show(r, false)
+			return fmt.Errorf("stopped waiting in phase %s; that does not stop the daemon, and `okenode status --wait` follows it again", r.Phase)
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"okenode/agent"
+	"okenode/agent/config"
+	"okenode/agent/kube"
+	"okenode/agent/report"
+	"okenode/probes"
+	"okenode/probes/host"
+)
+
+func (c *cli) plan() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "plan", Short: "Show every change and every blocker, changing nothing", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			h, err := c.host()
+			if err != nil {
+				return err
+			}
+			cfg, err := c.load(h)
+			if err != nil {
+				return err
+			}
+			return c.showPlan(cmd.Context(), h, cfg)
+		},
+	}
+	c.rootFlag(cmd)
+	return cmd
+}
+
+func (c *cli) showPlan(ctx context.Context, h *host.Host, cfg *config.Config) error {
+	inst, err := complete(ctx, h, cfg, true)
+	if err != nil {
+		return err
+	}
+	if !h.Captured && os.Geteuid() != 0 {
+		fmt.Fprintln(os.Stderr, "okenode: only root can probe the disks and read kubelet's credential; run it with sudo")
+	}
+	kube.Quiet()
+	return c.show(report.New(agent.Runner(h, cfg, inst).Pass(ctx), nil), true)
+}
+
+func (c *cli) check() *cobra.Command {
+	var shape string
+	cmd := &cobra.Command{
+		Use: "check", Short: "Run the health checks once; needs no config, daemon or cluster", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			h, err := c.host()
+			if err != nil {
+				return err
+			}
+			cfg, err := c.load(h)
+			if err != nil {
+				return err
+			}
+			if shape != "" {
+				cfg.Set("instance.shape", shape, "--shape")
+			}
+			if _, err := complete(cmd.Context(), h, cfg, false); err != nil {
+				return err
+			}
+			r := report.New(nil, probes.RunAll(cmd.Context(), probes.Checks(h, cfg.Shape(), cfg.Checks)))
+			r.Shape = cfg.Instance.Shape
+			return c.show(r, false)
+		},
+	}
+	cmd.Flags().StringVar(&shape, "shape", "", "the `SHAPE` to expect, in place of the metadata's")
+	c.rootFlag(cmd)
+	return cmd
+}
