@@ -1,0 +1,164 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"strings"
+	"testing"
+
+	"okenode/agent/report"
+	"okenode/test/lab"
+	"okenode/test/scenario"
+)
+
+func TestUserDataMakesABlankMachineANode(t *testing.T) {
+	n := newNode(t)
+	n.guest = must(n.lab.Boot(t.Context(), must(scenario.UserData(t.Context(), n.lab, root))(t)))(t)
+	n.sh(scenario.AwaitNode)
+	n.awaitPhase(report.Ready)
+
+	n.part("it registers once, with its labels and taints", func(n *node) {
+		n.equal("the number of bootstraps", n.sh(bootstraps), "1")
+		n.equal("the label", n.field(`.metadata.labels.example\.com/pool`), "gpu")
+		n.contains(n.field(".spec.taints[*].key"), "nvidia.com/gpu")
+		var r report.Report
+		n.ok(json.Unmarshal([]byte(n.field(`.metadata.annotations.okenode\.io/report`)), &r))
+		n.contains(r.Find("gpu.count").Message, "8 GPUs expected; the PCI bus and NVML agree")
+		n.contains(r.Find("rdma.link").Message, "all 2 fabric ports are up")
+		n.equal("the version", "okenode version "+n.field(`.metadata.annotations.okenode\.io/version`), n.sh("okenode --version"))
+	})
+	n.part("a pod runs from the array, through the NVIDIA runtime, with unlimited memlock", func(n *node) {
+		n.runsPod("first")
+		n.equal("the Node's condition", n.field(`.status.conditions[?(@.type=="Ready")].status`), "True")
+		n.contains(n.sh("cat /proc/mdstat"), "raid0")
+		n.sh("test -s /run/nvidia-container-runtime-standin.log")
+		n.contains(n.sh("grep 'locked memory' /proc/$(pgrep -f '^sleep 99999$')/limits"), "unlimited")
+	})
+	n.part("cloud-init accepts the user data and was not held up", func(n *node) {
+		n.contains(n.sh("cloud-init schema --config-file /var/lib/cloud/instance/user-data.txt"), "Valid schema")
+		n.contains(n.sh("cat /run/cloud-init/result.json"), `"errors": []`)
+	})
+	n.part("the stale source is disabled and backed up, and its token is not shown", func(n *node) {
+		n.contains(n.sh("cat /etc/apt/sources.list.d/archive_uri*"), "# disabled by okenode: deb")
+		n.contains(n.sh("cat /var/lib/okenode/backup/etc/apt/sources.list.d/archive_uri*"), "SECRETTOKEN")
+		if shown := n.sh("journalctl -u 'okenode*' -o export; okenode status -o json") + n.field(".metadata.annotations"); strings.Contains(shown, "SECRETTOKEN") {
+			n.Error("the token is in the journal, the status or the annotations")
+		}
+	})
+	n.part("the journal has fields, and no warning", func(n *node) {
+		n.contains(n.sh("journalctl -u okenode STEP=storage"), "create RAID0", "LAB3")
+		n.equal("the warnings", n.sh("journalctl -q -u okenode -p warning"), "")
+		n.contains(n.sh("systemctl show okenode -p Type -p StatusText -p WatchdogUSec"), "Type=notify", "StatusText=Ready as node "+lab.NodeName, "WatchdogUSec=2min")
+	})
+	n.part("a dead port and a lost GPU reach the Node, and clear", func(n *node) {
+		n.sh("ip link set rdma1 down")
+		n.awaitPhase(report.Unhealthy)
+		n.contains(n.field(`.metadata.annotations.okenode\.io/report`), "PortDown", "mlx5_1")
+		n.sh("ip link set rdma1 up")
+		n.awaitPhase(report.Ready)
+		n.contains(n.sh("mv /run/lab/pci/0000:2d:00.0 /run; okenode check || echo exit $?; mv /run/0000:2d:00.0 /run/lab/pci"), "GPUMissing", "0000:2d:00.0", "exit 1")
+	})
+
+	const processes = "; systemctl show -p MainPID crio kubelet; pgrep conmon; systemctl show -p UnitsLoadTimestampMonotonic"
+	before, changes := n.sh(files+processes), n.sh(applied)
+	filesBefore := n.sh(files)
+	n.lab.RepositoryPort.Down()
+	n.lab.MetadataPort.Down()
+	n.part("a restart changes nothing, with the repository and metadata gone", func(n *node) {
+		n.sh("systemctl restart okenode; okenode status --wait")
+		n.equal("the machine", n.sh(files+processes), before)
+		n.equal("the changes", n.sh(applied), changes)
+		n.equal("the number of bootstraps", n.sh(bootstraps), "1")
+	})
+	n.part("a reboot changes nothing, and the node comes back without them", func(n *node) {
+		n.sh("echo kept >/mnt/nvme/data")
+		n.ok(n.guest.Reboot(n.Context()))
+		n.sh(scenario.AwaitNode)
+		n.runsPod("second")
+		n.equal("the files", n.sh(files), filesBefore)
+		n.equal("the changes", n.sh(applied), "")
+		n.equal("the data", n.sh("cat /mnt/nvme/data"), "kept")
+		n.contains(n.field(`.metadata.annotations.okenode\.io/report`), n.sh("cat /proc/sys/kernel/random/boot_id"))
+		// Oracle's own unit bootstraps at every boot, and must have our flags when it does.
+		n.contains(n.sh("tail -n 1 /var/log/oke-standin.log"), "--node-labels=example.com/pool=gpu --register-with-taints=nvidia.com/gpu=present:NoSchedule")
+	})
+	runs := n.sh(bootstraps)
+	n.part("losing its state causes no format and no second join", func(n *node) {
+		n.sh("systemctl stop okenode; rm -r /var/lib/okenode; systemctl start okenode; okenode status --wait")
+		n.equal("the changes", n.sh(applied), "storage running: record the array's disks and directories")
+		n.equal("the data", n.sh("cat /mnt/nvme/data"), "kept")
+	})
+	n.part("a deleted Node is reported and not made again", func(n *node) {
+		n.kubectl("delete", "node", lab.NodeName)
+		n.contains(n.await("cluster.node", "NodeDeleted").Remedy, "systemctl restart kubelet")
+		n.equal("the Node", n.field(".metadata.name"), "")
+		n.sh("systemctl restart kubelet")
+		n.awaitPhase(report.Ready)
+		n.equal("the number of bootstraps", n.sh(bootstraps), runs)
+	})
+}
+
+func TestJoinRefusesWhatIsUnsafeAndSaysWhyItWaits(t *testing.T) {
+	n := installed(t)
+	n.equal("the daemon without a config", n.sh("systemctl is-active okenode || true"), "inactive")
+	data := lab.DiskPath("LAB2")
+	n.sh("mkdir /root/scratch; head -c 1M /dev/urandom >/root/scratch/results; mke2fs -q -t ext4 -L scratch -d /root/scratch " + data + " 16M; udevadm settle")
+	const sums = "for d in /dev/nvme?n1; do head -c 16M $d | cksum; tail -c 1M $d | cksum; done; grep -c ^md /proc/mdstat || true"
+	disks := n.sh(sums)
+	n.write("/etc/okenode/config.yaml", scenario.Settings)
+	join := "okenode join --apiserver-host " + lab.Endpoint + " --ca " + scenario.CA(n.lab) + " --kubernetes-version v" + lab.KubernetesVersion +
+		" --manage-gpu-services --kubelet-extra-args '--max-pods=64 --register-with-taints=site=a:PreferNoSchedule'"
+
+	n.part("slurmd blocks every change", func(n *node) {
+		n.sh("systemd-run --unit slurmd sleep infinity")
+		const others = " | grep -v /etc/okenode/"
+		before := n.sh(files + others)
+		n.contains(n.sh(join+" --dry-run || echo exit $?"), "SlurmActive", "DiskHasData", "install oci-oke-node-all-"+lab.KubernetesVersion, "exit 1")
+		n.contains(n.sh(join+" || echo exit $?"), "SlurmActive", "exit 1")
+		n.await("join", "AfterOtherSteps")
+		n.equal("the files", n.sh(files+others), before)
+		n.sh("systemctl stop slurmd")
+	})
+	n.part("a disk with data is refused and intact", func(n *node) {
+		n.eventually("the download, which needs no disk", func() bool { return strings.Contains(n.sh("okenode status || true"), "is downloaded") })
+		n.explains("storage", "DiskHasData", "LAB2", "ext4 scratch")
+		n.equal("the disks", n.sh(sums), disks)
+		n.sh("mount -o ro " + data + " /media; cmp /media/results /root/scratch/results")
+		n.contains(n.sh("okenode plan || true"), "DiskInUse", "mounted at /media")
+		n.sh("umount /media; ! command -v oke")
+		n.equal("the Node", n.field(".metadata.name"), "")
+	})
+	n.part("a held dpkg lock is waited for, and a dropped connection stops nothing", func(n *node) {
+		n.lab.JoinPort.Down()
+		n.lab.IAM.PolicyMissing.Store(true)
+		n.sh(`systemd-run --unit holder -p Type=notify -p NotifyAccess=all python3 -c "import fcntl, os, time
+f = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(f, fcntl.LOCK_EX); os.system('systemd-notify --ready'); time.sleep(9999)"`)
+		n.sh("wipefs -q --all " + data)
+		connection, drop := context.WithCancel(n.Context())
+		defer drop()
+		go func() { _ = n.guest.Stream(connection, "okenode join", io.Discard) }() // it ends by being dropped
+		n.eventually("the array", func() bool { return strings.Contains(n.sh(applied), "create RAID0") })
+		drop()
+		n.explains("packages", "PackageLockHeld", "python3 (pid ", "/var/lib/dpkg/lock-frontend")
+		n.sh("systemctl stop holder")
+	})
+	n.part("a closed bootstrap port is named, and Oracle's units are held", func(n *node) {
+		n.await("runtime", "")
+		n.explains("join", "BootstrapPortClosed", "12250")
+		n.eventually("the packages", func() bool { return strings.Contains(n.sh("okenode status || true"), "is installed") })
+		n.equal("Oracle's units", n.sh("systemctl is-active oke crio kubelet | sort -u"), "inactive")
+		n.equal("the number of bootstraps", n.sh(bootstraps), "0")
+		n.lab.JoinPort.Up()
+	})
+	n.part("a missing policy is named, and the node joins when it lands", func(n *node) {
+		n.explains("join", "NotAuthorized", "ocid1.instance.", "ocid1.compartment.", "CLUSTER_JOIN")
+		n.lab.IAM.PolicyMissing.Store(false)
+		n.awaitPhase(report.Ready)
+		n.contains(n.field(".spec.taints[*].key"), "nvidia.com/gpu", "site")
+		n.equal("the Node's room for pods", n.field(".status.capacity.pods"), "64")
+		n.contains(n.sh("tail -n 1 /var/log/oke-standin.log"), "--manage-gpu-services")
+	})
+}

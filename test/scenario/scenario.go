@@ -1,0 +1,92 @@
+// Package scenario is what the demo and the end-to-end tests both do with the lab.
+package scenario
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"okenode/test/lab"
+)
+
+// Package is the .deb, relative to the repository's root.
+const Package = "dist/okenode_amd64.deb"
+
+// Settings is a config without its cluster part. The guest has the GPUs of its shape, but
+// fewer disks and ports.
+const Settings = `repos:
+  mirrors: ["` + lab.RepositoryBaseURL + `/ubuntu-{codename}/kubernetes-{minor}"]
+storage:
+  expectedDisks: 4
+rdma:
+  ports: [mlx5_0, mlx5_1]
+node:
+  labels:
+    example.com/pool: gpu
+  taints: ["nvidia.com/gpu=present:NoSchedule"]
+`
+
+// CA returns the cluster's CA as a kubeconfig holds it.
+func CA(l *lab.Lab) string { return base64.StdEncoding.EncodeToString(l.Cluster.CA) }
+
+// Config returns a whole config for the lab.
+func Config(l *lab.Lab) string {
+	return fmt.Sprintf("cluster:\n  endpoint: https://%s:6443\n  ca: %s\n  kubernetesVersion: v%s\n%s", lab.Endpoint, CA(l), lab.KubernetesVersion, Settings)
+}
+
+// UserData serves the package and has okenode itself write the user data, with these flags or
+// else those that install it by URL.
+func UserData(ctx context.Context, l *lab.Lab, root string, flags ...string) ([]byte, error) {
+	deb, err := os.ReadFile(filepath.Join(root, Package))
+	if err != nil {
+		return nil, fmt.Errorf("%w; run `make package`", err)
+	}
+	url, err := l.Publish(filepath.Join(root, Package))
+	if err != nil {
+		return nil, err
+	}
+	if len(flags) == 0 {
+		flags = []string{"--package-url", url, "--package-sha256", fmt.Sprintf("%x", sha256.Sum256(deb))}
+	}
+	config := filepath.Join(l.Dir, "config.yaml")
+	if err := os.WriteFile(config, []byte(Config(l)), 0o600); err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, filepath.Join(root, "bin/okenode"), append([]string{"cloud-init", "--config", config}, flags...)...)
+	cmd.Stderr = os.Stderr
+	return cmd.Output()
+}
+
+// AwaitNode is a script that waits for okenode to be installed, and then for its verdict.
+const AwaitNode = `for i in $(seq 600); do [ -e /run/okenode/status.json ] && break; sleep 1; done; okenode status --wait --timeout 10m`
+
+// RunPod starts a pod that writes /scratch/hello to a volume in kubelet's directory, and waits for it.
+func RunPod(ctx context.Context, l *lab.Lab, name string) error {
+	err := l.Cluster.Apply(ctx, `apiVersion: v1
+kind: Pod
+metadata: {name: `+name+`}
+spec:
+  terminationGracePeriodSeconds: 0
+  tolerations: [{operator: Exists}]
+  volumes: [{name: scratch, emptyDir: {}}]
+  containers:
+    - name: main
+      image: `+lab.PodImage+`
+      imagePullPolicy: Never
+      command: [sh, -c, "echo hello from $HOSTNAME | tee /scratch/hello; exec sleep 99999"]
+      volumeMounts: [{name: scratch, mountPath: /scratch}]
+`)
+	if err != nil {
+		return err
+	}
+	_, err = l.Cluster.Kubectl(ctx, "wait", "--for=condition=Ready", "--timeout=5m", "pod/"+name)
+	return err
+}
+
+// PodFiles is a script that shows what the pods wrote, by its path on the array.
+const PodFiles = `for i in $(seq 30); do grep -qs hello /mnt/nvme/pods/*/main/*.log && break; sleep 1; done
+grep -H hello /mnt/nvme/kubelet/pods/*/volumes/*/scratch/hello /mnt/nvme/pods/*/main/*.log`
