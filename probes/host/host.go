@@ -52,7 +52,8 @@ func (h *Host) Path(p string) string {
 	}
 	resolved, err := securejoin.SecureJoinVFS(h.Root, p, rootedLinks(h.Root))
 	if err != nil {
-		return filepath.Join(h.Root, p) // opening it reports the same error
+		// The kernel might follow the same links out of Root, so give a path that cannot be opened.
+		return filepath.Join(os.DevNull, path.Clean("/"+p))
 	}
 	return resolved
 }
@@ -160,21 +161,22 @@ type Versioned struct {
 // V1 is the version of every stored format.
 var V1 = Versioned{Version: 1}
 
-// Load reads one of okenode's stored files. A missing file gives the zero value.
+// Load reads one of okenode's stored files. A missing file, like any error, gives the zero value.
 func Load[T any](h *Host, p string) (T, error) {
-	var stored T
+	var zero, stored T
 	data, err := h.Read(p)
 	if errors.Is(err, fs.ErrNotExist) {
-		return stored, nil
+		return zero, nil
 	} else if err != nil {
-		return stored, err
+		return zero, err
 	}
 	var v Versioned
-	if err := errors.Join(json.Unmarshal(data, &v), json.Unmarshal(data, &stored)); err != nil || v.Version < 1 {
-		return stored, fmt.Errorf("%s is damaged; remove it, and okenode reads what it needs from the machine", p)
+	err = errors.Join(json.Unmarshal(data, &v), json.Unmarshal(data, &stored))
+	if v.Version > V1.Version {
+		return zero, fmt.Errorf("%s has format version %d; install the newer okenode that wrote it", p, v.Version)
 	}
-	if v != V1 {
-		return stored, fmt.Errorf("%s has format version %d; install the newer okenode that wrote it", p, v.Version)
+	if err != nil || v != V1 {
+		return zero, fmt.Errorf("%s is damaged; remove it, and okenode reads what it needs from the machine", p)
 	}
 	return stored, nil
 }

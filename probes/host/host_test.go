@@ -1,0 +1,112 @@
+package host_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"okenode/probes/host"
+	"okenode/probes/internal/probetest"
+)
+
+type files = probetest.Files
+
+func TestLinksNeverLeadOutOfACapturedTree(t *testing.T) {
+	outside := probetest.Host(t, files{"/secret": "outside", "/self": "outside"}).Root
+	h := probetest.Captured(t, files{
+		"/etc/real": "inside", "/absolute": "-> /etc/real", "/etc/relative": "-> ../../../etc/real",
+		"/out": "-> " + outside + "/secret", "/dir": "-> " + outside, "/up": "-> ../" + filepath.Base(outside) + "/secret",
+		outside + "/self": "-> " + outside + "/self", // a loop inside the tree, a file outside it
+	})
+	probetest.Write(t, h, files{"/spelled": "-> " + h.Root + "/etc/real"})
+	for p, want := range map[string]string{
+		"/absolute": "inside", "/etc/relative": "inside", "/spelled": "inside", "/../etc/real": "inside",
+		"/out": "", "/dir/secret": "", "/up": "", outside + "/self": "",
+	} {
+		if got := h.Text(p); got != want {
+			t.Errorf("%s reads %q, want %q", p, got, want)
+		}
+	}
+	if h.Exists("/dir/secret") || !h.Exists("/out") {
+		t.Error("a dangling link exists, and what lies outside does not")
+	}
+}
+
+func TestACapturedTreeRunsNothingAndReadsUnitsFromFiles(t *testing.T) {
+	h := probetest.Captured(t, files{"/lib/systemd/system/crio.service": "", "/run/systemd/units/invocation:slurmd.service": "-> 1f"})
+	if _, err := h.Run(t.Context(), "true"); !errors.Is(err, host.ErrCaptured) {
+		t.Errorf("got %v", err)
+	}
+	for name, want := range map[string]string{"slurmd.service": "active", "crio.service": "inactive"} {
+		if u, err := h.Unit(t.Context(), name); err != nil || u.State != want || u.Live() != (want == "active") {
+			t.Errorf("%s: got %+v, %v", name, u, err)
+		}
+	}
+	_, err := host.Capture(h.Root + "/absent")
+	probetest.WantError(t, err, "is not a directory")
+}
+
+func TestAFileOverTheLimitIsRefused(t *testing.T) {
+	name := probetest.Host(t, files{"/f": strings.Repeat("x", 1<<20)}).Path("/f")
+	if data, err := host.ReadFile(name, 1<<20); err != nil || len(data) != 1<<20 {
+		t.Errorf("got %d bytes, %v", len(data), err)
+	}
+	probetest.Must(t, os.Truncate(name, 1<<20+1))
+	_, err := host.ReadFile(name, 1<<20)
+	probetest.WantError(t, err, "larger than the limit of 1 MiB")
+}
+
+func TestLoadGivesOnlyAFormatThatItKnows(t *testing.T) {
+	type record struct{ Name string }
+	for content, wantErr := range map[string]string{
+		`{"version": 2, "name": "a"}`:   "format version 2",
+		`{"version": 2, "name": ["a"]}`: "format version 2",
+		`{"version": 1, "name": ["a"]}`: "is damaged",
+		`{"name": "a"}`:                 "is damaged",
+		`{"version": 1, "na`:            "is damaged",
+		``:                              "is damaged",
+	} {
+		got, err := host.Load[record](probetest.Host(t, files{"/r": content}), "/r")
+		probetest.WantError(t, err, wantErr)
+		if got.Name != "" {
+			t.Errorf("%s: got %+v with the error", content, got)
+		}
+	}
+	h := probetest.Host(t, files{"/r": `{"version": 1, "name": "a", "later": true}`})
+	for p, want := range map[string]string{"/r": "a", "/absent": ""} {
+		if got, err := host.Load[record](h, p); got.Name != want || err != nil {
+			t.Errorf("%s: got %+v, %v", p, got, err)
+		}
+	}
+}
+
+func TestProcIsRead(t *testing.T) {
+	h := probetest.Host(t, files{
+		"/proc/uptime": "90.50 700.00\n", "/proc/7/comm": "conmon\n", "/proc/8/comm": "apt-get\n", "/proc/8/fd/4": "-> /var/lib/dpkg/lock",
+		"/proc/self/mountinfo": "1 0 8:1 / /mnt rw - ext4 /dev/sda1 rw\n2 1 9:0 / /mnt rw - xfs /dev/md0 rw\n" +
+			"3 2 0:5 / /mnt/a\\040b rw - tmpfs tmpfs rw\n4 0 0:6 / /mnt2 rw - tmpfs tmpfs rw\n",
+	})
+	holder := h.OpenFiles("/var/lib/dpkg")["/var/lib/dpkg/lock"].String()
+	if h.Uptime() != 90500*time.Millisecond || h.Containers() != 1 || holder != "apt-get (pid 8)" {
+		t.Errorf("got uptime %v, %d containers, the lock held by %s", h.Uptime(), h.Containers(), holder)
+	}
+	mounts, err := h.Mounts()
+	probetest.Must(t, err)
+	if top, _ := mounts.At("/mnt"); top.Device != "9:0" || !slices.Equal(mounts.Within("/mnt"), []string{"/mnt", "/mnt", "/mnt/a b"}) {
+		t.Errorf("got %+v on top of %q", top, mounts.Within("/mnt"))
+	}
+}
+
+func TestAFailedProgramIsReportedWithItsLastLines(t *testing.T) {
+	out, err := host.Live().Run(t.Context(), "sh", "-c", `echo $LC_ALL; printf '1\n2\n3\n4\n' >&2; exit 3`)
+	if exit, ok := errors.AsType[*host.ExitError](err); !ok || exit.Error() != "sh: exit status 3: 2; 3; 4" || out != "C\n" {
+		t.Errorf("got %q, %v", out, err)
+	}
+	if got := host.Tail("failed https://mirror.invalid/p/"+strings.Repeat("t", 400)+"/n/", 1); got != "failed ..." {
+		t.Errorf("a long line is cut inside a word: %s", got)
+	}
+}
