@@ -48,7 +48,7 @@ func ParseEndpoint(text string) (host string, port int, err error) {
 	case strings.HasPrefix(text, "http://"):
 		return "", 0, errors.New("starts with http://, but the API server speaks only TLS; " + example)
 	}
-	if ip, err := netip.ParseAddr(text); err == nil {
+	if ip, err := netip.ParseAddr(text); err == nil && ip.Zone() == "" {
 		return ip.String(), 0, nil
 	}
 	bad := fmt.Errorf("%.60q is not an IP address or a host name; %s", text, example)
@@ -57,7 +57,7 @@ func ParseEndpoint(text string) (host string, port int, err error) {
 		return "", 0, bad
 	}
 	host = strings.TrimSuffix(u.Hostname(), ".")
-	if ip, err := netip.ParseAddr(host); err == nil {
+	if ip, err := netip.ParseAddr(host); err == nil && ip.Zone() == "" {
 		host = ip.String()
 	} else if !hostName.MatchString(host) {
 		return "", 0, bad

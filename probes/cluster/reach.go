@@ -92,6 +92,7 @@ func (c contact) judge(s Settings, ca CA) result.Finding {
 	unrouted := errors.Is(c.apiErr, syscall.ENETUNREACH) || errors.Is(c.apiErr, syscall.EHOSTUNREACH)
 	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](c.apiErr)
 	wrongHost, isWrongHost := errors.AsType[x509.HostnameError](c.apiErr)
+	_, distrusted := errors.AsType[*tls.CertificateVerificationError](c.apiErr)
 	ours, theirs := Minor(s.KubernetesVersion), Minor(c.serverVersion)
 	switch {
 	case unresolved || unrouted && closed(c.bootstrapErr):
@@ -99,7 +100,7 @@ func (c contact) judge(s Settings, ca CA) result.Finding {
 			Fix("Check that cluster.endpoint is the private endpoint, and the route table between this subnet and the cluster's.")
 	case closed(c.apiErr) && closed(c.bootstrapErr):
 		return portClosed("APIPortClosed", s.Endpoint, c.apiErr, s.Port, s.BootstrapPort)
-	case closed(c.apiErr):
+	case c.apiErr != nil && !distrusted: // a TLS alert may pass, and says nothing of the CA
 		return portClosed("APIPortClosed", s.Endpoint, c.apiErr, s.Port)
 	case isInvalid && invalid.Reason == x509.Expired:
 		return result.Failed.Because("ClockSkew", "by this machine's clock (%s) the API server's certificate is not valid: it holds from %s to %s",
