@@ -82,6 +82,7 @@ func fetch(ctx context.Context, base string) (Instance, error) {
 	req.Header.Set("Authorization", "Bearer Oracle")
 	// A transport of our own has no proxy, whatever the environment says.
 	client := http.Client{Timeout: timeout, Transport: &http.Transport{DisableKeepAlives: true}}
+	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	resp, err := client.Do(req)
 	if err != nil {
 		return Instance{}, fmt.Errorf("the metadata service does not answer: %w", err)
@@ -93,6 +94,9 @@ func fetch(ctx context.Context, base string) (Instance, error) {
 	var inst Instance
 	if err := json.NewDecoder(io.LimitReader(resp.Body, maxDocument)).Decode(&inst); err != nil {
 		return Instance{}, fmt.Errorf("the metadata service's answer for %s is not an instance: %w", req.URL, err)
+	}
+	if inst == (Instance{}) {
+		return Instance{}, fmt.Errorf("the metadata service's answer for %s is not an instance: it is empty", req.URL)
 	}
 	inst.Versioned = host.V1
 	return inst, nil
