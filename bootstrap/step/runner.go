@@ -102,9 +102,6 @@ func (r *Runner) run(ctx context.Context, s Step, h *history, unmet []string) Pl
 		if obstacle, found := r.obstacle(ctx, s, h, plan, unmet); found {
 			return Plan{Finding: obstacle, Changes: plan.Changes}
 		}
-		if h.settled && round == 0 {
-			h.repairs = append(h.repairs, time.Now())
-		}
 		if err := r.apply(ctx, s, h, plan); err != nil {
 			h.settled = false
 			finding := result.Of(err, result.Failed, "ChangeFailed")
@@ -112,6 +109,9 @@ func (r *Runner) run(ctx context.Context, s Step, h *history, unmet []string) Pl
 				h.refused, h.refusal = plan.described(), finding
 			}
 			return Plan{Finding: finding, Changes: plan.Changes}
+		}
+		if h.settled && round == 0 { // Only a repair that worked counts: the cap must not hide a failure.
+			h.repairs = append(h.repairs, time.Now())
 		}
 		applied := plan.described()
 		plan = r.plan(ctx, s)
@@ -122,7 +122,9 @@ func (r *Runner) run(ctx context.Context, s Step, h *history, unmet []string) Pl
 			return plan
 		}
 	}
-	h.settled = h.settled || plan.State.Passes()
+	if plan.State.Passes() {
+		h.settled, h.refused = true, nil
+	}
 	return plan
 }
 

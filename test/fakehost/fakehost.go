@@ -44,9 +44,10 @@ type Host struct {
 }
 
 type recording struct {
-	prefix   string
-	reply    Reply
-	changing bool
+	prefix string
+	reply  Reply
+	// changing is set by OnChange, and once by Once.
+	changing, once bool
 }
 
 // New returns a host with the given files. A path that ends in a slash is a directory.
@@ -103,10 +104,17 @@ func (h *Host) Remove(name string) {
 // On records the reply to the commands, jobs and unit operations whose words start with prefix.
 // The latest recording wins. Unit operations read "systemctl start X", "systemctl stop X",
 // "systemctl restart X", "systemctl enqueue X" and "systemctl daemon-reload"; they need no recording.
-func (h *Host) On(prefix string, reply Reply) { h.record(recording{prefix, reply, false}) }
+func (h *Host) On(prefix string, reply Reply) { h.record(recording{prefix: prefix, reply: reply}) }
 
 // OnChange is On for a command that changes the machine, and that planning must not run.
-func (h *Host) OnChange(prefix string, reply Reply) { h.record(recording{prefix, reply, true}) }
+func (h *Host) OnChange(prefix string, reply Reply) {
+	h.record(recording{prefix: prefix, reply: reply, changing: true})
+}
+
+// Once is On for the next such call only.
+func (h *Host) Once(prefix string, reply Reply) {
+	h.record(recording{prefix: prefix, reply: reply, once: true})
+}
 
 func (h *Host) record(r recording) {
 	h.mu.Lock()
@@ -136,9 +144,12 @@ func (h *Host) Called(prefix string) []string {
 func (h *Host) call(argv []string, changing bool, fallback Reply) (string, error) {
 	line, reply := strings.Join(argv, " "), fallback
 	h.mu.Lock()
-	for _, r := range slices.Backward(h.replies) {
+	for i, r := range slices.Backward(h.replies) {
 		if strings.HasPrefix(line, r.prefix) {
 			reply, changing = r.reply, changing || r.changing
+			if r.once {
+				h.replies = slices.Delete(h.replies, i, i+1)
+			}
 			break
 		}
 	}
