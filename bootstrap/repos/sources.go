@@ -1,6 +1,7 @@
 package repos
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -72,8 +73,7 @@ func (f *sourceFile) parseStanzas() {
 	var field string
 	first := -1
 	finish := func() {
-		enabled := strings.ToLower(strings.Join(values["enabled"], ""))
-		if len(values["uris"]) > 0 && !slices.Contains([]string{"no", "false", "off", "0", "without", "disable"}, enabled) {
+		if len(values["uris"]) > 0 && boolean(strings.Join(values["enabled"], "")) != "no" {
 			f.entries = append(f.entries, entry{
 				stanza: true, line: lines["uris"][0], uris: values["uris"], suites: values["suites"],
 				signedBy: strings.Join(values["signed-by"], ","), trusted: strings.Join(values["trusted"], ""),
@@ -87,12 +87,13 @@ func (f *sourceFile) parseStanzas() {
 		switch {
 		case strings.HasPrefix(line, "#"):
 			continue
-		case strings.TrimSpace(line) == "":
+		case strings.Trim(line, "\r\n") == "": // to apt, a line of spaces does not end a stanza
 			finish()
 			continue
 		case line[0] != ' ' && line[0] != '\t':
 			field, line, _ = strings.Cut(line, ":")
 			field = strings.ToLower(strings.TrimSpace(field))
+			values[field], lines[field] = nil, nil // the last of a repeated field counts
 		}
 		if first < 0 {
 			first = i
@@ -100,6 +101,17 @@ func (f *sourceFile) parseStanzas() {
 		values[field], lines[field] = append(values[field], strings.Fields(line)...), append(lines[field], i)
 	}
 	finish()
+}
+
+// boolean reduces apt's many spellings to "yes", "no", or "" for unset.
+func boolean(value string) string {
+	switch strings.ToLower(value) {
+	case "":
+		return ""
+	case "no", "false", "off", "0", "without", "disable":
+		return "no"
+	}
+	return "yes"
 }
 
 // disable takes the URIs that unwanted picks out of use, keeps every other byte, and returns them.
@@ -161,7 +173,7 @@ func (f *sourceFile) dropURIs(e entry, drop []string) {
 func lineEnd(line string) string { return line[len(strings.TrimRight(line, "\r\n")):] }
 
 // conflict describes two definitions of one repository that make apt refuse every source, or is "".
-// A later definition may set an option that earlier ones left out, but not differ from one they set.
+// A later definition may set a key that earlier ones left out; Trusted must be the same in all.
 func conflict(files []*sourceFile) string {
 	type setting struct{ value, where string }
 	first := map[[3]string]setting{}
@@ -170,7 +182,7 @@ func conflict(files []*sourceFile) string {
 			where := fmt.Sprintf("%s:%d", f.path, e.line+1)
 			for _, uri := range e.uris {
 				for _, suite := range e.suites {
-					for _, option := range [][2]string{{"Signed-By", e.signedBy}, {"Trusted", strings.ToLower(e.trusted)}} {
+					for _, option := range [][2]string{{"Signed-By", e.signedBy}, {"Trusted", cmp.Or(boolean(e.trusted), "unset")}} {
 						key := [3]string{canonical(uri), suite, option[0]}
 						if earlier := first[key]; earlier.value == "" {
 							first[key] = setting{option[1], where}
