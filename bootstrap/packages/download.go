@@ -56,11 +56,13 @@ func (d *Download) downloaded(ctx context.Context, h *host.Host, status dpkg.Sta
 		return false
 	}
 	uris, err := d.dryRun(ctx, h, status, "--print-uris")
-	return err == nil && !toFetch.MatchString(uris)
+	// A local repository leaves nothing to fetch even for an install that would be refused.
+	return err == nil && !toFetch.MatchString(uris) && d.guard(ctx, h, status) == nil
 }
 
 var (
-	complaint = regexp.MustCompile(`(?m)^[EW]: (Failed to fetch|The repository|GPG error|OpenPGP signature).*$`)
+	// The Err lines count too: once one source lacks a Release file, apt's summary leaves out the others.
+	complaint = regexp.MustCompile(`(?m)^(Err:\d+ .*(\n .*)?|[EW]: (Failed to fetch|The repository|GPG error|OpenPGP signature).*)$`)
 	userInfo  = regexp.MustCompile(`^[a-z]+:/*([^/@]*@)?`)
 )
 
@@ -79,9 +81,12 @@ func (d *Download) refresh(ctx context.Context, m *step.Machine) error {
 	if _, ran := errors.AsType[*host.ExitError](err); err != nil && (!ran || len(complaints) == 0) {
 		return err
 	}
+	for i, c := range complaints {
+		complaints[i] = strings.Join(strings.Fields(c), " ")
+	}
 	var ours []string
 	for _, uri := range src.URIs {
-		mentions := func(line string) bool { return strings.Contains(line, userInfo.ReplaceAllString(uri, "")) }
+		mentions := regexp.MustCompile(regexp.QuoteMeta(userInfo.ReplaceAllString(uri, "")) + `(/dists/|/? )`).MatchString
 		if i := slices.IndexFunc(complaints, mentions); i >= 0 {
 			ours = append(ours, complaints[i])
 			complaints = slices.DeleteFunc(complaints, mentions)

@@ -32,13 +32,13 @@ func (i *Install) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 }
 
 func (i *Install) repair(ctx context.Context, m *step.Machine) error {
-	_, err := i.run(ctx, m, "packages", []string{"dpkg", "--configure", "--pending", "--force-confdef", "--force-confold"})
+	out, err := i.run(ctx, m, "packages", []string{"dpkg", "--configure", "--pending", "--force-confdef", "--force-confold"})
 	if _, ran := errors.AsType[*host.ExitError](err); !ran {
 		return err
 	}
 	status, readErr := dpkg.Read(m.Host)
-	if readErr != nil || len(status.HalfInstalled) > 0 {
-		return readErr // the install unpacks those again, and then their dependants can be configured
+	if readErr != nil || len(status.HalfInstalled) > 0 || strings.Contains(out, " is not installed.") {
+		return readErr // the install unpacks what is missing, and then its dependants can be configured
 	}
 	return result.Blocked.Because("DpkgBroken", "dpkg cannot configure %s: %v", strings.Join(status.Unconfigured, ", "), err).
 		Fix("Mend or remove that package until `dpkg --configure -a` succeeds, then `systemctl restart okenode`.").Err()

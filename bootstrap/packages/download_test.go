@@ -1,0 +1,90 @@
+package packages
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"okenode/bootstrap/step"
+	"okenode/test/fakehost"
+)
+
+func TestDownloadConverges(t *testing.T) {
+	fakehost.Converges(t, func(t *testing.T) (*fakehost.Host, func() step.Planner) {
+		h, apt := machine(t)
+		return h, func() step.Planner { return &Download{Apt: apt} }
+	})
+}
+
+func TestRefreshFailsOnlyForOurOwnSource(t *testing.T) {
+	const stale = "Some index files failed to download. They have been ignored, or old ones used instead.\n"
+	failed := func(uri, why string) string { return "Err:1 " + uri + " stable InRelease\n  " + why + "\n" }
+	noRelease := func(uri string) string {
+		return "Err:6 " + uri + " jammy Release\n  404  Not Found [IP: 192.0.2.1 443]\n" + reading + "E: The repository '" + uri + " jammy Release' does not have a Release file.\n"
+	}
+	unavailable := fakehost.Say(failed(mirror, "503  Service Unavailable") + reading + "W: Failed to fetch " + mirror + "/dists/stable/InRelease  503  Service Unavailable\nW: " + stale)
+	for name, c := range map[string]struct {
+		refresh          fakehost.Reply
+		spare            []string
+		verdict, message string
+	}{
+		"all work":              {fakehost.Say(reading), nil, "ok", "is downloaded"},
+		"a vendor is dead":      {fakehost.Exit(100, noRelease("https://vendor.invalid/deb")), nil, "warning UnrelatedSourceFailed", "vendor.invalid/deb jammy Release 404"},
+		"a lookalike is dead":   {fakehost.Exit(100, noRelease(mirror+"-tools")), nil, "warning UnrelatedSourceFailed", "oke-tools"},
+		"503 with old indexes":  {unavailable, nil, "waiting RepositoryUnreachable", "503 Service Unavailable"},
+		"a second mirror works": {unavailable, []string{"https://spare.invalid/oke"}, "ok", "is downloaded"},
+		"ours is dead, and the summary names only a vendor": {
+			fakehost.Exit(100, failed(mirror, "404  Not Found")+noRelease("https://vendor.invalid/deb")), nil, "waiting RepositoryUnreachable", "/p/***/oke stable InRelease 404",
+		},
+		"unreadable sources": {fakehost.Exit(100, "E: The list of sources could not be read.\n"), nil, "failed ChangeFailed", "could not be read"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h, apt := machine(t)
+			h.On(update, c.refresh)
+			apt.Repos.Mirrors = append(apt.Repos.Mirrors, c.spare...)
+			res := h.PassOne(&Download{Apt: apt})
+			expect(t, res, c.verdict, c.message)
+			if h.Exists(archive) != res.State.Passes() {
+				t.Errorf("downloaded: %v, in state %s", h.Exists(archive), res.State)
+			}
+		})
+	}
+}
+
+func TestMissingVersionNamesThoseOnOffer(t *testing.T) {
+	h, apt := machine(t)
+	h.On(simulate, fakehost.Exit(100, "E: Unable to locate package "+name+"\nE: Couldn't find any package by glob '"+name+"'\n"))
+	h.On("apt-cache pkgnames oci-oke-node-all-", fakehost.Say(name+"0\noci-oke-node-all-1.34.1\n"))
+	expect(t, h.PassOne(&Download{Apt: apt}), "blocked PackageNotFound", "has no "+name+"; it has [1.34.1 1.34.20]")
+}
+
+func TestProxyReachesAptByAPrivateFile(t *testing.T) {
+	h, apt := machine(t)
+	apt.Proxy = step.Proxy{URL: "http://me:S3CRET@proxy.invalid:3128", NoProxy: []string{"a.invalid", "b.invalid"}}
+	for _, p := range []step.Planner{&Download{Apt: apt}, &Install{Apt: apt}} {
+		expect(t, h.PlanOne(p), "pending", "")
+		expect(t, h.PassOne(p), "ok", name)
+	}
+	want := fmt.Sprintf("-rw------- Acquire::http::Proxy %[1]q;\nAcquire::https::Proxy %[1]q;\n", apt.Proxy.URL)
+	if got := h.Tree()[proxyConfig]; got != want || len(h.Jobs) != 3 {
+		t.Errorf("got %q after %d jobs", got, len(h.Jobs))
+	}
+	for _, job := range h.Jobs {
+		if !strings.HasSuffix(strings.Join(job.Argv, " "), "--config-file "+proxyConfig) || !slices.Contains(job.Env, "no_proxy=a.invalid,b.invalid") {
+			t.Errorf("no proxy in %+v", job)
+		}
+	}
+	if all := fmt.Sprint(h.Calls, h.Jobs); strings.Contains(all, "S3CRET") {
+		t.Errorf("the password shows: %s", all)
+	}
+}
+
+func TestRefusalLastsWithALocalRepository(t *testing.T) {
+	h, apt := machine(t)
+	h.On("apt-get install --print-uris", fakehost.Say("'file:/srv/oke/pool/kubelet.deb' kubelet_1.34.2_amd64.deb 640 \n"))
+	h.On(simulate, fakehost.Say(simulation+"Remv containerd.io [1.7.22-1]\n"))
+	for range 2 {
+		expect(t, h.PassOne(&Download{Apt: apt}), "blocked WouldMoveOtherPackages", "remove containerd.io")
+	}
+}
