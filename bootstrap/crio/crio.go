@@ -155,6 +155,7 @@ func (s Step) planProxy(h *host.Host, plan *step.Plan, crio host.Unit) (changed 
 	changed, err = plan.Ensure(h, env, dropIn)
 	if crio.Loaded && slices.Contains(crio.DropIns, proxyDropIn) != wanted {
 		plan.Reload()
+		changed = true
 	}
 	return changed, err
 }
