@@ -190,7 +190,10 @@ func ParseExtraArgs(text string) (string, error) {
 	}
 	taints, _ := takeList(args, "--register-with-taints")
 	for _, taint := range taints {
-		_, err := ParseTaint(taint)
+		spelt, err := ParseTaint(taint)
+		if err == nil && spelt != taint { // these reach kubelet as they are
+			err = fmt.Errorf("kubelet would refuse the taint %q; write it as %s", taint, spelt)
+		}
 		errs = append(errs, err)
 	}
 	return strings.Join(args, " "), errors.Join(errs...)

@@ -162,7 +162,7 @@ func (s *Step) bootstrap(ctx context.Context, m *step.Machine) error {
 	}
 	out, err := m.RunJob(ctx, job)
 	switch {
-	case err != nil && notAuthorized.MatchString(out):
+	case (err != nil || !m.Exists(cluster.KubeletConfig)) && notAuthorized.MatchString(out):
 		compartment := cmp.Or(s.Instance.Compartment, "COMPARTMENT")
 		return result.Waiting.Because("NotAuthorized", "the cluster refuses to bootstrap instance %s (HTTP 403): no IAM policy lets it join", cmp.Or(s.Instance.ID, "(unknown)")).
 			Fix("Put the instance in a dynamic group (ALL {instance.compartment.id = '%s'}) and add the policy "+
