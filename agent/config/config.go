@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,6 +33,9 @@ const (
 	DefaultPath = "/etc/okenode/config.yaml"
 	apiVersion  = "okenode.io/v1"
 	maxSize     = 1 << 20
+	// A config may grow to maxExpanded through its aliases, where each key and value also costs nodeCost.
+	maxExpanded = 2 * maxSize
+	nodeCost    = 200
 )
 
 // required are the keys that have no default.
@@ -51,6 +55,7 @@ type Config struct {
 	mistakes Mistakes
 	// normalised holds the keys whose value is in its final form.
 	normalised map[string]bool
+	expanded   int
 }
 
 // Mistake is one fault in a config.
@@ -76,13 +81,38 @@ func (c *Config) mistake(key, message string) {
 	c.mistakes = append(c.mistakes, Mistake{Key: result.Redact(key), Source: cmp.Or(c.Sources[key], c.file), Message: result.Redact(strings.ReplaceAll(message, "\n", "; "))})
 }
 
+func (c *Config) faulty(key string) bool {
+	return slices.ContainsFunc(c.mistakes, func(m Mistake) bool { return m.Key == key })
+}
+
+var quoted = regexp.MustCompile(`"(\\.|[^"\\])*"`)
+
+// conceal keeps a secret out of an error that quotes the start of text, where Redact would not know it.
+func conceal(err error, text string) error {
+	switch {
+	case err == nil:
+		return nil
+	case strings.Contains(text, "PRIVATE KEY"):
+		return errors.New("holds a private key, which must not leave its owner; remove it: only cluster.ca takes a PEM, and that is a certificate")
+	case result.Redact(text) == text:
+		return err
+	}
+	return errors.New(quoted.ReplaceAllStringFunc(err.Error(), func(quote string) string {
+		if part, _ := strconv.Unquote(quote); strings.Contains(strings.ToLower(text), strings.ToLower(part)) {
+			return fmt.Sprintf("%.80q", result.Redact(text))
+		}
+		return quote
+	}))
+}
+
 // Err returns the Mistakes found so far, or nil.
 func (c *Config) Err() error {
 	if len(c.mistakes) == 0 {
 		return nil
 	}
 	line := func(m Mistake) int {
-		n, err := strconv.Atoi(strings.TrimPrefix(m.Source, c.file+":"))
+		number, _, _ := strings.Cut(strings.TrimPrefix(m.Source, c.file+":"), " ")
+		n, err := strconv.Atoi(number)
 		if err != nil {
 			return maxSize
 		}
@@ -102,7 +132,8 @@ func Load(file string, optional bool) (*Config, error) {
 		return nil, Mistakes{{Source: file, Message: fmt.Sprintf("cannot be read: %v", cmp.Or(errors.Unwrap(err), err))}}
 	}
 	// Web pages indent with no-break spaces.
-	decoder := yaml.NewDecoder(bytes.NewReader(bytes.ReplaceAll(toUTF8(data), []byte("\u00a0"), []byte(" "))))
+	data = bytes.ReplaceAll(toUTF8(data), []byte("\u00a0"), []byte(" "))
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for seen := false; ; {
 		var doc yaml.Node
 		switch err := decoder.Decode(&doc); {
@@ -116,6 +147,9 @@ func Load(file string, optional bool) (*Config, error) {
 		default:
 			seen = true
 			c.decode(doc.Content[0], "", field{value: reflect.ValueOf(c).Elem()})
+			if c.expanded > maxExpanded {
+				return nil, Mistakes{{Source: file, Message: "has too many values once its aliases are expanded; shorten it, and remove any alias that refers to itself"}}
+			}
 		}
 	}
 }
@@ -128,6 +162,8 @@ func syntaxMistake(file string, data []byte, err error) Mistake {
 	remedy := "check the indentation and quotes on this line and the next; a PEM needs `ca: |` and indented lines"
 	if bytes.Contains(data, []byte("\n\t")) {
 		remedy = "indent with spaces, not tabs"
+	} else if bytes.Contains(data, []byte("```")) {
+		remedy = "remove the ``` lines that were copied with it"
 	}
 	return Mistake{Source: file, Message: "is not valid YAML: " + cause + "; " + remedy}
 }
@@ -150,11 +186,8 @@ func (c *Config) Set(key, value, source string) {
 	delete(c.normalised, key)
 	c.mistakes = slices.DeleteFunc(c.mistakes, func(m Mistake) bool { return m.Key == key })
 	walk(reflect.ValueOf(c).Elem(), "", func(at string, f field) {
-		if at != key {
-			return
-		}
-		if err := setScalar(f, value); err != nil {
-			c.mistake(key, err.Error())
+		if at == key {
+			c.assign(key, f, value)
 		}
 	})
 }
@@ -185,8 +218,9 @@ func (c *Config) Complete(h *host.Host, inst instance.Instance, needCluster bool
 		c.Require("and neither this machine's files nor its metadata have it")
 	}
 	walk(reflect.ValueOf(c).Elem(), "", func(key string, f field) {
-		if value := f.tag.Get("default"); value != "" && f.value.IsZero() {
-			c.Set(key, value, "default")
+		if value := f.tag.Get("default"); value != "" && f.value.IsZero() && !c.faulty(key) {
+			c.Sources[key] = "default"
+			c.assign(key, f, value)
 		}
 	})
 	return c.Err()

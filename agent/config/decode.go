@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,7 +26,7 @@ func fields(section reflect.Value) []field {
 		switch name, options, _ := strings.Cut(f.Tag.Get("yaml"), ","); {
 		case options == "inline":
 			all = append(all, fields(value)...)
-		case name != "":
+		case name != "" && name != "-":
 			all = append(all, field{name, value, f.Tag})
 		}
 	}
@@ -34,16 +35,27 @@ func fields(section reflect.Value) []field {
 
 func child(key, name string) string { return strings.TrimPrefix(key+"."+name, ".") }
 
-// decode is the library's, except that it goes on after a mistake and knows each value's line.
-func (c *Config) decode(n *yaml.Node, key string, f field) {
+// follow resolves an alias. It counts what it returns, so that aliases cannot multiply without end.
+func (c *Config) follow(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
 	}
+	if c.expanded += nodeCost + len(n.Value); c.expanded > maxExpanded {
+		return &yaml.Node{Tag: "!!null"}
+	}
+	return n
+}
+
+// decode is the library's, except that it goes on after a mistake and knows each value's line.
+func (c *Config) decode(n *yaml.Node, key string, f field) {
+	n = c.follow(n)
 	if _, known := c.Sources[key]; !known && key != "" {
 		c.Sources[key] = fmt.Sprintf("%s:%d", c.file, n.Line)
 	}
 	kind := f.value.Kind()
 	switch {
+	case n.Kind == yaml.ScalarNode && hookArgument.MatchString(key):
+		f.value.SetString(n.Value)
 	case n.Tag == "!!null":
 		if kind == reflect.String && slices.Contains(required, key) {
 			return // left empty on purpose or by a template; normalise says which form it wants
@@ -58,25 +70,67 @@ func (c *Config) decode(n *yaml.Node, key string, f field) {
 		}
 		f.value.Set(reflect.MakeSlice(f.value.Type(), len(items), len(items)))
 		for i, item := range items {
+			if c.expanded > maxExpanded {
+				return
+			}
 			c.decode(item, fmt.Sprintf("%s[%d]", key, i), field{value: f.value.Index(i)})
 		}
 	case n.Kind != yaml.ScalarNode:
 		c.mistake(key, "is a list or a section; write one value, in quotes if it has brackets or a colon")
 	default:
-		if err := setScalar(f, n.Value); err != nil {
-			c.mistake(key, err.Error())
-		}
+		c.assign(key, f, n.Value)
 	}
 }
 
-func (c *Config) decodeSection(n *yaml.Node, key string, f field) {
+// hookArgument matches the keys whose text is taken as it is: a space may be all of an argument.
+var hookArgument = regexp.MustCompile(`^hooks\..*\.command\[[1-9]\d*\]$`)
+
+func (c *Config) assign(key string, f field, text string) {
+	if err := setScalar(f, text); err != nil {
+		c.mistake(key, conceal(err, text).Error())
+	}
+}
+
+// pairs returns a section's keys and values, then those that its << brings and that it lacks.
+func (c *Config) pairs(n *yaml.Node, key string) [][2]*yaml.Node {
 	if n.Kind != yaml.MappingNode {
 		c.mistake(key, "is not a section; write `key: value` lines, indented, with a space after each colon")
-		return
+		return nil
 	}
-	seen := map[string]int{}
+	var all [][2]*yaml.Node
+	var merged []*yaml.Node
+	have := map[string]bool{}
 	for pair := range slices.Chunk(n.Content, 2) {
+		if name := c.follow(pair[0]); c.expanded > maxExpanded {
+			return nil
+		} else if name.Tag != "!!merge" {
+			all, have[name.Value] = append(all, [2]*yaml.Node{name, pair[1]}), true
+		} else if from := c.follow(pair[1]); from.Kind == yaml.SequenceNode {
+			merged = append(merged, from.Content...)
+		} else {
+			merged = append(merged, from)
+		}
+	}
+	for _, from := range merged {
+		if from = c.follow(from); c.expanded > maxExpanded {
+			return nil
+		}
+		for _, pair := range c.pairs(from, key) {
+			if !have[pair[0].Value] {
+				all, have[pair[0].Value] = append(all, pair), true
+			}
+		}
+	}
+	return all
+}
+
+func (c *Config) decodeSection(n *yaml.Node, key string, f field) {
+	seen := map[string]int{}
+	for _, pair := range c.pairs(n, key) {
 		name, line := strings.TrimSpace(pair[0].Value), pair[0].Line
+		if key == "steps" {
+			name = strings.ToLower(name)
+		}
 		next := field{name: name, tag: f.tag}
 		if f.value.Kind() == reflect.Map {
 			next.value = reflect.New(f.value.Type().Elem()).Elem()

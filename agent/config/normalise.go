@@ -63,9 +63,9 @@ func (c *Config) parse(key string, value *string, parse func(string) (string, er
 	if c.Sources[key] == "" || c.normalised[key] {
 		return
 	}
-	var err error
-	*value, err = parse(*value)
-	c.check(key, err)
+	normal, err := parse(*value)
+	c.check(key, conceal(err, *value))
+	*value = normal
 }
 
 func (c *Config) parseEach(key string, values []string, parse func(string) (string, error)) {
@@ -81,7 +81,7 @@ func (c *Config) parseEach(key string, values []string, parse func(string) (stri
 // check notes a key's mistake, unless it has one already.
 func (c *Config) check(key string, err error) {
 	c.normalised[key] = true
-	if err != nil && !slices.ContainsFunc(c.mistakes, func(m Mistake) bool { return m.Key == key }) {
+	if err != nil && !c.faulty(key) {
 		c.mistake(key, err.Error())
 	}
 }
@@ -89,11 +89,10 @@ func (c *Config) check(key string, err error) {
 func (c *Config) normaliseSteps() {
 	names := bootstrap.Names()
 	for _, name := range sortedKeys(c.Steps) {
-		if lower := strings.ToLower(name); slices.Contains(names, lower) {
-			mode := c.Steps[name]
-			delete(c.Steps, name)
-			c.Steps[lower] = mode
-		} else if near := nearest(name, names); near != "" {
+		if slices.Contains(names, name) {
+			continue
+		}
+		if near := nearest(name, names); near != "" {
 			c.check("steps."+name, fmt.Errorf("is not a step; did you mean steps.%s?", near))
 		} else {
 			c.check("steps."+name, fmt.Errorf("is not a step; the steps are %s", strings.Join(names, ", ")))
