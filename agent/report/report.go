@@ -148,27 +148,51 @@ func Describe(res result.Result) string {
 	return strings.TrimSuffix(text+": "+res.Message, ": ")
 }
 
-const maxAnnotation = 8 << 10
+const (
+	maxAnnotation = 8 << 10
+	// With these, a report without results fits even if JSON escapes every byte.
+	maxName = 256
+	maxWord = 64
+)
 
 // Annotation is the report as the Node carries it: no larger than 8 KiB, and without what
 // changes while the node's state does not.
 func (r Report) Annotation() string {
 	r.PID, r.RetryAt = 0, time.Time{}
+	r.Node, r.Instance = shorten(r.Node, maxName), shorten(r.Instance, maxName)
+	r.Shape, r.BootID = shorten(r.Shape, maxWord), shorten(r.BootID, maxWord)
 	r.Steps, r.Checks = slices.Clone(r.Steps), slices.Clone(r.Checks)
 	for limit := 1024; ; limit /= 2 {
 		for _, results := range [][]result.Result{r.Steps, r.Checks} {
 			for i := range results {
 				res := &results[i]
+				res.Name, res.Reason = shorten(res.Name, maxWord), shorten(res.Reason, maxWord)
 				res.Changes, res.Message, res.Remedy = nil, shorten(res.Message, limit), shorten(res.Remedy, limit)
 				res.Devices = res.Devices[:min(len(res.Devices), limit/16)]
 			}
 		}
 		r.Timeline = r.Timeline[max(0, len(r.Timeline)-limit/64):]
 		data, _ := json.Marshal(r) // it holds nothing that cannot be marshalled
-		if len(data) <= maxAnnotation || limit == 0 {
+		if len(data) <= maxAnnotation {
 			return string(data)
 		}
+		if limit == 0 {
+			if len(r.Steps) > len(r.Checks) {
+				r.Steps = worseHalf(r.Steps)
+			} else {
+				r.Checks = worseHalf(r.Checks)
+			}
+		}
 	}
+}
+
+// worseHalf keeps the half of the results that most needs a person.
+func worseHalf(results []result.Result) []result.Result {
+	rank := func(res result.Result) int {
+		return slices.Index([]bool{res.State.Bad(), res.State != result.OK, true}, true)
+	}
+	slices.SortStableFunc(results, func(a, b result.Result) int { return rank(a) - rank(b) })
+	return results[:len(results)/2]
 }
 
 func shorten(text string, limit int) string {
