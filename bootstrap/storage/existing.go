@@ -52,12 +52,19 @@ func (s Step) planExisting(ctx context.Context, h *host.Host, plan *step.Plan, f
 	}
 
 	c, err := probeArray(ctx, h, a.device)
+	unfinished := found.record.Unfinished && found.record.UUID == a.record.UUID
 	switch {
 	case err != nil:
 		return nil, err
 	case c.formattable(found.record, a.record.UUID):
 		planFormat(plan, a.record)
 		a.filesystem = filesystemUUID(a.record.UUID)
+	case unfinished && slices.ContainsFunc(c.signatures, func(sig disk.Signature) bool { return sig.UUID != filesystemUUID(a.record.UUID) }):
+		// Wiping a member erases only its md superblock, so a new array can show an old filesystem
+		// whose blocks are no longer where it left them.
+		plan.Finding = result.Blocked.Because("FilesystemUnknown", "the new array /dev/%s shows %s %q, left from an earlier array", a.device, c.signatures[0].Type, c.signatures[0].Label).
+			On(serials(members)...).Fix("If its data is not needed, `wipefs --all /dev/%s`, and okenode formats the array.", a.device)
+		return nil, nil
 	case len(c.signatures) == 1 && c.signatures[0].Type == "xfs" && c.signatures[0].Label == label && !c.halfMade:
 		a.filesystem = c.signatures[0].UUID
 		if found.record.Unfinished { // Nothing is mounted while formatting is still permitted.

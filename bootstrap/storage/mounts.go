@@ -77,11 +77,19 @@ func (s Step) planMounts(ctx context.Context, h *host.Host, plan *step.Plan, a *
 	if len(binds) == 0 {
 		return nil
 	}
-	if n := h.Containers(); n > 0 {
-		plan.Finding = result.Waiting.Because("WorkloadRunning", "%d containers run from the directories that are to move to the array", n).
-			Fix("Drain the node, stop kubelet and remove its containers (`crictl rmp -af`); or set steps.storage to off.")
+	if err := noContainers(h); err != nil {
+		plan.Finding = result.Of(err, result.Unknown, "CannotPlan")
 	}
 	return s.planBinds(ctx, h, plan, binds)
+}
+
+// noContainers is asked again by the changes: kubelet may start one while the array is being made.
+func noContainers(h *host.Host) error {
+	if n := h.Containers(); n > 0 {
+		return result.Waiting.Because("WorkloadRunning", "%d containers run from the directories that are to move to the array", n).
+			Fix("Drain the node, stop kubelet and remove its containers (`crictl rmp -af`); or set steps.storage to off.").Err()
+	}
+	return nil
 }
 
 // unmounted returns the directories that are not on the array yet. One that is something
@@ -89,6 +97,10 @@ func (s Step) planMounts(ctx context.Context, h *host.Host, plan *step.Plan, a *
 func (s Step) unmounted(h *host.Host, mounts host.Mounts, a *array) ([]string, error) {
 	dirs := []string{s.Settings.MountPoint}
 	for _, b := range s.binds() {
+		if host.Under(s.Settings.MountPoint, b.target) {
+			return nil, result.Blocked.Because("MountPointTaken", "%s lies inside %s, which is to move to the array", s.Settings.MountPoint, b.target).
+				Fix("Set storage.mountPoint to a directory outside it.").Err()
+		}
 		dirs = append(dirs, b.target)
 	}
 	var unmounted []string
@@ -133,7 +145,12 @@ func (s Step) planBinds(ctx context.Context, h *host.Host, plan *step.Plan, bind
 		if u, err := h.Unit(ctx, service); err != nil {
 			return err
 		} else if u.Live() {
-			plan.Add(result.Disruptive, "stop "+service, func(ctx context.Context, m *step.Machine) error { return m.Control(ctx, step.Stop, service) })
+			plan.Add(result.Disruptive, "stop "+service, func(ctx context.Context, m *step.Machine) error {
+				if err := noContainers(m.Host); err != nil {
+					return err
+				}
+				return m.Control(ctx, step.Stop, service)
+			})
 		}
 	}
 	for i, b := range binds {
@@ -170,6 +187,9 @@ func (s Step) resume(ctx context.Context, m *step.Machine) error {
 // fill copies the target's content to the array, unless the array has its own: two image stores
 // are never merged. The original stays on the boot volume, under the mount.
 func (b bind) fill(ctx context.Context, m *step.Machine) error {
+	if err := noContainers(m.Host); err != nil {
+		return err
+	}
 	mounts, err := m.Mounts()
 	if err != nil {
 		return err

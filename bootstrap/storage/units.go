@@ -26,7 +26,11 @@ func (s Step) binds() []bind {
 	}
 	covered := func(dir string) bool { return host.Under(s.CrioRoot, dir) }
 	if s.CrioRoot != "" && !covered(s.Settings.MountPoint) && !slices.ContainsFunc(Targets, covered) {
-		binds = append(binds, bind{s.Settings.MountPoint + "/" + strings.ReplaceAll(s.CrioRoot[1:], "/", "-"), s.CrioRoot})
+		source := s.Settings.MountPoint + "/" + strings.ReplaceAll(s.CrioRoot[1:], "/", "-")
+		if slices.ContainsFunc(binds, func(b bind) bool { return b.source == source }) { // a root such as /containers
+			source += ".crio"
+		}
+		binds = append(binds, bind{source, s.CrioRoot})
 	}
 	return binds
 }

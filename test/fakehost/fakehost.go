@@ -98,7 +98,7 @@ func (h *Host) WriteLink(name, target string) {
 // Remove removes a file, a link or a whole directory.
 func (h *Host) Remove(name string) {
 	h.t.Helper()
-	h.must(os.RemoveAll(h.LinkPath(name)))
+	h.must(os.RemoveAll(h.LinkPath(path.Clean(name))))
 }
 
 // On records the reply to the commands, jobs and unit operations whose words start with prefix.
