@@ -1,0 +1,284 @@
+package kube_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"okenode/agent/kube"
+	"okenode/probes/cluster"
+	"okenode/probes/host"
+	"okenode/probes/result"
+	controlplane "okenode/test/cluster"
+)
+
+const (
+	phaseKey   = "okenode.io/phase"
+	versionKey = "okenode.io/version"
+	currentPEM = "/var/lib/kubelet/pki/kubelet-client-current.pem"
+	// thisMachine reaches loopback and, unlike 127.0.0.1, is not exempt from Go's proxy settings.
+	thisMachine = "0.0.0.0"
+)
+
+var (
+	api     *controlplane.Cluster
+	proxied atomic.Int32
+	serial  atomic.Int32
+)
+
+func TestMain(m *testing.M) {
+	if err := runWithCluster(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func runWithCluster(m *testing.M) error {
+	dir, err := os.MkdirTemp("", "okenode-kube")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	if api, err = controlplane.Start(context.Background(), dir, controlplane.Options{Addresses: []string{thisMachine}}); err != nil {
+		return err
+	}
+	defer api.Close()
+	// net/http reads these once for the process.
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		proxied.Add(1)
+		w.WriteHeader(http.StatusBadGateway)
+	}))
+	defer proxy.Close()
+	for key, value := range map[string]string{"HTTPS_PROXY": proxy.URL, "https_proxy": proxy.URL, "NO_PROXY": "", "no_proxy": ""} {
+		if err := os.Setenv(key, value); err != nil {
+			return err
+		}
+	}
+	kube.Quiet()
+	m.Run()
+	return nil
+}
+
+// machine is kubelet's files on a temporary root, and what a Reporter has said of them.
+type machine struct {
+	*testing.T
+	name, root string
+	reporter   kube.Reporter
+	changed    chan struct{}
+
+	mu          sync.Mutex
+	annotations map[string]string
+	finding     result.Finding
+	node        string
+	observed    int
+}
+
+func newMachine(t *testing.T) *machine {
+	m := &machine{
+		T: t, name: fmt.Sprint("10.0.1.", serial.Add(1)), root: t.TempDir(), changed: make(chan struct{}, 1),
+		annotations: map[string]string{phaseKey: "Ready", versionKey: "1.0.0"},
+	}
+	m.reporter = kube.Reporter{
+		Kubelet: cluster.Kubelet{Host: &host.Host{Root: m.root}}, Changed: m.changed,
+		Annotations: func() map[string]string {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			return maps.Clone(m.annotations)
+		},
+		Observe: func(f result.Finding, node string) {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.finding, m.node, m.observed = f, node, m.observed+1
+		},
+	}
+	return m
+}
+
+// joined returns a machine with a credential and a Node of the given spec.
+func joined(t *testing.T, spec string) *machine {
+	m := newMachine(t)
+	m.bootstrap(api.URL)
+	m.register(spec)
+	return m
+}
+
+func (m *machine) must(err error) {
+	m.Helper()
+	if err != nil {
+		m.Fatal(err)
+	}
+}
+
+func (m *machine) write(path, content string) {
+	path = filepath.Join(m.root, path)
+	m.must(os.MkdirAll(filepath.Dir(path), 0o700))
+	m.must(os.WriteFile(path+".new", []byte(content), 0o600))
+	m.must(os.Rename(path+".new", path))
+}
+
+func (m *machine) bootstrap(server string) {
+	m.rotate(time.Hour)
+	m.write("/etc/kubernetes/ca.crt", string(api.CA))
+	m.write("/etc/kubernetes/kubelet.conf", fmt.Sprintf("clusters: [{cluster: {server: %q, certificate-authority: ca.crt}}]\n"+
+		"users: [{user: {client-certificate: %s, client-key: %[2]s}}]\n", server, currentPEM))
+}
+
+// rotate repoints the link at a new certificate, as kubelet does.
+func (m *machine) rotate(lifetime time.Duration) {
+	pem, err := api.NodeCredential(m.name, lifetime)
+	m.must(err)
+	target, link := fmt.Sprintf("/var/lib/kubelet/pki/kubelet-client-%d.pem", serial.Add(1)), filepath.Join(m.root, currentPEM)
+	m.write(target, string(pem))
+	m.must(os.Symlink(target, link+".new"))
+	m.must(os.Rename(link+".new", link))
+}
+
+func (m *machine) register(spec string) {
+	m.must(api.Apply(m.Context(), fmt.Sprintf("---\n{apiVersion: v1, kind: Node, metadata: {name: %q, annotations: {other: kept}}, spec: {%s}}", m.name, spec)))
+}
+
+func (m *machine) kubectl(args ...string) string {
+	m.Helper()
+	out, err := api.Kubectl(m.Context(), args...)
+	m.must(err)
+	return out
+}
+
+// get returns an empty Node if there is none.
+func (m *machine) get() (node corev1.Node) {
+	if out := m.kubectl("get", "node", m.name, "--ignore-not-found", "-o", "json"); out != "" {
+		m.must(json.Unmarshal([]byte(out), &node))
+	}
+	return node
+}
+
+// start runs a fresh Reporter until stop, or the end of the test.
+func (m *machine) start() (stop func()) {
+	ctx, cancel := context.WithCancel(m.Context())
+	var running sync.WaitGroup
+	reporter := m.reporter
+	running.Go(func() { reporter.Run(ctx) })
+	stop = func() { cancel(); running.Wait() }
+	m.Cleanup(stop)
+	return stop
+}
+
+func (m *machine) setPhase(phase string) {
+	m.mu.Lock()
+	m.annotations[phaseKey] = phase
+	m.mu.Unlock()
+	select {
+	case m.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (m *machine) last() (f result.Finding, node string, count int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.finding, m.node, m.observed
+}
+
+func (m *machine) await(what string, done func() bool) {
+	m.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(50 * time.Millisecond) {
+		if f, _, _ := m.last(); time.Now().After(deadline) {
+			m.Fatalf("never saw %s; the last finding is %+v", what, f)
+		}
+	}
+}
+
+func (m *machine) awaitFinding(state result.State, reason string) (f result.Finding) {
+	m.Helper()
+	m.await(string(state)+" "+reason, func() bool {
+		f, _, _ = m.last()
+		return f.State == state && f.Reason == reason
+	})
+	return f
+}
+
+func (m *machine) awaitPhase(phase string) (node corev1.Node) {
+	m.Helper()
+	m.await("the phase "+phase+" on the Node", func() bool {
+		node = m.get()
+		return node.Annotations[phaseKey] == phase
+	})
+	return node
+}
+
+// settle has the Reporter go round twice, so that any write it would make has been made.
+func (m *machine) settle(phase string) {
+	for range 2 {
+		_, _, before := m.last()
+		m.setPhase(phase)
+		m.await("another round", func() bool { _, _, now := m.last(); return now > before })
+	}
+}
+
+// patches is the API server's count since it started. A resourceVersion would miss a patch that changes nothing.
+func (m *machine) patches() (total int) {
+	for line := range strings.Lines(m.kubectl("get", "--raw", "/metrics")) {
+		if strings.HasPrefix(line, "apiserver_request_total{") && strings.Contains(line, `resource="nodes"`) && strings.Contains(line, `verb="PATCH"`) {
+			n, err := strconv.Atoi(strings.Fields(line)[1])
+			m.must(err)
+			total += n
+		}
+	}
+	return total
+}
+
+func (m *machine) mentions(text string, wants ...string) {
+	m.Helper()
+	for _, want := range wants {
+		if !strings.Contains(text, want) {
+			m.Errorf("%q lacks %q", text, want)
+		}
+	}
+}
+
+// relay passes connections on to the API server, and counts them.
+type relay struct {
+	url            string
+	opened, closed atomic.Int32
+}
+
+func (m *machine) relay() *relay {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	m.must(err)
+	m.Cleanup(func() { _ = listener.Close() })
+	r := &relay{url: "https://" + listener.Addr().String()}
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			r.opened.Add(1)
+			go func() {
+				defer r.closed.Add(1)
+				defer client.Close()
+				if server, err := net.Dial("tcp", strings.TrimPrefix(api.URL, "https://")); err == nil {
+					defer server.Close()
+					go func() { _, _ = io.Copy(client, server) }()
+					_, _ = io.Copy(server, client)
+				}
+			}()
+		}
+	}()
+	return r
+}
