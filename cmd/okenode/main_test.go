@@ -1,0 +1,63 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"okenode/probes/instance"
+)
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"okenode": main}) }
+
+// The scripts run the real program, so each command that looks at a machine is given --root.
+func TestScripts(t *testing.T) {
+	ca, err := os.ReadFile("../../agent/config/testdata/ca.pem")
+	if err != nil {
+		t.Fatal(err)
+	}
+	metadata := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		t.Errorf("a command asked the metadata service for %s", r.URL)
+	}))
+	t.Cleanup(metadata.Close)
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Setenv(instance.URLVariable, metadata.URL)
+			return os.WriteFile(filepath.Join(env.WorkDir, "ca.pem"), ca, 0o600)
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "tree": tree},
+	})
+}
+
+// exits STATUS PROGRAM ARG... runs a program that must fail with just that status.
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	err := ts.Exec(args[1], args[2:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || strconv.Itoa(exit.ExitCode()) != args[0] {
+		ts.Fatalf("got %v, want exit status %s", err, args[0])
+	}
+}
+
+// tree DIR prints the name, mode, time and content of everything in a directory.
+func tree(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(filepath.Walk(ts.MkAbs(args[0]), func(path string, info fs.FileInfo, err error) error {
+		if err != nil {
+			return err
+		}
+		content := ""
+		if !info.IsDir() {
+			content = ts.ReadFile(path)
+		}
+		_, err = fmt.Fprintf(ts.Stdout(), "%s %v %v %q\n", path, info.Mode(), info.ModTime(), content)
+		return err
+	}))
+}
