@@ -36,15 +36,15 @@ func newUUID(h *host.Host, found survey, disks []disk.Disk) string {
 	return uuid.NewSHA1(uuid.NameSpaceOID, []byte(seed)).String()
 }
 
-func (s Step) planNew(h *host.Host, plan *step.Plan, found survey) (*array, error) {
+func (s Step) planNew(h *host.Host, plan *step.Plan, found survey) *array {
 	disks, passedOver, err := s.choose(h, found)
 	if err != nil {
 		if plan.Finding = result.Of(err, result.Unknown, "CannotPlan"); plan.State != result.Unknown {
-			return nil, nil
+			return nil
 		}
 	} else if len(disks) == 0 {
 		plan.Finding = result.Skipped.Because("NoLocalDisks", "%s", strings.Join(append([]string{"there are no local NVMe disks to use"}, passedOver...), "; "))
-		return nil, nil
+		return nil
 	}
 	record := disk.Record{Versioned: host.V1, UUID: newUUID(h, found, disks), Serials: serials(disks), Replaces: found.record.Replaces}
 	summary := fmt.Sprintf("create %s over the blank disks %s", strings.ToUpper(s.Settings.Level), strings.Trim(fmt.Sprint(disks), "[]"))
@@ -57,7 +57,7 @@ func (s Step) planNew(h *host.Host, plan *step.Plan, found survey) (*array, erro
 	}
 	plan.Add(result.Destructive, summary, func(ctx context.Context, m *step.Machine) error { return s.create(ctx, m, disks, record) })
 	planFormat(plan, record)
-	return &array{record: record, filesystem: filesystemUUID(record.UUID)}, nil
+	return &array{record: record, filesystem: filesystemUUID(record.UUID)}
 }
 
 // create proves the disks blank once more, under the lock that udev and other tools respect.

@@ -13,8 +13,9 @@ import (
 	"okenode/test/fakehost"
 )
 
-// bootsFrom puts / on LVM in a partition of the disk, under the name /dev/root.
-func (m *machine) bootsFrom(name string) {
+// bootsFromNVMe puts / on LVM in a partition of the second disk, under the name /dev/root.
+func (m *machine) bootsFromNVMe() {
+	const name = "nvme1n1"
 	m.WriteFile("/sys/block/"+name+"/"+name+"p1/holders/dm-0", "")
 	m.WriteFile("/sys/block/dm-0/dev", "252:0")
 	m.WriteFile(mountTable, "1 0 252:0 / / rw - ext4 /dev/root rw\n")
@@ -47,7 +48,7 @@ func TestBlankDisksBecomeOneArray(t *testing.T) {
 		"sixteen":         {16, func(*machine) {}, "/dev/nvme9n1 /dev/nvme10n1 /dev/nvme11n1 /dev/nvme12n1 /dev/nvme13n1 /dev/nvme14n1 /dev/nvme15n1$"},
 		"mirrored":        {4, func(m *machine) { m.step.Settings.Level = "raid10" }, "--level=raid10 --chunk=256K --raid-devices=4 --assume-clean --bitmap=none /dev/nvme0n1"},
 		"unknown shape":   {2, func(m *machine) { m.step.Shape.Disks = instance.NotKnown }, "=2 /dev/nvme0n1 /dev/nvme1n1$"},
-		"boot disk aside": {3, func(m *machine) { m.bootsFrom("nvme1n1"); m.step.Shape.Disks = 2 }, "=2 /dev/nvme0n1 /dev/nvme2n1$"},
+		"boot disk aside": {3, func(m *machine) { m.bootsFromNVMe(); m.step.Shape.Disks = 2 }, "=2 /dev/nvme0n1 /dev/nvme2n1$"},
 		"fewer by choice": {3, func(m *machine) { m.unplug("nvme0n1"); m.step.Settings.ExpectedDisks = new(2) }, "=2 /dev/nvme1n1 /dev/nvme2n1$"},
 		"listed serials": {4, func(m *machine) {
 			m.slurmArray("md0", "nvme0n1", "nvme2n1")
@@ -72,7 +73,7 @@ func TestBlankDisksBecomeOneArray(t *testing.T) {
 
 func TestPlanNamesEachDiskAndWhyItIsPassedOver(t *testing.T) {
 	m := newMachine(t, 3)
-	m.bootsFrom("nvme1n1")
+	m.bootsFromNVMe()
 	m.step.Shape.Disks = 2
 	first := m.PlanOne(m.step).Changes[0]
 	m.contains(fmt.Sprint(first), "S00 (nvme0n1) S02 (nvme2n1): S01 (nvme1n1) is the boot disk", "destructive")
@@ -88,8 +89,8 @@ func TestNothingIsWrittenUnlessEveryDiskIsProvenBlank(t *testing.T) {
 		setup          func(*machine)
 		verdict, words string
 	}{
-		"boot disk":        {func(m *machine) { m.bootsFrom("nvme1n1") }, "blocked BootDisk", "S01 (nvme1n1) is the boot disk: dm-0 is mounted at /"},
-		"boot disk listed": {func(m *machine) { m.bootsFrom("nvme1n1"); m.step.Settings.Disks = []string{"S01"} }, "blocked BootDisk", "S01"},
+		"boot disk":        {func(m *machine) { m.bootsFromNVMe() }, "blocked BootDisk", "S01 (nvme1n1) is the boot disk: dm-0 is mounted at /"},
+		"boot disk listed": {func(m *machine) { m.bootsFromNVMe(); m.step.Settings.Disks = []string{"S01"} }, "blocked BootDisk", "S01"},
 		"swap":             {func(m *machine) { m.WriteFile("/proc/swaps", "Filename Type\n/dev/nvme1n1 partition\n") }, "blocked DiskInUse", "nvme1n1 is swap"},
 		"open without a signature": {func(m *machine) {
 			m.WriteFile("/proc/7/comm", "fio")
@@ -132,8 +133,8 @@ func TestNothingIsWrittenUnlessEveryDiskIsProvenBlank(t *testing.T) {
 		}, "blocked ArrayIncomplete", "missing: S01"},
 		"filesystem's superblock lost": {func(m *machine) { m.built(); m.rebooted(); m.Remove(probed + "md127") }, "blocked FilesystemUnknown", "xfs_repair -n /dev/md127"},
 		"filesystem looks half made":   {func(m *machine) { m.built(); m.rebooted(); m.halfFormatted(nil) }, "blocked FilesystemUnknown", "no filesystem that can be"},
-		"blank array without a record": {func(m *machine) { m.ours("raid0"); m.Remove(probed + "md127") }, "blocked FilesystemUnknown", "no filesystem that can be"},
-		"another's filesystem":         {func(m *machine) { m.ours("raid0"); m.holds("md127", "ext4", "x", "data") }, "blocked FilesystemUnknown", `ext4 "data"`},
+		"blank array without a record": {func(m *machine) { m.ours(); m.Remove(probed + "md127") }, "blocked FilesystemUnknown", "no filesystem that can be"},
+		"another's filesystem":         {func(m *machine) { m.ours(); m.holds("md127", "ext4", "x", "data") }, "blocked FilesystemUnknown", `ext4 "data"`},
 		"stripe lost":                  {func(m *machine) { m.built(); m.unplug("nvme0n1") }, "blocked ArrayBroken", "missing: S00"},
 		"mirror lost":                  {func(m *machine) { m.step.Settings.Level = "raid10"; m.built(); m.unplug("nvme0n1") }, "warning ArrayDegraded", "missing: S00"},
 		"level changed":                {func(m *machine) { m.built(); m.step.Settings.Level = "raid10" }, "warning LevelDiffers", "kept as it is"},
@@ -184,10 +185,10 @@ func TestFilesystemThatANewArrayUncoversIsNeitherFormattedNorMounted(t *testing.
 
 func TestOurArrayIsAdoptedWithoutFormatting(t *testing.T) {
 	for name, setup := range map[string]func(*machine){
-		"new boot volume": func(m *machine) { m.ours("raid0"); m.Remove("/etc/mdadm") },
-		"stopped":         func(m *machine) { m.ours("raid0"); m.stopArray() },
+		"new boot volume": func(m *machine) { m.ours(); m.Remove("/etc/mdadm") },
+		"stopped":         func(m *machine) { m.ours(); m.stopArray() },
 		"members came late": func(m *machine) {
-			m.ours("raid0")
+			m.ours()
 			m.stopArray()
 			m.assembled("md127", "", "inactive", "nvme0n1")
 		},
@@ -252,7 +253,7 @@ func TestArrayHasOneEntryByUUID(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t, 2)
-			m.ours("raid0")
+			m.ours()
 			m.WriteFile(mdadmConf, c.before)
 			m.expect(m.pass(), "ok")
 			if got := m.Text(mdadmConf); got+"\n" != c.after || (m.Text("/boot/initrd.img") == got) != c.rebuilt {

@@ -177,9 +177,9 @@ func (m *machine) mount(number, source, point string) {
 }
 
 // ours gives the disks a running, formatted array that the boot volume knows nothing of.
-func (m *machine) ours(level string) {
+func (m *machine) ours() {
 	m.superblocks(oldArray, "oldhost:okenode", m.disks...)
-	m.assembled("md127", level, "clean", m.disks...)
+	m.assembled("md127", "raid0", "clean", m.disks...)
 	m.holds("md127", "xfs", "old-filesystem", label)
 }
 

@@ -102,7 +102,7 @@ func TestInterruptedCopyStartsAfresh(t *testing.T) {
 
 func TestTwoImageStoresAreNeverMerged(t *testing.T) {
 	m := newMachine(t, 2)
-	m.ours("raid0")
+	m.ours()
 	m.WriteFile("/var/lib/containers/on-boot-volume", "a")
 	m.WriteFile("/mnt/nvme/containers/on-array", "b")
 	m.expect(m.pass(), "ok")

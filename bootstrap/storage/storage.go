@@ -88,7 +88,7 @@ func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if len(members) > 0 {
 		a, err = s.planExisting(ctx, h, &plan, found, members)
 	} else {
-		a, err = s.planNew(h, &plan, found)
+		a = s.planNew(h, &plan, found)
 	}
 	if a == nil || err != nil {
 		return plan, err
