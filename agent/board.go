@@ -35,10 +35,13 @@ type board struct {
 	nodeSeen bool
 	// said holds, by result, what has been logged since it last passed, so that a retry is quiet.
 	said map[string][]string
+	// lastTried holds, by step, the last change that was started.
+	lastTried map[string]string
 }
 
 func newBoard(h *host.Host, log *zap.Logger, console func(string)) *board {
-	b := &board{host: h, log: log, console: console, changed: make(chan struct{}, 1), said: map[string][]string{}, report: report.New(nil, nil)}
+	b := &board{host: h, log: log, console: console, changed: make(chan struct{}, 1), report: report.New(nil, nil),
+		said: map[string][]string{}, lastTried: map[string]string{}}
 	earlier, _ := host.Load[report.Report](h, report.StatusPath) // a restart keeps this boot's timeline
 	b.update(func(r *report.Report) {
 		r.PID, r.BootID, r.Timeline = os.Getpid(), h.Text("/proc/sys/kernel/random/boot_id"), earlier.Timeline
@@ -107,8 +110,11 @@ func (b *board) set(results []result.Result, kind string, res result.Result) []r
 	}
 	b.say(kind, results[i], res)
 	// While a retry runs, why the last try failed is still the news.
-	if old := results[i]; res.State == result.Running && old.Reason != "" && !old.State.Passes() && old.State != result.Pending {
-		res.Reason, res.Remedy = old.Reason, old.Remedy
+	old := results[i]
+	if retry := res.State == result.Running && res.Message == b.lastTried[res.Name]; retry && old.Reason != "" && !old.State.Passes() {
+		res.Finding = old.Finding
+	} else if res.State == result.Running {
+		b.lastTried[res.Name] = res.Message
 	}
 	results[i] = res
 	return results
@@ -120,20 +126,18 @@ func (b *board) say(kind string, old, res result.Result) {
 	if res.State == result.Running {
 		gist += res.Message
 	}
-	switch fine := res.State == result.OK || res.State == result.Skipped; {
-	case res.State == result.Pending:
-		return
-	case fine && (old.State == res.State || old.Reason == report.Unseen.Reason):
-		return
-	case fine:
+	if old.State.Passes() != res.State.Passes() {
 		delete(b.said, res.Name)
-	case old.State == res.State && old.Reason == res.Reason && slices.Contains(b.said[res.Name], gist),
-		(old.State == result.Running || res.State == result.Running) && slices.Contains(b.said[res.Name], gist):
+	}
+	if res.State == result.Pending || slices.Contains(b.said[res.Name], gist) {
 		return
-	case res.State == result.Warning:
-		b.said[res.Name] = []string{gist}
-	case !slices.Contains(b.said[res.Name], gist):
-		b.said[res.Name] = append(b.said[res.Name], gist)
+	}
+	if res.State.Passes() {
+		delete(b.said, res.Name)
+	}
+	b.said[res.Name] = append(b.said[res.Name], gist)
+	if old.Reason == report.Unseen.Reason && (res.State == result.OK || res.State == result.Skipped) {
+		return // all is as it was before the daemon started
 	}
 	line := report.Describe(res)
 	if res.Remedy != "" {

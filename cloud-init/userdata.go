@@ -43,14 +43,19 @@ var sha256Hex = regexp.MustCompile(`^[0-9a-f]{64}$`)
 func (o *Options) Check() error {
 	// sha256sum's whole line will do.
 	o.SHA256, _, _ = strings.Cut(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(o.SHA256)), "sha256:"), " ")
+	o.URL, o.Repository = strings.TrimSpace(o.URL), strings.TrimSpace(o.Repository)
 	var errs []error
 	need := func(ok bool, message string) {
 		if !ok {
 			errs = append(errs, errors.New(message))
 		}
 	}
+	// YAML cannot carry such a character, and it is never meant.
+	for name, text := range map[string]string{"--package-url": o.URL, "--repository": o.Repository, "--repository-key": strings.ReplaceAll(o.Key, "\n", ""), "proxy": o.Proxy + o.NoProxy} {
+		need(!strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }), name+": has an invisible or non-ASCII character; type it again, percent-encoded in a URL")
+	}
 	switch {
-	case (o.URL == "") == (strings.TrimSpace(o.Repository) == ""):
+	case (o.URL == "") == (o.Repository == ""):
 		need(false, "say where the package comes from: either --package-url URL with --package-sha256 SUM, or --repository URL")
 	case o.URL != "":
 		need(o.Format() == ".deb" || o.Format() == ".rpm", "--package-url: give the http, https or file URL of a .deb or an .rpm")

@@ -163,7 +163,6 @@ func TestURLReachesCurlAsOneArgument(t *testing.T) {
 		"https://example.com/a.deb?a=1&b=2;c",
 		"https://example.com/$(echo x)/`echo y`/$HOME/a.deb",
 		`https://example.com/it's "a" \ * {{.}}/a.deb`,
-		"https://example.com/a.deb#\nruncmd: [x]",
 	} {
 		o := fromURL()
 		o.URL = url
@@ -188,6 +187,9 @@ func TestBadOptionsNameTheirFlags(t *testing.T) {
 		{cloudinit.Options{URL: "https://a/a.deb", SHA256: `"$(x)`}, "--package-sha256:"},
 		{cloudinit.Options{URL: "https://a/a.zip", SHA256: sum}, "--package-url:"},
 		{cloudinit.Options{URL: "--config=a.deb", SHA256: sum}, "--package-url:"},
+		{cloudinit.Options{URL: "https://a/a.deb#\nruncmd: [x]", SHA256: sum}, "--package-url: has an invisible"},
+		{cloudinit.Options{URL: "https://a/\u2028a.deb", SHA256: sum}, "--package-url: has an invisible"},
+		{cloudinit.Options{Repository: "https://a/\xff", Unsigned: true}, "--repository: has an invisible"},
 		{cloudinit.Options{Repository: "example.com", Unsigned: true}, "--repository:"},
 		{cloudinit.Options{Repository: "https://a"}, "--repository-unsigned"},
 		{cloudinit.Options{Repository: "https://a", Key: strings.ReplaceAll(publicKey, "PUBLIC", "PRIVATE")}, "give a public key"},

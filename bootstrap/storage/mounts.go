@@ -16,7 +16,12 @@ import (
 	"okenode/probes/result"
 )
 
-const copyTimeout = 2 * time.Hour
+const (
+	copyTimeout = 2 * time.Hour
+	// servicesDue exists from when a node's directories are bound until its services are started.
+	// Nothing else tells those services from ones that an admin has stopped.
+	servicesDue = host.RunDir + "/services-due.json"
+)
 
 // mark says on the array itself whose it is, for when the boot volume has been replaced.
 type mark struct {
@@ -74,13 +79,18 @@ func (s Step) planMounts(ctx context.Context, h *host.Host, plan *step.Plan, a *
 			return step.Store(m, markPath, mark{Versioned: host.V1, Instance: s.Instance.ID, Cluster: ca.Fingerprint()})
 		})
 	}
-	if len(binds) == 0 {
-		return nil
+	if len(binds) > 0 {
+		if err := noContainers(h); err != nil {
+			plan.Finding = result.Of(err, result.Unknown, "CannotPlan")
+		}
+		if err := planBinds(ctx, h, plan, binds); err != nil {
+			return err
+		}
 	}
-	if err := noContainers(h); err != nil {
-		plan.Finding = result.Of(err, result.Unknown, "CannotPlan")
+	if len(binds) > 0 && h.Exists(cluster.KubeletConfig) || h.Exists(servicesDue) {
+		plan.Add(result.Safe, "start the node's services", s.resume)
 	}
-	return s.planBinds(ctx, h, plan, binds)
+	return nil
 }
 
 // noContainers is asked again by the changes: kubelet may start one while the array is being made.
@@ -140,7 +150,7 @@ func unitStates(ctx context.Context, h *host.Host, unmounted []string) (stale, s
 	return stale, starting, nil
 }
 
-func (s Step) planBinds(ctx context.Context, h *host.Host, plan *step.Plan, binds []bind) error {
+func planBinds(ctx context.Context, h *host.Host, plan *step.Plan, binds []bind) error {
 	for _, service := range slices.Backward(oke.Units) {
 		if u, err := h.Unit(ctx, service); err != nil {
 			return err
@@ -153,35 +163,39 @@ func (s Step) planBinds(ctx context.Context, h *host.Host, plan *step.Plan, bind
 			})
 		}
 	}
-	for i, b := range binds {
+	for _, b := range binds {
 		plan.Add(result.Disruptive, fmt.Sprintf("put %s on the array, keeping what is in it", b.target), func(ctx context.Context, m *step.Machine) error {
 			if err := b.fill(ctx, m); err != nil {
 				return err
 			}
-			if err := m.Control(ctx, step.Start, mountUnit(b.target)); err != nil || i < len(binds)-1 {
-				return err
+			if m.Exists(cluster.KubeletConfig) {
+				if err := step.Store(m, servicesDue, host.V1); err != nil {
+					return err
+				}
 			}
-			return s.resume(ctx, m)
+			return m.Control(ctx, step.Start, mountUnit(b.target))
 		})
 	}
 	return nil
 }
 
-// resume starts the services of a joined node, which gave up on the array or were stopped for it.
+// resume starts the services that gave up on the array or were stopped for it. If the credential
+// went with the array, that is left to the join.
 func (s Step) resume(ctx context.Context, m *step.Machine) error {
-	if joined, err := s.Kubelet.Joined(); !joined {
+	joined, err := s.Kubelet.Joined()
+	if err != nil {
 		return err
 	}
 	for _, service := range oke.Units {
 		u, err := m.Unit(ctx, service)
-		if err == nil && u.Enabled {
+		if err == nil && joined && u.Enabled {
 			err = m.Control(ctx, step.Enqueue, service)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	return m.Write(step.File{Path: servicesDue})
 }
 
 // fill copies the target's content to the array, unless the array has its own: two image stores

@@ -53,6 +53,15 @@ func TestServicesStartOnceALateArrayIsMounted(t *testing.T) {
 	m.contains(strings.Join(m.Called("systemctl"), "\n"), "start var-log-pods.mount\nsystemctl enqueue crio.service\nsystemctl enqueue kubelet.service")
 }
 
+func TestServicesStoppedForTheMoveStartAfterACrash(t *testing.T) {
+	m := newMachine(t, 2)
+	m.joined("active")
+	m.Once("systemctl enqueue", fakehost.Exit(1, "interrupted"))
+	m.expect(m.pass(), "failed ChangeFailed")
+	m.expect(m.pass(), "ok")
+	m.contains(strings.Join(m.Called("systemctl enqueue"), "\n"), "kubelet.service")
+}
+
 func TestServicesOfAMachineThatHasNotJoinedAreNotStarted(t *testing.T) {
 	m := newMachine(t, 2)
 	m.Units["kubelet.service"] = host.Unit{Loaded: true, Enabled: true}

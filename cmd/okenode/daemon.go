@@ -91,10 +91,15 @@ func (c *cli) follow(ctx context.Context, h *host.Host, timeout time.Duration) e
 			return nil
 		}
 		for _, res := range r.All() {
-			if line := report.Describe(res); res.State != result.Pending && last[res.Name] != line {
-				last[res.Name] = line
-				fmt.Fprintln(os.Stderr, time.Now().Format(time.TimeOnly), line)
+			line := report.Describe(res)
+			if res.State == result.Pending || last[res.Name] == line {
+				continue
 			}
+			last[res.Name] = line
+			if res.Remedy != "" {
+				line += "\n         Remedy: " + res.Remedy
+			}
+			fmt.Fprintln(os.Stderr, time.Now().Format(time.TimeOnly), line)
 		}
 		select {
 		case <-time.After(pollStatus):

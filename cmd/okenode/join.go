@@ -95,7 +95,8 @@ func start(ctx context.Context, cfg *config.Config, rewrite bool) error {
 	if os.Geteuid() != 0 {
 		return errors.New("join changes this machine, so run it with sudo; --dry-run only looks")
 	}
-	if unit, err := m.Unit(ctx, service); err != nil {
+	unit, err := m.Unit(ctx, service)
+	if err != nil {
 		return err
 	} else if !unit.Loaded {
 		return fmt.Errorf("%s is not installed, or is masked; install okenode's .deb or .rpm first", service)
@@ -106,8 +107,10 @@ func start(ctx context.Context, cfg *config.Config, rewrite bool) error {
 		}
 		fmt.Fprintln(os.Stderr, "wrote", config.DefaultPath)
 	}
-	if _, err := m.Run(ctx, "systemctl", "enable", "--no-reload", service); err != nil {
-		return err
+	if !unit.Enabled {
+		if _, err := m.Run(ctx, "systemctl", "enable", "--no-reload", service); err != nil {
+			return err
+		}
 	}
 	return m.Control(ctx, step.Restart, service)
 }

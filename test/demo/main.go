@@ -62,7 +62,9 @@ func show(ctx context.Context, l *lab.Lab, guest *lab.Guest) error {
 	heading("journalctl -f -u okenode")
 	following, stop := context.WithCancel(ctx)
 	var wg sync.WaitGroup
-	wg.Go(func() { _ = guest.Stream(following, "journalctl -f -n all -o short -u okenode -u okenode-install", os.Stdout) }) // ends by being cancelled
+	wg.Go(func() {
+		_ = guest.Stream(following, "journalctl -f -n all -o short -u okenode -u okenode-install", os.Stdout)
+	}) // ends by being cancelled
 	out, err := guest.Run(ctx, scenario.AwaitNode)
 	if err == nil {
 		err = scenario.RunPod(ctx, l, "hello")

@@ -167,7 +167,9 @@ func (n *node) equal(what, got, want string) {
 func (n *node) runsPod(name string) {
 	n.Helper()
 	n.ok(scenario.RunPod(n.Context(), n.lab, name))
-	n.eventually("the pod's file on the array", func() bool { return strings.Contains(n.sh(scenario.PodFiles+" || true"), "scratch/hello:hello from "+name) })
+	n.eventually("the pod's file on the array", func() bool {
+		return strings.Contains(n.sh(scenario.PodFiles+" || true"), "scratch/hello:hello from "+name)
+	})
 }
 
 // files lists what okenode could change on disk, with the times of the last change.
