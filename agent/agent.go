@@ -58,8 +58,8 @@ func Runner(h *host.Host, cfg *config.Config, inst instance.Instance) *step.Runn
 		Steps: bootstrap.Steps(h, cfg.Settings, inst, cfg.Shape()),
 		Host:  h,
 		Workload: func(ctx context.Context) string {
-			if n := h.Containers(); n > 0 && !kube.Drained(ctx, cfg.Kubelet(h), cfg.Cluster) {
-				return fmt.Sprintf("%d containers run and the node is not drained", n)
+			if running := h.Monitors(); len(running) > 0 && !kube.Drained(ctx, cfg.Kubelet(h), cfg.Cluster) {
+				return fmt.Sprintf("%d containers run, such as the one under %s", len(running), running[0])
 			}
 			return ""
 		},
@@ -101,10 +101,8 @@ func (d *Daemon) Run(ctx context.Context) error {
 			r.Checks = append(r.Checks, result.Result{Name: c.Name, Finding: report.Unseen})
 		}
 	})
-	reporter := &kube.Reporter{
-		Kubelet: cfg.Kubelet(h), Cluster: cfg.Cluster, Name: cfg.Node.Name, Instance: inst.ID,
-		Annotations: d.annotations, Changed: d.board.changed, Observe: d.board.observeNode,
-	}
+	reporter := d.reporter(cfg.Kubelet(h))
+	reporter.Cluster, reporter.Name, reporter.Instance = cfg.Cluster, cfg.Node.Name, inst.ID
 	wg.Go(func() { reporter.Run(ctx) })
 	var recheck []chan struct{}
 	for _, c := range checks {
@@ -153,18 +151,29 @@ func (d *Daemon) feedWatchdog(ctx context.Context) {
 	}
 }
 
-// configure stays up on a bad config, so that `status` and the console can say what is wrong.
+// configure stays up on a bad config, so that `status`, the console and the Node can say what is wrong.
 func (d *Daemon) configure(ctx context.Context) (*config.Config, instance.Instance, bool) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	for delay := firstRetry; ; delay = min(2*delay, maxRetry) {
 		cfg, inst, finding := d.load(ctx)
 		if ctx.Err() != nil || finding.State == result.OK {
 			return cfg, inst, ctx.Err() == nil
 		}
 		d.board.setCheck(result.Result{Name: configCheck, Finding: finding.Redacted()})
+		if delay == firstRetry { // kubelet's kubeconfig is all that this takes
+			wg.Go(func() { d.reporter(cluster.Kubelet{Host: d.Machine.Host}).Run(ctx) })
+		}
 		if !d.retryIn(ctx, delay) {
 			return nil, inst, false
 		}
 	}
+}
+
+func (d *Daemon) reporter(kubelet cluster.Kubelet) *kube.Reporter {
+	return &kube.Reporter{Kubelet: kubelet, Annotations: d.annotations, Changed: d.board.changed, Observe: d.board.observeNode}
 }
 
 func (d *Daemon) load(ctx context.Context) (*config.Config, instance.Instance, result.Finding) {
@@ -225,7 +234,7 @@ func (d *Daemon) retryIn(ctx context.Context, limit time.Duration) bool {
 	return sleep(ctx, delay)
 }
 
-func (d *Daemon) runCheck(ctx context.Context, c probes.Check, due chan struct{}) {
+func (d *Daemon) runCheck(ctx context.Context, c *probes.Check, due chan struct{}) {
 	if c.Watch != nil {
 		go func() {
 			for ok := true; ok; ok = sleep(ctx, checkInterval) {

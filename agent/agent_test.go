@@ -53,10 +53,17 @@ func TestOnlyANodeDoesWithoutMetadata(t *testing.T) {
 }
 
 func TestABadConfigIsAFindingWithEveryMistake(t *testing.T) {
-	d, _, _ := daemonWithMetadata(t, "storage:\n  levle: raid0\nruntime:\n  nvidia: maybe\n")
+	d, _, _ := daemonWithMetadata(t, "storage:\n  lvel: raid0\nruntime:\n  nvidia: maybe\n")
 	_, _, finding := d.load(t.Context())
-	if finding.Reason != "InvalidConfig" || !strings.Contains(finding.Message, ":2: storage.levle") || !strings.Contains(finding.Message, ":4: runtime.nvidia") {
+	if finding.Reason != "InvalidConfig" || !strings.Contains(finding.Message, ":2: storage.lvel") || !strings.Contains(finding.Message, ":4: runtime.nvidia") {
 		t.Errorf("got %+v", finding)
+	}
+}
+
+func TestDockersContainersAreAWorkloadToo(t *testing.T) {
+	h := fakehost.New(t, map[string]string{"/proc/41/comm": "dockerd\n", "/proc/42/comm": "containerd-shim\n"})
+	if got := Runner(h.Host, &config.Config{}, instance.Instance{}).Workload(t.Context()); !strings.Contains(got, "containerd-shim (pid 42)") {
+		t.Errorf("the workload is %q", got)
 	}
 }
 

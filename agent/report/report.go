@@ -28,7 +28,7 @@ const (
 	Preparing Phase = "Preparing"
 	Joining   Phase = "Joining"
 	Ready     Phase = "Ready"
-	// Unhealthy is a node with a failed check.
+	// Unhealthy is a node with a failed check or step.
 	Unhealthy Phase = "Unhealthy"
 	Blocked   Phase = "Blocked"
 	// Stopped is what `status` shows when the daemon does not run.
@@ -90,8 +90,6 @@ func PhaseOf(r Report, wasSeen bool) Phase {
 	for _, res := range r.All() {
 		blocked = blocked || res.State == result.Blocked
 		unseen = unseen || res.Reason == Unseen.Reason
-	}
-	for _, res := range r.Checks {
 		unhealthy = unhealthy || res.State == result.Failed
 	}
 	for _, res := range r.Steps {

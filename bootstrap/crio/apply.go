@@ -24,7 +24,10 @@ const (
 func (s Step) guarded(write step.Change, files []configFile, crio host.Unit) step.Change {
 	inService := crio.Live() || crio.State == "failed"
 	change := write
-	change.Risk = result.Disruptive
+	// A CRI-O that cannot start serves nobody, and no drain could end without it.
+	if crio.State != "failed" && crio.State != "activating" {
+		change.Risk = result.Disruptive
+	}
 	change.Apply = func(ctx context.Context, m *step.Machine) error {
 		if err := stage(m, files); err != nil {
 			return err

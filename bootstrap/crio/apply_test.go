@@ -72,6 +72,17 @@ func TestRollsBackIfCRIODoesNotComeUp(t *testing.T) {
 	}
 }
 
+func TestADeadCRIOIsRepairedWithoutWaitingForADrain(t *testing.T) {
+	h, s := machine(t)
+	h.Units[unit] = host.Unit{Loaded: true, State: "failed"}
+	runner := h.Runner(step.Step{Name: "runtime", Planner: s})
+	runner.Workload = func(context.Context) string { return "3 containers run" }
+	expect(t, runner.Pass(t.Context())[0], "ok", "")
+	if len(h.Called("systemctl restart "+unit)) != 1 {
+		t.Errorf("not restarted once: %q", h.Calls)
+	}
+}
+
 func TestRestartsOnlyForAChangeAndNeverUnderPods(t *testing.T) {
 	h, s := machine(t)
 	start(h)

@@ -15,6 +15,15 @@ var hooks = Hooks{
 	AfterJoin:  []Hook{{[]string{"/hooks/c"}, time.Hour}},
 }
 
+func TestAFailedHooksOutputStaysOutOfTheReport(t *testing.T) {
+	h, s := machine(t)
+	s.Hooks = hooks
+	h.On("/hooks/a", fakehost.Exit(3, "token S3CRET refused"))
+	if res := h.PassOne(s); res.Reason != "HookFailed" || !strings.HasSuffix(res.Message, "exit status 3") {
+		t.Errorf("got %+v", res.Finding)
+	}
+}
+
 func TestHooksRunInOrderAndOnlyAFailedOneRunsAgain(t *testing.T) {
 	const a, b, oke, c = "/hooks/a 1s,", "/hooks/b 1m0s,", "oke 7m0s,", "/hooks/c 1h0m0s,"
 	for _, tc := range []struct{ failing, verdict, text, jobs string }{

@@ -36,13 +36,17 @@ func (d *Download) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		return plan, nil
 	}
 	plan.Add(result.Safe, "download "+d.name()+" and what it needs", func(ctx context.Context, m *step.Machine) error {
-		if err := d.refresh(ctx, m); err != nil {
+		dead, err := d.refresh(ctx, m)
+		if err != nil {
 			return err
 		}
 		if err := d.guard(ctx, m.Host, status); err != nil {
+			if len(dead) > 0 && result.Of(err, "", "").Reason == "PackageNotFound" {
+				return unreachable(err.Error()+", and another OKE repository does not answer", dead)
+			}
 			return err
 		}
-		_, err := d.run(ctx, m, "download", d.install(status, "--download-only", "-o", "Debug::NoLocking=true"))
+		_, err = d.run(ctx, m, "download", d.install(status, "--download-only", "-o", "Debug::NoLocking=true"))
 		return err
 	})
 	return plan, err
@@ -66,25 +70,25 @@ var (
 	userInfo  = regexp.MustCompile(`^[a-z]+:/*([^/@]*@)?`)
 )
 
-// refresh succeeds if one of our URIs answers. apt's exit status cannot tell: it fails for any
-// dead source, and succeeds with a stale index when a server is unreachable.
-func (d *Download) refresh(ctx context.Context, m *step.Machine) error {
+// refresh succeeds if one of our URIs answers, and returns apt's complaints about the others.
+// apt's exit status cannot tell: it fails for any dead source,
+// and succeeds with a stale index when a server is unreachable.
+func (d *Download) refresh(ctx context.Context, m *step.Machine) (ours []string, err error) {
 	src, err := d.Repos.Find(m.Host, d.Version)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := os.MkdirAll(m.Path(archiveDir+"/partial"), 0o755); err != nil {
-		return err
+		return nil, err
 	}
 	out, err := d.run(ctx, m, "download", []string{"apt-get", "update", "--quiet", "-o", "Acquire::Retries=1", "-o", "Acquire::Languages=none"})
 	complaints := complaint.FindAllString(out, -1)
 	if _, ran := errors.AsType[*host.ExitError](err); err != nil && (!ran || len(complaints) == 0) {
-		return err
+		return nil, err
 	}
 	for i, c := range complaints {
 		complaints[i] = strings.Join(strings.Fields(c), " ")
 	}
-	var ours []string
 	for _, uri := range src.URIs {
 		mentions := regexp.MustCompile(regexp.QuoteMeta(userInfo.ReplaceAllString(uri, "")) + `(/dists/|/? )`).MatchString
 		if i := slices.IndexFunc(complaints, mentions); i >= 0 {
@@ -97,8 +101,12 @@ func (d *Download) refresh(ctx context.Context, m *step.Machine) error {
 		d.deadSource = host.Tail(complaints[0], 1)
 	}
 	if len(ours) > 0 && len(ours) == len(src.URIs) {
-		return result.Waiting.Because("RepositoryUnreachable", "no OKE repository answers: %s", host.Tail(strings.Join(ours, "\n"), len(ours))).
-			Fix("Check the route or the proxy to it, and repos.mirrors. okenode keeps trying.").Err()
+		return nil, unreachable("no OKE repository answers", ours)
 	}
-	return nil
+	return ours, nil
+}
+
+func unreachable(what string, complaints []string) error {
+	return result.Waiting.Because("RepositoryUnreachable", "%s: %s", what, host.Tail(strings.Join(complaints, "\n"), len(complaints))).
+		Fix("Check the route or the proxy to it, and repos.mirrors. okenode keeps trying.").Err()
 }

@@ -59,6 +59,15 @@ func TestMissingVersionNamesThoseOnOffer(t *testing.T) {
 	expect(t, h.PassOne(&Download{Apt: apt}), "blocked PackageNotFound", "has no "+name+"; it has [1.34.1 1.34.20]")
 }
 
+func TestMissingVersionIsWaitedForWhileAMirrorIsDown(t *testing.T) {
+	h, apt := machine(t)
+	apt.Repos.Mirrors = append(apt.Repos.Mirrors, "https://spare.invalid/oke")
+	h.On(update, fakehost.Say("W: Failed to fetch "+mirror+"/dists/stable/InRelease  503  Service Unavailable\n"))
+	h.On(simulate, fakehost.Exit(100, "E: Unable to locate package "+name+"\n"))
+	h.On("apt-cache pkgnames", fakehost.Say(""))
+	expect(t, h.PassOne(&Download{Apt: apt}), "waiting RepositoryUnreachable", "503")
+}
+
 func TestProxyReachesAptByAPrivateFile(t *testing.T) {
 	h, apt := machine(t)
 	apt.Proxy = step.Proxy{URL: "http://me:S3CRET@proxy.invalid:3128", NoProxy: []string{"a.invalid", "b.invalid"}}

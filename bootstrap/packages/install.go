@@ -20,10 +20,15 @@ type Install struct{ Apt }
 func (i *Install) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	var plan step.Plan
 	status, verdict, err := i.survey(h)
-	if verdict != nil {
-		return step.Only(*verdict)
+	if verdict != nil { // An image that comes with the package is held too.
+		if joined, err := i.Kubelet.Joined(); joined || err != nil {
+			return step.Only(*verdict)
+		}
+		plan.Finding = *verdict
 	}
-	err = errors.Join(err, oke.Hold(ctx, h, &plan))
+	if err = errors.Join(err, oke.Hold(ctx, h, &plan)); verdict != nil {
+		return plan, err
+	}
 	if status.Interrupted() {
 		plan.Add(result.Disruptive, "finish the work of an interrupted dpkg", i.repair)
 	}

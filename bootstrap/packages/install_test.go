@@ -154,6 +154,15 @@ func TestAptsSuccessIsNoProofOfAnInstall(t *testing.T) {
 	expect(t, h.PassOne(&Install{Apt: apt}), "blocked NoEffect", "install "+name)
 }
 
+func TestAnImageThatHasThePackageIsHeldToo(t *testing.T) {
+	h, apt := machine(t)
+	h.WriteFile("/var/lib/dpkg/status", entry(name, "installed"))
+	expect(t, h.PassOne(&Install{Apt: apt}), "ok", "is installed")
+	if !h.Exists("/etc/systemd/system/oke.service.d/10-okenode-hold.conf") || len(h.Jobs) > 0 {
+		t.Errorf("not held, or installed again: %q", h.Calls)
+	}
+}
+
 func TestJoinedNodeIsLeftAlone(t *testing.T) {
 	for version, verdict := range map[string]string{"1.34.2": "ok", "1.33.1": "warning VersionDiffers"} {
 		h, apt := machine(t)

@@ -27,8 +27,8 @@ func (Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		return step.Only(result.Blocked.Because("SlurmActive", "Slurm still runs %s", running[0]).Fix(remedy))
 	case slurmd.Enabled: // Otherwise a mere restart of slurmd could let the join begin.
 		return step.Only(result.Blocked.Because("SlurmEnabled", "slurmd is enabled, so it would share the GPUs with kubelet after a reboot").Fix(remedy))
-	case slurmd.State == "":
-		return step.Only(result.Unknown.Because("CannotPlan", "slurmd is installed, and the captured tree does not tell whether it runs"))
+	case slurmd.State == "" || h.Captured && !h.Exists("/etc"):
+		return step.Only(result.Unknown.Because("CannotPlan", "the captured tree does not tell whether slurmd runs"))
 	}
 	return step.Only(result.Skipped.Because("NoSlurm", "Slurm does not run here"))
 }

@@ -36,9 +36,11 @@ type Runner struct {
 
 // history is what a step's earlier passes mean for the next. None of it says what is done.
 type history struct {
-	settled bool
-	repairs []time.Time
-	applied time.Duration
+	// ownsJobs is set once no job of an earlier daemon is left.
+	ownsJobs bool
+	settled  bool
+	repairs  []time.Time
+	applied  time.Duration
 	// refused is a plan whose apply ended blocked, as refusal says.
 	refused []result.Change
 	refusal result.Finding
@@ -92,10 +94,11 @@ func (r *Runner) run(ctx context.Context, s Step, h *history, unmet []string) Pl
 	if s.Mode == Off {
 		return Plan{Finding: result.Skipped.Because("StepOff", "steps.%s is off", s.Name)}
 	}
-	if r.Systemd != nil && !h.settled {
+	if r.Systemd != nil && !h.ownsJobs {
 		if u, _ := r.Host.Unit(ctx, JobUnit(s.Name)); u.Live() {
 			return Plan{Finding: result.Waiting.Because("JobRunning", "%s, started before okenode restarted, is still at work", JobUnit(s.Name))}
 		}
+		h.ownsJobs = true
 	}
 	plan := r.plan(ctx, s)
 	for round := 0; len(plan.Changes) > 0; round++ {
@@ -159,7 +162,7 @@ func (r *Runner) obstacle(ctx context.Context, s Step, h *history, plan Plan, un
 	if !plan.safe() && r.Workload != nil && len(unmet) == 0 {
 		if workload := r.Workload(ctx); workload != "" {
 			return result.Waiting.Because("WorkloadRunning", "%s, so this waits: %s", workload, todo).
-				Fix("Drain the node; `okenode plan` shows what will then happen."), true
+				Fix("Drain the node, or stop those containers if it is not one yet. `okenode plan` shows what will then happen."), true
 		}
 	}
 	switch {

@@ -46,6 +46,14 @@ func (s Step) planNew(h *host.Host, plan *step.Plan, found survey) *array {
 		plan.Finding = result.Skipped.Because("NoLocalDisks", "%s", strings.Join(append([]string{"there are no local NVMe disks to use"}, passedOver...), "; "))
 		return nil
 	}
+	if err := s.checkFstab(h); err != nil {
+		plan.Finding = result.Of(err, result.Unknown, "CannotPlan")
+	}
+	for _, program := range []string{"mdadm", "mkfs.xfs"} {
+		if !h.Captured && h.Program(program) == "" {
+			plan.Finding = result.Failed.Because("ToolMissing", "%s is not installed", program).Fix("Install mdadm and xfsprogs.")
+		}
+	}
 	record := disk.Record{Versioned: host.V1, UUID: newUUID(h, found, disks), Serials: serials(disks), Replaces: found.record.Replaces}
 	summary := fmt.Sprintf("create %s over the blank disks %s", strings.ToUpper(s.Settings.Level), strings.Trim(fmt.Sprint(disks), "[]"))
 	if found.record.UUID != "" && !found.record.Unfinished {
@@ -62,11 +70,6 @@ func (s Step) planNew(h *host.Host, plan *step.Plan, found survey) *array {
 
 // create proves the disks blank once more, under the lock that udev and other tools respect.
 func (s Step) create(ctx context.Context, m *step.Machine, disks []disk.Disk, record disk.Record) error {
-	for _, program := range []string{"mdadm", "mkfs.xfs"} {
-		if m.Program(program) == "" {
-			return result.Failed.Because("ToolMissing", "%s is not installed", program).Fix("Install mdadm and xfsprogs.").Err()
-		}
-	}
 	unlock, err := lock(ctx, m, nodes(disks)...)
 	if err != nil {
 		return err

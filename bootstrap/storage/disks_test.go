@@ -100,21 +100,26 @@ func TestNothingIsWrittenUnlessEveryDiskIsProvenBlank(t *testing.T) {
 			m.slurmArray("md0", m.disks...)
 			m.mount("9:0", "/dev/md0", "/mnt/localdisk")
 		}, "blocked DiskInUse", "md0 is mounted at /mnt/localdisk"},
-		"unmounted array":   {func(m *machine) { m.slurmArray("md127", m.disks...) }, "blocked DiskInUse", "(linux_raid_member slurm:0) and is in use: it is part of md127"},
-		"stopped array":     {func(m *machine) { m.superblocks(oldArray, "host:not-okenode", m.disks...) }, "blocked DiskHasData", "S01 (nvme1n1) holds data"},
-		"volume group":      {func(m *machine) { m.holds("nvme0n1", "LVM2_member", "", "") }, "blocked DiskHasData", "S00 (nvme0n1) holds data (LVM2_member)"},
-		"partition":         {func(m *machine) { m.WriteFile("/sys/block/nvme1n1/nvme1n1p1/dev", "259:9") }, "blocked DiskHasData", "holds data (nvme1n1p1)"},
-		"partition table":   {func(m *machine) { m.holds("nvme1n1", "gpt", "", "") }, "blocked DiskHasData", "holds data (gpt)"},
-		"failed probe":      {func(m *machine) { m.On("wipefs", fakehost.Exit(1, "probing failed")) }, "unknown CannotPlan", "probing failed"},
-		"garbled probe":     {func(m *machine) { m.On("wipefs", fakehost.Say(`{"signa`)) }, "unknown CannotPlan", "cannot read wipefs's output"},
-		"unreadable disk":   {func(m *machine) { m.WriteFile("/dev/nvme1n1", "") }, "blocked DiskUnreadable", "S01 (nvme1n1) cannot be shown to be blank"},
-		"no mount table":    {func(m *machine) { m.Remove(mountTable) }, "unknown CannotPlan", "cannot tell which disks are mounted"},
-		"damaged record":    {func(m *machine) { m.WriteFile(disk.RecordPath, "{") }, "unknown CannotPlan", "is damaged"},
-		"no disks":          {func(m *machine) { none(m); m.step.Shape.Disks = instance.NotKnown }, "skipped NoLocalDisks", "no local NVMe"},
-		"none by choice":    {func(m *machine) { m.step.Settings.ExpectedDisks = new(0) }, "skipped NoLocalDisks", "no local NVMe"},
-		"none but expected": {none, "blocked DisksMissing", "0 of the 2"},
-		"one short":         {func(m *machine) { m.unplug("nvme1n1") }, "blocked DisksMissing", "1 of the 2 local NVMe disks expected are here [S00]"},
-		"one short at boot": {func(m *machine) { m.unplug("nvme1n1"); m.justBooted() }, "waiting DisksMissing", "1 of the 2"},
+		"unmounted array": {func(m *machine) { m.slurmArray("md127", m.disks...) }, "blocked DiskInUse", "(linux_raid_member slurm:0) and is in use: it is part of md127"},
+		"stopped array":   {func(m *machine) { m.superblocks(oldArray, "host:not-okenode", m.disks...) }, "blocked DiskHasData", "S01 (nvme1n1) holds data"},
+		"volume group":    {func(m *machine) { m.holds("nvme0n1", "LVM2_member", "", "") }, "blocked DiskHasData", "S00 (nvme0n1) holds data (LVM2_member)"},
+		"partition":       {func(m *machine) { m.WriteFile("/sys/block/nvme1n1/nvme1n1p1/dev", "259:9") }, "blocked DiskHasData", "holds data (nvme1n1p1)"},
+		"partition table": {func(m *machine) { m.holds("nvme1n1", "gpt", "", "") }, "blocked DiskHasData", "holds data (gpt)"},
+		"failed probe":    {func(m *machine) { m.On("wipefs", fakehost.Exit(1, "probing failed")) }, "unknown CannotPlan", "probing failed"},
+		"garbled probe":   {func(m *machine) { m.On("wipefs", fakehost.Say(`{"signa`)) }, "unknown CannotPlan", "cannot read wipefs's output"},
+		"unreadable disk": {func(m *machine) { m.WriteFile("/dev/nvme1n1", "") }, "blocked DiskUnreadable", "S01 (nvme1n1) cannot be shown to be blank"},
+		"fstab requires a wiped disk": {func(m *machine) {
+			m.WriteFile("/dev/disk/", "")
+			m.WriteFile("/etc/fstab", "# scratch\r\nLABEL=gone /data xfs nofail\r\nLABEL=locscratch0 /mnt/localdisk xfs defaults 0 0\r\n")
+		}, "blocked StaleFstabEntry", "/etc/fstab:3 requires LABEL=locscratch0"},
+		"fstab requires our directory": {func(m *machine) { m.WriteFile("/etc/fstab", "LABEL=old /mnt/nvme/ xfs\n") }, "blocked StaleFstabEntry", "/etc/fstab:1"},
+		"no mount table":               {func(m *machine) { m.Remove(mountTable) }, "unknown CannotPlan", "cannot tell which disks are mounted"},
+		"damaged record":               {func(m *machine) { m.WriteFile(disk.RecordPath, "{") }, "unknown CannotPlan", "is damaged"},
+		"no disks":                     {func(m *machine) { none(m); m.step.Shape.Disks = instance.NotKnown }, "skipped NoLocalDisks", "no local NVMe"},
+		"none by choice":               {func(m *machine) { m.step.Settings.ExpectedDisks = new(0) }, "skipped NoLocalDisks", "no local NVMe"},
+		"none but expected":            {none, "blocked DisksMissing", "0 of the 2"},
+		"one short":                    {func(m *machine) { m.unplug("nvme1n1") }, "blocked DisksMissing", "1 of the 2 local NVMe disks expected are here [S00]"},
+		"one short at boot":            {func(m *machine) { m.unplug("nvme1n1"); m.justBooted() }, "waiting DisksMissing", "1 of the 2"},
 		"one short of the old array": {func(m *machine) {
 			m.built()
 			m.blanked()

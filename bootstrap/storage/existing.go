@@ -93,7 +93,9 @@ func incomplete(state result.State, reason string, have, size int, gone []string
 	} else if have >= size {
 		finding.Message = "a disk of the array has failed; see `mdadm --detail` and the kernel log"
 	}
-	return finding.On(gone...).Needs(result.Service).Fix("Have the disk serviced. okenode does not build a smaller array from what is left.")
+	return finding.On(gone...).Needs(result.Service).
+		Fix("Have the disk serviced; okenode builds no smaller array. If the disk's data is gone for good and the array cannot run, " +
+			"`mdadm --stop` it and `wipefs --all` its other disks, and okenode builds a new one.")
 }
 
 // planStopped is for members whose array does not run.

@@ -153,7 +153,7 @@ func (f survey) members() ([]disk.Disk, error) {
 		On(serials(members)...).Fix(wipeByHand).Err()
 }
 
-const wipeByHand = "okenode erases nothing. If the data is not needed, unmount it, stop its array or volume group, and `wipefs --all` each disk named."
+const wipeByHand = "okenode erases nothing. If the data is not needed, unmount it, take it out of /etc/fstab, stop its array or volume group, and `wipefs --all` each disk named."
 
 // late is waiting while disks may still be appearing after a boot, and blocked after that.
 func late(h *host.Host) result.State {

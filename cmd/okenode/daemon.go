@@ -85,10 +85,7 @@ func (c *cli) follow(ctx context.Context, h *host.Host, timeout time.Duration) e
 			return err
 		}
 		if r.Phase == report.Ready || r.Phase == report.Unhealthy || r.Phase == report.Blocked {
-			if err := c.show(r, false); r.Phase != report.Ready || !errors.Is(err, errShown) {
-				return err
-			}
-			return nil
+			return c.show(r, false)
 		}
 		for _, res := range r.All() {
 			line := report.Describe(res)

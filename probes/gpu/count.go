@@ -24,8 +24,10 @@ type Settings struct {
 	Timeout    time.Duration `yaml:"timeout,omitempty" default:"30s"`
 }
 
-// stuckLimit is the number of unanswered samples in a row that makes a slow driver a hung one.
-const stuckLimit = 3
+// failureLimit is the number of failed samples in a row that turns not knowing into a fault.
+const failureLimit = 3
+
+var noDriver = []sample.Code{sample.DriverNotLoaded, sample.LibraryNotFound, sample.NotReady}
 
 // Counter is the gpu.count check: the shape, the PCI bus and NVML must agree.
 type Counter struct {
@@ -35,19 +37,19 @@ type Counter struct {
 	// Program is the NVML child; the installed one if empty.
 	Program string
 
-	child child
-	stuck int
+	child    child
+	failures int
 }
 
 type facts struct {
-	expected  int
-	addresses []string // where the shape has its GPUs, if known
-	bus       []Device
-	nvml      sample.Sample
-	nvmlErr   error
-	stuck     int
-	booting   bool
-	versions  versions
+	expected   int
+	addresses  []string // where the shape has its GPUs, if known
+	bus        []Device
+	nvml       sample.Sample
+	nvmlErr    error
+	persistent bool
+	booting    bool
+	versions   versions
 }
 
 // versions of the driver's three parts.
@@ -66,10 +68,10 @@ func (c *Counter) Check(ctx context.Context) result.Finding {
 	if slices.ContainsFunc(f.bus, func(d Device) bool { return d.NVIDIA }) {
 		f.nvml, f.nvmlErr = c.child.sample(ctx, c.Host, cmp.Or(c.Program, childPath()), c.Settings.Timeout)
 	}
-	if c.stuck++; !errors.Is(f.nvmlErr, errStuck) {
-		c.stuck = 0
+	if c.failures++; f.nvmlErr == nil && (f.nvml.Code == sample.Success || slices.Contains(noDriver, f.nvml.Code)) || c.Host.Captured {
+		c.failures = 0
 	}
-	f.stuck = c.stuck
+	f.persistent = c.failures >= failureLimit
 	if f.nvml.Code == sample.VersionMismatch {
 		f.versions = driverVersions(ctx, c.Host)
 	}
@@ -133,24 +135,29 @@ func judge(f facts) result.Finding {
 }
 
 func judgeNVML(f facts, present []string) result.Finding {
-	switch {
-	case f.stuck >= stuckLimit:
+	const lostRemedy = "Look for an Xid in the kernel log, then drain and reboot the node."
+	unavailable := result.Unknown
+	if f.persistent && !f.booting {
+		unavailable = result.Failed
+	}
+	switch stuck := errors.Is(f.nvmlErr, errStuck); {
+	case stuck && f.persistent:
 		return result.Failed.Because("DriverUnresponsive", "%v", f.nvmlErr).Needs(result.Reboot).Fix("Drain and reboot the node.")
-	case f.stuck > 0:
+	case stuck:
 		return result.Unknown.Because("NVMLTimeout", "%v", f.nvmlErr)
 	case f.nvmlErr != nil:
-		return result.Unknown.Because("NVMLUnavailable", "the PCI bus has %d GPUs; %v", len(present), f.nvmlErr)
+		return unavailable.Because("NVMLUnavailable", "the PCI bus has %d GPUs; %v", len(present), f.nvmlErr)
 	}
-	switch f.nvml.Code {
-	case sample.Success:
-	case sample.DriverNotLoaded, sample.LibraryNotFound, sample.NotReady:
+	switch code := f.nvml.Code; {
+	case code == sample.Success:
+	case slices.Contains(noDriver, code):
 		state := result.Failed
 		if f.booting {
 			state = result.Waiting
 		}
 		return state.Because("DriverNotLoaded", "the PCI bus has %d GPUs, but no NVIDIA driver is ready (NVML code %d)", len(present), f.nvml.Code).
 			Fix("Install or load the driver; nvidia-smi should list the GPUs.")
-	case sample.VersionMismatch:
+	case code == sample.VersionMismatch:
 		v := f.versions
 		finding := result.Failed.Because("DriverMismatch", "the NVIDIA driver's parts differ: loaded module %s, module on disk %s, library %s",
 			cmp.Or(v.loaded, "unknown"), cmp.Or(v.onDisk, "missing"), cmp.Or(v.library, "unknown"))
@@ -158,8 +165,10 @@ func judgeNVML(f facts, present []string) result.Finding {
 			return finding.Needs(result.Reboot).Fix("Drain and reboot the node, which loads the module on disk.")
 		}
 		return finding.Fix("Install a kernel module and a library of one version. A reboot alone would not align them.")
+	case code == sample.GPUIsLost:
+		return result.Failed.Because("GPULost", "NVML cannot start, because a GPU is lost").Needs(result.Reboot).Fix(lostRemedy)
 	default:
-		return result.Unknown.Because("NVMLUnavailable", "the PCI bus has %d GPUs; NVML fails with code %d", len(present), f.nvml.Code)
+		return unavailable.Because("NVMLUnavailable", "the PCI bus has %d GPUs; NVML fails with code %d", len(present), f.nvml.Code)
 	}
 	var answering []string
 	for _, g := range f.nvml.GPUs {
@@ -167,7 +176,7 @@ func judgeNVML(f facts, present []string) result.Finding {
 	}
 	if silent := without(present, answering); len(silent) > 0 {
 		return result.Failed.Because("GPULost", "NVML reaches %d of the %d GPUs on the PCI bus; not %s", len(present)-len(silent), len(present), strings.Join(silent, ", ")).
-			On(silent...).Needs(result.Reboot).Fix("Look for an Xid in the kernel log, then drain and reboot the node.")
+			On(silent...).Needs(result.Reboot).Fix(lostRemedy)
 	}
 	return result.Finding{State: result.OK}
 }

@@ -172,6 +172,16 @@ func TestACapturedTreeIsNeverCalledHealthy(t *testing.T) {
 	probetest.Want(t, c.Check(t.Context()), result.Failed.Because("GPUMissing", "7 of the 8").On("0000:d8:00.0").Needs(result.Reboot))
 }
 
+func TestNVMLThatKeepsFailingBecomesAFault(t *testing.T) {
+	probetest.Want(t, counter(t, bus(8), "init 15").Check(t.Context()), result.Failed.Because("GPULost", "cannot start").Needs(result.Reboot))
+	for _, state := range []string{"init 999", "crash"} {
+		c := counter(t, bus(8), state)
+		for _, want := range []result.State{result.Unknown, result.Unknown, result.Failed} {
+			probetest.Want(t, c.Check(t.Context()), want.Because("NVMLUnavailable", "has 8 GPUs"))
+		}
+	}
+}
+
 var timedOut = result.Unknown.Because("NVMLTimeout", "does not answer")
 
 func TestAHungDriverFailsOnTheThirdTryAndCanRecover(t *testing.T) {

@@ -43,9 +43,15 @@ func (h *Host) Processes(names ...string) []Process {
 	return found
 }
 
-// Containers counts CRI-O's running containers by their monitors, which outlive CRI-O itself.
-func (h *Host) Containers() int {
-	return len(h.Processes("conmon", "crio-conmon", "conmonrs", "crio-conmonrs"))
+// crioMonitors stay with each of CRI-O's containers, and outlive CRI-O itself.
+var crioMonitors = []string{"conmon", "crio-conmon", "conmonrs", "crio-conmonrs"}
+
+// Containers counts CRI-O's running containers.
+func (h *Host) Containers() int { return len(h.Processes(crioMonitors...)) }
+
+// Monitors returns the process behind each running container, Docker's and containerd's too.
+func (h *Host) Monitors() []Process {
+	return h.Processes(append([]string{"containerd-shim"}, crioMonitors...)...)
 }
 
 // OpenFiles maps each open path under prefix to a process that has it open.

@@ -58,10 +58,10 @@ func (l *Links) Check(context.Context) result.Finding {
 	case len(l.Shape.PortNames) > 0:
 		f.wanted = l.Shape.PortNames
 	}
-	if len(f.wanted) > 0 && !h.Exists("/sys/class") {
+	if (f.wanted == nil || len(f.wanted) > 0) && !h.Exists("/sys/class") {
 		return result.Unknown.Because("CannotProbe", "/sys/class is missing")
 	}
-	if movableToPods(h) {
+	if movableToPods(h) && h.Containers() > 0 {
 		f.inPods = slices.DeleteFunc(slices.Clone(f.wanted), func(w string) bool { return !h.Exists(pciDir + "/" + w + "/driver") })
 	}
 	finding := judge(f)
@@ -92,6 +92,7 @@ func judge(f facts) result.Finding {
 		i := slices.IndexFunc(f.ports, func(p port) bool { return strings.EqualFold(p.address, w) || p.name == w })
 		switch {
 		case i < 0 && slices.Contains(f.inPods, w):
+			unread = append(unread, w)
 		case i < 0:
 			reason = "PortMissing"
 			devices, faults = append(devices, w), append(faults, w+" is missing")

@@ -90,7 +90,7 @@ func Watch(ctx context.Context, changed func()) error {
 		return err
 	}
 	for u := range updates {
-		if u.Link.Type() != "veth" && u.Attrs().Flags&net.FlagLoopback == 0 {
+		if u.Type() != "veth" && u.Attrs().Flags&net.FlagLoopback == 0 {
 			changed()
 		}
 	}

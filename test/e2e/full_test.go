@@ -43,7 +43,7 @@ hooks:
 	n.contains(n.sh("cat /run/killed-at"), "create RAID10", "format", "install oci-oke-node-all", "oke bootstrap")
 	n.equal("the number of bootstraps", n.sh(bootstraps), "1")
 	n.equal("the hooks", n.sh("uniq /root/hooks"), "before \nafter")
-	n.equal("dpkg's audit", n.sh("dpkg --audit"), "")
+	n.equal("the packages' states", n.sh("dpkg-query -W -f '${Status}\\n' | sort -u"), "install ok installed")
 	n.contains(n.sh("cat /proc/mdstat; findmnt -n /var/lib/oke-crio; ls /mnt/nvme/var-lib-oke-crio; pgrep -a crio"), "raid10", "[/var-lib-oke-crio]", "overlay-containers", "--root /var/lib/oke-crio")
 }
 
@@ -93,10 +93,16 @@ func TestTroubleBeforeTheJoinIsToldApart(t *testing.T) {
 		n.sh(`mkdir -p /root/p/DEBIAN; printf 'Package: half\nVersion: 1\nArchitecture: all\nMaintainer: lab\nDescription: x\n' >/root/p/DEBIAN/control
 			dpkg-deb -b /root/p /root/half.deb; dpkg --unpack /root/half.deb; touch /var/lib/dpkg/updates/0000`)
 		n.lab.IAM.WorthlessToken.Store(true)
-		n.configure(strings.Replace(config, "mirrors: [", `mirrors: ["`+lab.RepositoryBaseURL+`/gone", `, 1) + "proxy:\n  url: http://user:hunter2@127.0.0.1:3128\n")
+		config = strings.Replace(config, "mirrors: [", `mirrors: ["`+lab.RepositoryBaseURL+`/gone", `, 1) + "proxy:\n  url: http://user:hunter2@127.0.0.1:3128\n"
+		n.configure(config + "hooks:\n  beforeJoin: [{command: [sleep, 9999], timeout: 2s}]\n")
 		n.eventually("the packages", func() bool { return strings.Contains(n.sh("okenode status || true"), "is installed") })
 		n.contains(n.sh("dpkg-query -W -f '${Status}' half; journalctl -u okenode -p warning"), "install ok installed", "UnrelatedSourceFailed", "/vendor")
 		n.contains(n.sh("journalctl -u proxy"), "oci-oke-node-client")
+	})
+	n.part("a hook is stopped at its time limit", func(n *node) {
+		n.explains("join", "HookFailed", "hooks.beforeJoin[0] (sleep)", "time limit of 2s")
+		n.equal("the number of bootstraps", n.sh(bootstraps), "0")
+		n.configure(config)
 	})
 	n.part("a bootstrap that exits 0 is no proof", func(n *node) {
 		n.explains("join", "KubeletNotRegistered")
@@ -150,8 +156,18 @@ func TestTheArrayAcrossBoots(t *testing.T) {
 		n.runsPod("late")
 		n.equal("the data", n.sh("cat /mnt/nvme/data"), "kept")
 	})
-	n.part("disks that come back blank are built again, and the loss is told", func(n *node) {
+	n.part("kubelet waits for a late array without the daemon too", func(n *node) {
 		n.kubectl("delete", "pod", "late")
+		n.sh("systemctl disable --now okenode; systemctl stop kubelet crio mnt-nvme.mount; mdadm --stop --scan")
+		n.ok(n.guest.Unplug(n.Context(), "LAB3"))
+		n.ok(n.guest.Reboot(n.Context()))
+		n.contains(n.sh("systemctl list-jobs"), "kubelet.service", "mnt-nvme.mount")
+		n.ok(n.guest.Plug(n.Context(), "LAB3"))
+		n.runsPod("later")
+		n.sh("systemctl enable okenode")
+	})
+	n.part("disks that come back blank are built again, and the loss is told", func(n *node) {
+		n.kubectl("delete", "pod", "later")
 		n.sh("systemctl stop okenode kubelet crio; umount -R -l /var/lib/kubelet /var/lib/containers /var/log/pods /mnt/nvme; sync")
 		n.sh("mdadm --stop --scan; for d in /dev/nvme*n?; do blkdiscard -fz $d; done")
 		n.ok(n.guest.PowerCut(n.Context()))

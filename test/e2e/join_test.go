@@ -91,6 +91,13 @@ func TestUserDataMakesABlankMachineANode(t *testing.T) {
 		n.equal("the changes", n.sh(applied), "storage running: record the array's disks and directories")
 		n.equal("the data", n.sh("cat /mnt/nvme/data"), "kept")
 	})
+	n.part("a mistake in the config reaches the Node, and mending it is enough", func(n *node) {
+		n.sh("echo 'storge: {}' >>/etc/okenode/config.yaml; systemctl restart okenode")
+		n.awaitPhase(report.Blocked)
+		n.contains(n.field(`.metadata.annotations.okenode\.io/report`), "InvalidConfig", "did you mean storage?")
+		n.sh("sed -i /^storge/d /etc/okenode/config.yaml")
+		n.awaitPhase(report.Ready)
+	})
 	n.part("a deleted Node is reported and not made again", func(n *node) {
 		n.kubectl("delete", "node", lab.NodeName)
 		n.contains(n.await("cluster.node", "NodeDeleted").Remedy, "systemctl restart kubelet")
@@ -160,5 +167,15 @@ f = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(f, fcntl.LOCK_EX); os.
 		n.contains(n.field(".spec.taints[*].key"), "nvidia.com/gpu", "site")
 		n.equal("the Node's room for pods", n.field(".status.capacity.pods"), "64")
 		n.contains(n.sh("tail -n 1 /var/log/oke-standin.log"), "--manage-gpu-services")
+	})
+	n.part("installing the package again and removing it leave the node alone", func(n *node) {
+		const services = "systemctl show -p MainPID -p ActiveState crio kubelet; systemctl show -p UnitsLoadTimestampMonotonic"
+		before := n.sh(services)
+		const daemon = "jq .pid " + report.StatusPath
+		old := n.sh(daemon + "; dpkg -i /root/okenode.deb >/dev/null")
+		n.eventually("the daemon's restart", func() bool { return n.sh(daemon) != old })
+		n.sh("okenode status --wait; dpkg --purge okenode")
+		n.equal("the daemon", n.sh("systemctl is-active okenode || true"), "inactive")
+		n.equal("the node's services", n.sh(services), before)
 	})
 }

@@ -58,13 +58,10 @@ type Lab struct {
 	guests []*Guest
 }
 
-// Prepare builds every cache. New and Restore build those they need by themselves.
+// Prepare builds the guest's image ahead of New, so that it can overlap other work. It boots
+// nothing, as a boot is slow beside a compile: the first Restore takes the snapshot.
 func Prepare(ctx context.Context, progress io.Writer) error {
-	img, err := image.Build(ctx, progress)
-	if err != nil {
-		return err
-	}
-	_, err = buildSnapshot(ctx, progress, img)
+	_, err := image.Build(ctx, progress)
 	return err
 }
 

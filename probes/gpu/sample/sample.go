@@ -9,6 +9,7 @@ const (
 	Success         Code = 0
 	DriverNotLoaded Code = 9
 	LibraryNotFound Code = 12
+	GPUIsLost       Code = 15
 	VersionMismatch Code = 18
 	NotReady        Code = 27
 )
