@@ -144,7 +144,11 @@ func (s *Step) awaitingCredential(ctx context.Context, h *host.Host) (bool, erro
 		return false, nil //nolint:nilerr // no config, no bootstrap
 	}
 	kubelet, err := h.Unit(ctx, "kubelet.service")
-	return kubelet.Live(), err
+	if err != nil || !kubelet.Live() {
+		return false, err
+	}
+	// After a quick reboot the config is fresh too, and the certificate only waits for its mount.
+	return time.Since(written.ModTime()) < h.Uptime(), nil
 }
 
 func noCredential() result.Finding {

@@ -53,10 +53,10 @@ func CheckMounts(h *host.Host) result.Finding {
 	if len(astray) == 0 {
 		return result.OK.Say("%s are on the array", strings.Join(record.Binds, ", "))
 	}
-	state := result.Failed
+	finding := result.Failed.Because("NotOnArray", "not on the array at %s: %s", record.MountPoint, strings.Join(astray, ", "))
 	if h.Uptime() < BootWindow {
-		state = result.Waiting
+		finding.State = result.Waiting
+		return finding
 	}
-	return state.Because("NotOnArray", "not on the array at %s: %s", record.MountPoint, strings.Join(astray, ", ")).
-		Fix("See the storage step in `okenode status`.")
+	return finding.Fix("See the storage step in `okenode status`.")
 }

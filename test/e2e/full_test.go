@@ -168,9 +168,8 @@ func TestTheArrayAcrossBoots(t *testing.T) {
 	})
 	n.part("disks that come back blank are built again, and the loss is told", func(n *node) {
 		n.kubectl("delete", "pod", "later")
-		n.sh("systemctl stop okenode kubelet crio; umount -R -l /var/lib/kubelet /var/lib/containers /var/log/pods /mnt/nvme; sync")
-		n.sh("mdadm --stop --scan; for d in /dev/nvme*n?; do blkdiscard -fz $d; done")
-		n.ok(n.guest.PowerCut(n.Context()))
+		n.sh("sync")
+		n.ok(n.guest.LoseLocalDisks(n.Context()))
 		n.runsPod("rebuilt")
 		n.eventually("the loss to be told", func() bool { return strings.Contains(n.sh("okenode status || true"), "whose data was lost") })
 		n.equal("the array's entries", n.sh("grep -c ^ARRAY /etc/mdadm/mdadm.conf"), "1")

@@ -90,6 +90,15 @@ func (g *Guest) PowerCut(ctx context.Context) error {
 	return g.powerOn(ctx, g.diskArgs()...)
 }
 
+// LoseLocalDisks is a power cut after which the NVMe disks are blank, as after a stop and start on OCI.
+func (g *Guest) LoseLocalDisks(ctx context.Context) error {
+	g.powerOff()
+	if err := g.createDisks(); err != nil {
+		return err
+	}
+	return g.powerOn(ctx, g.diskArgs()...)
+}
+
 // Console is all that the guest has written to its serial console.
 func (g *Guest) Console() string {
 	log, err := os.ReadFile(g.path("console.log"))
