@@ -26,11 +26,7 @@ func (c *cli) validate() *cobra.Command {
 			if len(args) == 1 {
 				c.configPath = args[0]
 			}
-			h, err := c.host()
-			if err != nil {
-				return err
-			}
-			cfg, err := c.load(h)
+			h, cfg, err := c.load()
 			if err != nil {
 				return err
 			}
@@ -100,7 +96,7 @@ func (c *cli) cloudInit() *cobra.Command {
 		Use: "cloud-init", Short: "Print user data that installs okenode with a config", Args: cobra.NoArgs,
 		Example: "  okenode cloud-init --config config.yaml --package-url https://example.com/okenode_amd64.deb --package-sha256 SUM > user-data.yaml",
 		RunE: func(*cobra.Command, []string) error {
-			cfg, err := c.load(host.Live())
+			_, cfg, err := c.load()
 			if err != nil {
 				return err
 			}

@@ -40,11 +40,7 @@ func (c *cli) join() *cobra.Command {
 			if c.root != "" && !dryRun {
 				return usageError{errors.New("--root goes with --dry-run: a captured tree cannot be joined")}
 			}
-			h, err := c.host()
-			if err != nil {
-				return err
-			}
-			cfg, err := c.load(h)
+			h, cfg, err := c.load()
 			if err != nil {
 				return err
 			}

@@ -19,11 +19,7 @@ func (c *cli) plan() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "plan", Short: "Show every change and every blocker, changing nothing", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			h, err := c.host()
-			if err != nil {
-				return err
-			}
-			cfg, err := c.load(h)
+			h, cfg, err := c.load()
 			if err != nil {
 				return err
 			}
@@ -51,11 +47,7 @@ func (c *cli) check() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "check", Short: "Run the health checks once; needs no config, daemon or cluster", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			h, err := c.host()
-			if err != nil {
-				return err
-			}
-			cfg, err := c.load(h)
+			h, cfg, err := c.load()
 			if err != nil {
 				return err
 			}

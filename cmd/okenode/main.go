@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -85,23 +86,15 @@ func (c *cli) rootFlag(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&c.root, "root", "", "read the captured tree in `DIR` in place of this machine; runs no command, opens no connection")
 }
 
-func (c *cli) host() (*host.Host, error) {
-	if c.root == "" {
-		return host.Live(), nil
+// load returns the machine, and the config that was named or else the machine's own if it has one.
+func (c *cli) load() (h *host.Host, cfg *config.Config, err error) {
+	if h = host.Live(); c.root != "" {
+		if h, err = host.Capture(c.root); err != nil {
+			return nil, nil, usageError{fmt.Errorf("--root: %w", err)}
+		}
 	}
-	h, err := host.Capture(c.root)
-	if err != nil {
-		return nil, usageError{fmt.Errorf("--root: %w", err)}
-	}
-	return h, nil
-}
-
-// load reads the config that was named, or else the machine's own if it has one.
-func (c *cli) load(h *host.Host) (*config.Config, error) {
-	if c.configPath != "" {
-		return config.Load(c.configPath, false)
-	}
-	return config.Load(h.Path(config.DefaultPath), true)
+	cfg, err = config.Load(cmp.Or(c.configPath, h.Path(config.DefaultPath)), c.configPath == "")
+	return h, cfg, err
 }
 
 // complete adds the machine's fallbacks. A command goes on without metadata, and says so.
