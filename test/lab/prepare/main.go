@@ -1,4 +1,4 @@
-// Command prepare builds the lab's caches, so that no test's time limit has to cover them.
+// Command prepare builds the guest's image, so that no test's time limit has to cover it.
 package main
 
 import (
