@@ -22,7 +22,7 @@ linters:
           files: ["$all", "!**/cmd/okenode-nvml/**"]
           deny: [{pkg: github.com/NVIDIA/go-nvml}]
         product-does-not-know-the-lab:
-          files: ["!$test", "!**/test/**"]
+          files: ["!$test", "!**/test/**", "!**/probetest/**"]
           deny: [{pkg: okenode/test}]
 issues:
   max-issues-per-linter: 0

@@ -10,7 +10,7 @@ export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 tool = go tool -modfile=test/tools/$(1)/go.mod
 NFPM = $(call tool,nfpm) nfpm package --config packaging/nfpm.yaml
 
-.PHONY: build deb package test lint lab demo e2e e2e-full clean
+.PHONY: build deb package test lint lab demo e2e e2e-full bench clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '-s -w -X main.version=$(VERSION)' -o bin/ ./cmd/okenode
@@ -46,6 +46,9 @@ e2e: package lab
 
 e2e-full: package lab
 	go test -tags e2e,full -count=1 -timeout 120m -v -run '$(RUN)' ./test/e2e
+
+bench: build
+	go test -run '^$$' -bench '$(RUN)' -benchtime 1x -timeout 30m ./test/bench
 
 clean:
 	rm -rf bin dist

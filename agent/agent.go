@@ -21,6 +21,7 @@ import (
 	"okenode/agent/kube"
 	"okenode/agent/report"
 	"okenode/bootstrap"
+	"okenode/bootstrap/oke"
 	"okenode/bootstrap/step"
 	"okenode/probes"
 	"okenode/probes/cluster"
@@ -37,9 +38,6 @@ const (
 	maxRetry   = time.Minute
 	// driftInterval is how often steps that are done look again.
 	driftInterval = 10 * time.Minute
-	checkInterval = time.Minute
-	// eventSettle gathers a burst of events into one run of a check.
-	eventSettle = 100 * time.Millisecond
 )
 
 // Daemon is `okenode run`.
@@ -91,25 +89,27 @@ func (d *Daemon) Run(ctx context.Context) error {
 	if !ok {
 		return nil
 	}
-	runner, checks := Runner(h, cfg, inst), probes.Checks(h, cfg.Shape(), cfg.Checks)
+	keeper := newKeeper(d.Machine, d.Log)
+	runner, checks := Runner(h, cfg, inst), probes.New(h, cfg.Shape(), inst, cfg.Checks, keeper.keep)
 	d.board.update(func(r *report.Report) {
-		r.Instance, r.Shape, r.RetryAt, r.Checks = inst.ID, cfg.Instance.Shape, time.Time{}, []result.Result{{Name: report.NodeCheck, Finding: report.Unseen}}
+		r.Instance, r.Shape, r.RetryAt = inst.ID, cfg.Instance.Shape, time.Time{}
+		r.Checks = append([]result.Result{{Name: report.NodeCheck, Finding: result.Unseen}}, checks.Results()...)
 		for _, s := range runner.Steps {
-			r.Steps = append(r.Steps, result.Result{Name: s.Name, Finding: report.Unseen})
-		}
-		for _, c := range checks {
-			r.Checks = append(r.Checks, result.Result{Name: c.Name, Finding: report.Unseen})
+			r.Steps = append(r.Steps, result.Result{Name: s.Name, Finding: result.Unseen})
 		}
 	})
 	reporter := d.reporter(cfg.Kubelet(h))
 	reporter.Cluster, reporter.Name, reporter.Instance = cfg.Cluster, cfg.Node.Name, inst.ID
-	wg.Go(func() { reporter.Run(ctx) })
-	var recheck []chan struct{}
-	for _, c := range checks {
-		due := make(chan struct{}, 1)
-		recheck = append(recheck, due)
-		wg.Go(func() { d.runCheck(ctx, c, due) })
-	}
+	reporter.Policy, reporter.WeJoined = cfg.Checks.Health.Cordon, func() bool { return oke.Ours(h) }
+	wg.Go(func() { d.report(ctx, ctx, reporter) })
+	wg.Go(func() { keeper.run(ctx) })
+	wg.Go(func() { d.export(ctx, cfg.Metrics) })
+	wg.Go(func() { checks.Run(ctx, d.board.setOutcome) })
+	wg.Go(func() {
+		if err := awaitRechecks(ctx, h, func() { checks.Recheck() }); ctx.Err() == nil {
+			d.Log.Warn("`okenode ack` and `okenode pause` will take up to a minute to show: " + err.Error())
+		}
+	})
 	runner.Systemd = d.Machine.Systemd
 	runner.Progress = func(res result.Result) {
 		if ctx.Err() != nil {
@@ -117,10 +117,8 @@ func (d *Daemon) Run(ctx context.Context) error {
 		}
 		before := d.board.snapshot().Find(res.Name)
 		d.board.setStep(res)
-		if res.State.Passes() && !before.State.Passes() && before.Reason != report.Unseen.Reason {
-			for _, due := range recheck {
-				wake(due)
-			}
+		if res.State.Passes() && !before.State.Passes() && before.Reason != result.Unseen.Reason {
+			checks.Recheck("disk", "runtime")
 		}
 	}
 	d.runSteps(ctx, runner)
@@ -145,7 +143,7 @@ func claim(h *host.Host) (*os.File, error) {
 // feedWatchdog stops feeding if the report is stuck, which would make it a lie.
 func (d *Daemon) feedWatchdog(ctx context.Context) {
 	limit, _ := daemon.SdWatchdogEnabled(false)
-	for limit > 0 && sleep(ctx, limit/3) {
+	for limit > 0 && host.Sleep(ctx, limit/3) {
 		d.board.snapshot()
 		_, _ = daemon.SdNotify(false, daemon.SdNotifyWatchdog)
 	}
@@ -155,7 +153,7 @@ func (d *Daemon) feedWatchdog(ctx context.Context) {
 func (d *Daemon) configure(ctx context.Context) (*config.Config, instance.Instance, bool) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	ctx, stop := context.WithCancel(ctx)
+	unconfigured, stop := context.WithCancel(ctx)
 	defer stop()
 	for delay := firstRetry; ; delay = min(2*delay, maxRetry) {
 		cfg, inst, finding := d.load(ctx)
@@ -164,7 +162,7 @@ func (d *Daemon) configure(ctx context.Context) (*config.Config, instance.Instan
 		}
 		d.board.setCheck(result.Result{Name: configCheck, Finding: finding.Redacted()})
 		if delay == firstRetry { // kubelet's kubeconfig is all that this takes
-			wg.Go(func() { d.reporter(cluster.Kubelet{Host: d.Machine.Host}).Run(ctx) })
+			wg.Go(func() { d.report(ctx, unconfigured, d.reporter(cluster.Kubelet{Host: d.Machine.Host})) })
 		}
 		if !d.retryIn(ctx, delay) {
 			return nil, inst, false
@@ -173,7 +171,17 @@ func (d *Daemon) configure(ctx context.Context) (*config.Config, instance.Instan
 }
 
 func (d *Daemon) reporter(kubelet cluster.Kubelet) *kube.Reporter {
-	return &kube.Reporter{Kubelet: kubelet, Annotations: d.annotations, Changed: d.board.changed, Observe: d.board.observeNode}
+	return &kube.Reporter{Kubelet: kubelet, Version: d.Version, Report: d.board.snapshot, Events: d.board.events, Changed: d.board.changed, Observe: d.board.observeNode}
+}
+
+// report runs the reporter until its turn is over, and takes leave of the Node if the daemon's is too.
+func (d *Daemon) report(ctx, turn context.Context, reporter *kube.Reporter) {
+	if reporter.Run(turn); ctx.Err() == nil {
+		return
+	}
+	if err := reporter.Farewell(); err != nil {
+		d.Log.Info("the Node keeps its last conditions, as it cannot be told that okenode stops: " + err.Error())
+	}
 }
 
 func (d *Daemon) load(ctx context.Context) (*config.Config, instance.Instance, result.Finding) {
@@ -217,7 +225,7 @@ func (d *Daemon) runSteps(ctx context.Context, runner *step.Runner) {
 			delay, done = firstRetry, passed
 		}
 		if passed == len(runner.Steps) {
-			sleep(ctx, wait.Jitter(driftInterval/2, 1))
+			host.Sleep(ctx, wait.Jitter(driftInterval/2, 1))
 		} else {
 			d.retryIn(ctx, delay)
 		}
@@ -231,47 +239,5 @@ func (d *Daemon) runSteps(ctx context.Context, runner *step.Runner) {
 func (d *Daemon) retryIn(ctx context.Context, limit time.Duration) bool {
 	delay := wait.Jitter(limit/2, 1)
 	d.board.update(func(r *report.Report) { r.RetryAt = time.Now().Add(delay).UTC().Truncate(time.Second) })
-	return sleep(ctx, delay)
-}
-
-func (d *Daemon) runCheck(ctx context.Context, c *probes.Check, due chan struct{}) {
-	if c.Watch != nil {
-		go func() {
-			for ok := true; ok; ok = sleep(ctx, checkInterval) {
-				_ = c.Watch(ctx, func() { wake(due) }) // the timer covers a broken watch
-			}
-		}()
-	}
-	for {
-		res := c.Result(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		d.board.setCheck(res)
-		select {
-		case <-ctx.Done():
-		case <-time.After(checkInterval):
-		case <-due:
-			sleep(ctx, eventSettle)
-		}
-	}
-}
-
-// annotations are held back while Starting, so that a restart does not show on the Node.
-func (d *Daemon) annotations() map[string]string {
-	r := d.board.snapshot()
-	if r.Phase == report.Starting {
-		return nil
-	}
-	return map[string]string{"okenode.io/phase": string(r.Phase), "okenode.io/version": d.Version, "okenode.io/report": r.Annotation()}
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
+	return host.Sleep(ctx, delay)
 }

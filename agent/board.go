@@ -2,25 +2,28 @@ package agent
 
 import (
 	"encoding/json"
-	"fmt"
+	"maps"
 	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
-	"github.com/google/renameio/v2"
 	"go.uber.org/zap"
 
 	"okenode/agent/report"
+	"okenode/probes"
 	"okenode/probes/host"
+	"okenode/probes/instance"
 	"okenode/probes/result"
 )
 
-const maxTimeline = 20
+const (
+	maxTimeline = 20
+	maxEvents   = 64
+)
 
 // board holds the report, and passes each change of it on: to the status file, systemd's status
 // line, the journal, the console and the reporter.
@@ -28,7 +31,9 @@ type board struct {
 	host    *host.Host
 	log     *zap.Logger
 	console func(line string)
-	changed chan struct{}
+	// changed wakes the reporter, and exportable the textfile's writer.
+	changed, exportable chan struct{}
+	events              chan result.Notice
 
 	mu       sync.Mutex
 	report   report.Report
@@ -37,15 +42,22 @@ type board struct {
 	said map[string][]string
 	// lastTried holds, by step, the last change that was started.
 	lastTried map[string]string
+	// alarmed holds the checks whose recovery is worth an event.
+	alarmed map[string]bool
+	// readings are by group of checks.
+	readings map[string][]result.Reading
+	// earlier is the report of the daemon before this one, in this boot.
+	earlier report.Report
 }
 
 func newBoard(h *host.Host, log *zap.Logger, console func(string)) *board {
-	b := &board{host: h, log: log, console: console, changed: make(chan struct{}, 1), report: report.New(nil, nil),
-		said: map[string][]string{}, lastTried: map[string]string{}}
-	earlier, _ := host.Load[report.Report](h, report.StatusPath) // a restart keeps this boot's timeline
+	b := &board{host: h, log: log, console: console, report: report.New(nil, nil),
+		changed: make(chan struct{}, 1), exportable: make(chan struct{}, 1), events: make(chan result.Notice, maxEvents),
+		said: map[string][]string{}, lastTried: map[string]string{}, alarmed: map[string]bool{}, readings: map[string][]result.Reading{}}
+	b.earlier, _ = host.Load[report.Report](h, report.StatusPath) // a restart keeps this boot's timeline
 	b.update(func(r *report.Report) {
-		r.PID, r.BootID, r.Timeline = os.Getpid(), h.Text("/proc/sys/kernel/random/boot_id"), earlier.Timeline
-		r.Checks = []result.Result{{Name: configCheck, Finding: report.Unseen}}
+		r.PID, r.BootID, r.HostSerial, r.Timeline = os.Getpid(), h.BootID(), instance.HostSerial(h), b.earlier.Timeline
+		r.Checks = []result.Result{{Name: configCheck, Finding: result.Unseen}}
 	})
 	return b
 }
@@ -70,10 +82,30 @@ func (b *board) setCheck(res result.Result) {
 	b.update(func(r *report.Report) { r.Checks = b.set(r.Checks, "check", res) })
 }
 
-func (b *board) observeNode(f result.Finding, node string) {
+func (b *board) setOutcome(o probes.Outcome) {
+	b.update(func(r *report.Report) {
+		r.TakeDevices(o.Group, o.Devices)
+		b.readings[o.Group] = o.Readings
+		for _, n := range o.Notices {
+			b.notice(n)
+		}
+		for _, res := range o.Results {
+			r.Checks = b.set(r.Checks, "check", res)
+		}
+	})
+}
+
+func (b *board) measurements() []result.Reading {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Concat(slices.Collect(maps.Values(b.readings))...)
+}
+
+func (b *board) observeNode(f result.Finding, node, cordon string) {
 	b.update(func(r *report.Report) {
 		if node != "" {
-			r.Node, b.nodeSeen = node, true
+			b.sayCordon(r.Cordon, cordon)
+			r.Node, r.Cordon, b.nodeSeen = node, cordon, true
 		}
 		r.Checks = b.set(r.Checks, "check", result.Result{Name: report.NodeCheck, Finding: f.Redacted()})
 	})
@@ -95,22 +127,37 @@ func (b *board) update(change func(*report.Report)) {
 	if reflect.DeepEqual(before, *r) {
 		return
 	}
-	data, _ := json.Marshal(r) // it holds nothing that cannot be marshalled
-	if err := renameio.WriteFile(b.host.Path(report.StatusPath), data, 0o644); err != nil {
+	data, _ := json.Marshal(r)             // it holds nothing that cannot be marshalled
+	file := b.host.Path(report.StatusPath) // it does not outlive the boot, so nothing is synced
+	err := os.WriteFile(file+".new", data, 0o644)
+	if err == nil {
+		err = os.Rename(file+".new", file)
+	}
+	if err != nil {
 		b.log.Error("cannot write the status: " + err.Error())
 	}
 	_, _ = daemon.SdNotify(false, "STATUS="+strings.ReplaceAll(r.Line(), "\n", " ")) // there may be no systemd
 	wake(b.changed)
+	wake(b.exportable)
 }
 
 func (b *board) set(results []result.Result, kind string, res result.Result) []result.Result {
 	i := slices.IndexFunc(results, func(old result.Result) bool { return old.Name == res.Name })
 	if i < 0 {
-		i, results = len(results), append(results, result.Result{Finding: report.Unseen})
+		i, results = len(results), append(results, result.Result{Finding: result.Unseen})
 	}
-	b.say(kind, results[i], res)
-	// While a retry runs, why the last try failed is still the news.
 	old := results[i]
+	if kind == "check" && res.Since.IsZero() && (res.State.Bad() || res.State == result.Warning) {
+		same := old
+		if old.Reason == result.Unseen.Reason {
+			same = b.earlier.Find(res.Name)
+		}
+		if res.Since = same.Since; same.Reason != res.Reason || res.Since.IsZero() {
+			res.Since = time.Now().UTC().Truncate(time.Second)
+		}
+	}
+	b.say(kind, old, res)
+	// While a retry runs, why the last try failed is still the news.
 	if retry := res.State == result.Running && res.Message == b.lastTried[res.Name]; retry && old.Reason != "" && !old.State.Passes() {
 		res.Finding = old.Finding
 	} else if res.State == result.Running {
@@ -120,68 +167,10 @@ func (b *board) set(results []result.Result, kind string, res result.Result) []r
 	return results
 }
 
-// say logs a result once, when it is news.
-func (b *board) say(kind string, old, res result.Result) {
-	gist := string(res.State) + res.Reason + strings.Join(res.Devices, ",")
-	if res.State == result.Running {
-		gist += res.Message
-	}
-	if old.State.Passes() != res.State.Passes() {
-		delete(b.said, res.Name)
-	}
-	if res.State == result.Pending || slices.Contains(b.said[res.Name], gist) {
-		return
-	}
-	if res.State.Passes() {
-		delete(b.said, res.Name)
-	}
-	b.said[res.Name] = append(b.said[res.Name], gist)
-	if old.Reason == report.Unseen.Reason && (res.State == result.OK || res.State == result.Skipped) {
-		return // all is as it was before the daemon started
-	}
-	line := report.Describe(res)
-	if res.Remedy != "" {
-		line += ". Remedy: " + res.Remedy
-	}
-	level := zap.InfoLevel
-	switch {
-	case res.State.Bad():
-		level = zap.ErrorLevel
-	case res.State == result.Warning || res.State == result.Unknown,
-		res.State == result.Waiting && res.Remedy != "": // a wait with no remedy is part of every boot
-		level = zap.WarnLevel
-	}
-	b.log.Log(level, line, zap.String(kind, res.Name), zap.String("state", string(res.State)), zap.String("reason", res.Reason),
-		zap.String("remedy", res.Remedy), zap.String("devices", strings.Join(res.Devices, " ")))
-	if level > zap.InfoLevel && res.State != result.Warning {
-		b.console(line)
-	}
-}
-
 // wake leaves a signal on a channel with room for one.
 func wake(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
-	}
-}
-
-// systemConsole writes to the serial console, where a node that never joined can still be read.
-// Lines that it cannot take are dropped: the journal has them too.
-func systemConsole() func(string) {
-	lines := make(chan string, 32)
-	go func() {
-		for line := range lines {
-			if f, err := os.OpenFile("/dev/console", os.O_WRONLY|syscall.O_NOCTTY, 0); err == nil {
-				_, _ = fmt.Fprintf(f, "okenode: %s\r\n", line)
-				_ = f.Close()
-			}
-		}
-	}()
-	return func(line string) {
-		select {
-		case lines <- line:
-		default:
-		}
 	}
 }

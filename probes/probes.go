@@ -3,72 +3,99 @@ package probes
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"okenode/probes/disk"
 	"okenode/probes/gpu"
 	"okenode/probes/host"
 	"okenode/probes/instance"
+	"okenode/probes/kmsg"
 	"okenode/probes/rdma"
 	"okenode/probes/result"
+	"okenode/probes/site"
+	"okenode/probes/system"
 )
 
 // Settings are the checks' parts of the config.
 type Settings struct {
-	GPU  gpu.Settings  `yaml:"gpu,omitempty"`
-	RDMA rdma.Settings `yaml:"rdma,omitempty"`
+	GPU    gpu.Settings  `yaml:"gpu,omitempty"`
+	RDMA   rdma.Settings `yaml:"rdma,omitempty"`
+	Health Health        `yaml:"health,omitempty"`
 }
 
-// deadline is far above what reading sysfs takes. Dead firmware can block such a read for good.
-const deadline = 30 * time.Second
-
-// Check judges one aspect of the machine.
-type Check struct {
-	Name string
-	// Run is never called twice at once.
-	Run      func(context.Context) result.Finding
-	Deadline time.Duration
-	// Watch, if set, calls changed when an event makes the check worth running at once.
-	Watch func(ctx context.Context, changed func()) error
-
-	// outstanding is where a run that has not ended will answer.
-	outstanding chan result.Finding
+// Health is the health part of the config.
+type Health struct {
+	Cordon string `yaml:"cordon,omitempty" default:"onJoin" oneof:"never onJoin always"`
+	// Checks turns a check off, or lets it do no more than warn.
+	Checks map[string]string `yaml:"checks,omitempty" oneof:"on warn off"`
+	Log    kmsg.Settings     `yaml:",inline"`
+	Site   []site.Check      `yaml:"site,omitempty"`
 }
 
-// Checks returns every check.
-func Checks(h *host.Host, shape instance.Shape, s Settings) []*Check {
-	return []*Check{
-		{Name: "gpu.count", Run: (&gpu.Counter{Host: h, Shape: shape, Settings: s.GPU}).Check, Deadline: deadline + s.GPU.Timeout},
-		{Name: "rdma.link", Run: (&rdma.Links{Host: h, Shape: shape, Settings: s.RDMA}).Check, Deadline: deadline, Watch: rdma.Watch},
-		{Name: "disk.mounts", Run: func(context.Context) result.Finding { return disk.CheckMounts(h) }, Deadline: deadline},
-	}
-}
+// New returns every check. Without keep they are for a single look.
+func New(h *host.Host, shape instance.Shape, inst instance.Instance, settings Settings, keep host.Keep) *Suite {
+	s := &Suite{modes: settings.Health.Checks, Log: &kmsg.Log{Host: h, Settings: settings.Health.Log, PortWindow: settings.RDMA.BootWindow, Keep: keep}}
+	gpus := &gpu.Probe{Host: h, Shape: shape, Settings: settings.GPU, Keep: keep}
+	ports := &rdma.Probe{Host: h, Shape: shape, Instance: inst, Settings: settings.RDMA, Keep: keep}
+	runtime := &system.Runtime{Host: h, Once: keep == nil}
 
-// Result runs the check. One that hangs is unknown, and is not started again until it ends.
-func (c *Check) Result(ctx context.Context) result.Result {
-	if len(c.outstanding) > 0 || c.outstanding == nil { // an answer that came late is out of date
-		answer := make(chan result.Finding, 1)
-		c.outstanding = answer
-		go func() { answer <- c.Run(ctx) }()
-	}
-	finding := result.Unknown.Because("CheckTimeout", "no answer within %v; a device or its driver may be hung", c.Deadline).Fix("Look at the kernel log.")
-	select {
-	case finding = <-c.outstanding:
-		c.outstanding = nil
-	case <-time.After(c.Deadline):
-	case <-ctx.Done():
-	}
-	return result.Result{Name: c.Name, Finding: finding.Redacted()}
-}
+	add(s, plan{subject: "gpu", takes: settings.GPU.Timeout, gap: 10 * time.Second}, gpus.Look, checks[*gpu.Facts]{
+		{"gpu.count", gpu.Count},
+		{"gpu.driver", gpu.Driver},
+		{"gpu.recovery", gpu.Recovery},
+		{"gpu.ecc", gpu.ECC},
+		{"gpu.remap", gpu.Remap},
+		{"gpu.nvlink", gpu.NVLink},
+		{"gpu.fabric", gpu.Fabric},
+		{"gpu.pcie", gpu.PCIe},
+		{"gpu.thermal", gpu.Thermal},
+		{"gpu.persistence", gpu.Persistence},
+	}, func(f *gpu.Facts, o *Outcome) { o.Devices, o.Readings = f.Inventory() })
 
-// RunAll runs the checks once, side by side.
-func RunAll(ctx context.Context, checks []*Check) []result.Result {
-	results := make([]result.Result, len(checks))
-	var wg sync.WaitGroup
-	for i, c := range checks {
-		wg.Go(func() { results[i] = c.Result(ctx) })
+	add(s, plan{subject: "rdma"}, ports.Look, checks[*rdma.Facts]{
+		{"rdma.link", rdma.Link},
+		{"rdma.rate", rdma.Rate},
+		{"rdma.flaps", rdma.Flaps},
+		{"rdma.errors", rdma.Errors},
+		{"rdma.address", rdma.Address},
+		{"rdma.mtu", rdma.MTU},
+		{"rdma.auth", rdma.Auth},
+		{"rdma.agent", rdma.Agent},
+		{"rdma.gpudirect", rdma.GPUDirect},
+		{"rdma.acs", rdma.ACS},
+	}, func(f *rdma.Facts, o *Outcome) { o.Devices, o.Readings = f.Inventory() })
+
+	add(s, plan{subject: "disk"}, func(context.Context) *disk.Facts { return disk.Look(h) }, checks[*disk.Facts]{
+		{"disk.array", disk.Array},
+		{"disk.mounts", disk.Mounts},
+		{"disk.nvme", disk.NVMe},
+		{"disk.space", disk.Space},
+	}, func(f *disk.Facts, o *Outcome) { o.Readings = f.Readings() })
+
+	add(s, plan{subject: "runtime"}, runtime.Look, checks[*system.Facts]{
+		{"runtime.kubelet", system.Kubelet},
+		{"runtime.crio", system.CRIO},
+	}, nil)
+
+	add(s, plan{subject: "host", every: 10 * time.Minute}, func(context.Context) []string { return system.Governors(h) }, checks[[]string]{
+		{"host.governor", system.Governor},
+	}, nil)
+
+	for _, c := range settings.Health.Site {
+		add(s, plan{subject: c.Subject, site: true, every: c.Interval, takes: c.Timeout}, func(ctx context.Context) result.Finding { return c.Run(ctx, h) }, checks[result.Finding]{
+			{"site." + c.Name, func(f result.Finding) result.Finding { return f }},
+		}, nil)
 	}
-	wg.Wait()
-	return results
+
+	// The log comes last: it judges in the light of the others.
+	add(s, plan{subject: "log"}, func(context.Context) *kmsg.Facts { return s.Log.Look(s.peers()) }, checks[*kmsg.Facts]{
+		{"gpu.xid", kmsg.Check("gpu.xid", "no Xid fault is open")},
+		{"gpu.sxid", kmsg.Check("gpu.sxid", "no NVSwitch fault is open")},
+		{"rdma.log", kmsg.Check("rdma.log", "no adapter fault is open")},
+		{"disk.log", kmsg.Check("disk.log", "no disk or filesystem fault is open")},
+		{"host.pcie", kmsg.Check("host.pcie", "no PCIe fault is open")},
+		{"host.memory", kmsg.Check("host.memory", "no memory fault is open")},
+		{"host.log", kmsg.Check("host.log", "every record of the kernel log has been read")},
+	}, func(f *kmsg.Facts, o *Outcome) { o.Notices, o.Readings = f.Notices, s.Log.Counts() })
+	return s
 }

@@ -2,6 +2,7 @@
 package config
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"errors"
@@ -19,6 +20,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"okenode/agent/metrics"
 	"okenode/bootstrap"
 	"okenode/bootstrap/oke"
 	"okenode/probes"
@@ -47,6 +49,7 @@ type Config struct {
 	bootstrap.Settings `yaml:",inline"`
 	Instance           instance.Settings `yaml:"instance,omitempty"`
 	Checks             probes.Settings   `yaml:",inline"`
+	Metrics            metrics.Settings  `yaml:"metrics,omitempty"`
 
 	// Sources says, by key, where each value came from.
 	Sources map[string]string `yaml:"-"`
@@ -168,15 +171,19 @@ func syntaxMistake(file string, data []byte, err error) Mistake {
 	return Mistake{Source: file, Message: "is not valid YAML: " + cause + "; " + remedy}
 }
 
-// toUTF8 takes UTF-16 with or without its mark, and drops UTF-8's.
-func toUTF8(data []byte) []byte {
+// UTF8 takes UTF-16 with or without its mark, and drops UTF-8's. What cannot be decoded is replaced.
+func UTF8(text *bufio.Reader) io.Reader {
 	fallback := unicode.UTF8
-	if len(data) > 1 && data[1] == 0 {
+	if start, _ := text.Peek(2); len(start) == 2 && start[0] != 0 && start[1] == 0 {
 		fallback = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	} else if len(data) > 1 && data[0] == 0 {
+	} else if len(start) == 2 && start[0] == 0 && start[1] != 0 {
 		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
 	}
-	text, _, _ := transform.Bytes(unicode.BOMOverride(fallback.NewDecoder()), data) // what cannot be decoded is replaced
+	return transform.NewReader(text, unicode.BOMOverride(fallback.NewDecoder()))
+}
+
+func toUTF8(data []byte) []byte {
+	text, _ := io.ReadAll(UTF8(bufio.NewReader(bytes.NewReader(data)))) // reading from memory cannot fail
 	return text
 }
 

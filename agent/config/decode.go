@@ -54,7 +54,7 @@ func (c *Config) decode(n *yaml.Node, key string, f field) {
 	}
 	kind := f.value.Kind()
 	switch {
-	case n.Kind == yaml.ScalarNode && hookArgument.MatchString(key):
+	case n.Kind == yaml.ScalarNode && argument.MatchString(key):
 		f.value.SetString(n.Value)
 	case n.Tag == "!!null":
 		if kind == reflect.String && slices.Contains(required, key) {
@@ -82,8 +82,8 @@ func (c *Config) decode(n *yaml.Node, key string, f field) {
 	}
 }
 
-// hookArgument matches the keys whose text is taken as it is: a space may be all of an argument.
-var hookArgument = regexp.MustCompile(`^hooks\..*\.command\[[1-9]\d*\]$`)
+// argument matches the keys whose text is taken as it is: a space may be all of an argument.
+var argument = regexp.MustCompile(`\.command\[[1-9]\d*\]$`)
 
 func (c *Config) assign(key string, f field, text string) {
 	if err := setScalar(f, text); err != nil {
@@ -128,7 +128,7 @@ func (c *Config) decodeSection(n *yaml.Node, key string, f field) {
 	seen := map[string]int{}
 	for _, pair := range c.pairs(n, key) {
 		name, line := strings.TrimSpace(pair[0].Value), pair[0].Line
-		if key == "steps" {
+		if key == "steps" || key == "health.checks" {
 			name = strings.ToLower(name)
 		}
 		next := field{name: name, tag: f.tag}
@@ -252,10 +252,12 @@ func setScalar(f field, text string) error {
 		v.SetBool(i < 3)
 	case v.Kind() == reflect.Slice:
 		v.Set(reflect.ValueOf([]string{text}).Convert(v.Type()))
-	case len(choices) > 0 && !slices.Contains(choices, strings.ToLower(text)):
-		return fmt.Errorf("%.40q is not a choice; write one of %s", text, strings.Join(choices, ", "))
 	case len(choices) > 0:
-		v.SetString(strings.ToLower(text))
+		i := slices.IndexFunc(choices, func(choice string) bool { return fold(choice) == fold(text) })
+		if i < 0 {
+			return fmt.Errorf("%.40q is not a choice; write one of %s", text, strings.Join(choices, ", "))
+		}
+		v.SetString(choices[i])
 	default:
 		v.SetString(text)
 	}

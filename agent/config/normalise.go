@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"okenode/agent/metrics"
 	"okenode/bootstrap"
 	"okenode/bootstrap/oke"
 	"okenode/bootstrap/repos"
@@ -50,12 +51,19 @@ func (c *Config) Normalise() {
 	c.parseEach("rdma.ports", c.Checks.RDMA.Ports, oneWord)
 	for key, hooks := range map[string][]oke.Hook{"hooks.beforeJoin": c.Hooks.BeforeJoin, "hooks.afterJoin": c.Hooks.AfterJoin} {
 		for i, hook := range hooks {
-			if len(hook.Command) == 0 || hook.Command[0] == "" || strings.Contains(hook.Command[0], " ") {
-				c.check(fmt.Sprintf("%s[%d]", key, i), errors.New("needs a command, as a list: no shell reads it. Write command: [/bin/sh, -c, \"...\"]"))
-			}
+			c.checkCommand(fmt.Sprintf("%s[%d]", key, i), hook.Command)
 		}
 	}
-	c.normaliseSteps()
+	c.parse("metrics.listen", &c.Metrics.Listen, metrics.ParseListen)
+	c.parse("metrics.textfile", &c.Metrics.Textfile, metrics.ParseTextfile)
+	c.checkNames("steps", "step", sortedKeys(c.Steps), bootstrap.Names())
+	c.normaliseHealth()
+}
+
+func (c *Config) checkCommand(key string, command []string) {
+	if len(command) == 0 || command[0] == "" || strings.Contains(command[0], " ") {
+		c.check(key, errors.New("needs a command, as a list: no shell reads it. Write command: [/bin/sh, -c, \"...\"]"))
+	}
 }
 
 // parse replaces a value that was given by its normal form, once.
@@ -86,16 +94,16 @@ func (c *Config) check(key string, err error) {
 	}
 }
 
-func (c *Config) normaliseSteps() {
-	names := bootstrap.Names()
-	for _, name := range sortedKeys(c.Steps) {
+// checkNames is for a section whose keys name something.
+func (c *Config) checkNames(section, kind string, given, names []string) {
+	for _, name := range given {
 		if slices.Contains(names, name) {
 			continue
 		}
 		if near := nearest(name, names); near != "" {
-			c.check("steps."+name, fmt.Errorf("is not a step; did you mean steps.%s?", near))
+			c.check(section+"."+name, fmt.Errorf("is not a %s; did you mean %s.%s?", kind, section, near))
 		} else {
-			c.check("steps."+name, fmt.Errorf("is not a step; the steps are %s", strings.Join(names, ", ")))
+			c.check(section+"."+name, fmt.Errorf("is not a %s; the %[1]ss are %s", kind, strings.Join(names, ", ")))
 		}
 	}
 }

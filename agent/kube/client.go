@@ -21,7 +21,10 @@ import (
 	"okenode/probes/cluster"
 )
 
-const requestTimeout = 20 * time.Second
+const (
+	component      = "okenode"
+	requestTimeout = 20 * time.Second
+)
 
 // Quiet stops client-go's own logging, for the process: the reporter says each failure once.
 func Quiet() { klog.SetLogger(logr.Discard()) }
@@ -40,7 +43,7 @@ func connect(credential cluster.Credential, fallback cluster.Settings) (*client,
 		return nil, err
 	}
 	config := &rest.Config{
-		Host: cmp.Or(credential.Server, fallback.URL()), APIPath: "/api", UserAgent: "okenode",
+		Host: cmp.Or(credential.Server, fallback.URL()), APIPath: "/api", UserAgent: component,
 		ContentConfig:   rest.ContentConfig{GroupVersion: &corev1.SchemeGroupVersion, NegotiatedSerializer: serializer.NewCodecFactory(scheme).WithoutConversion()},
 		TLSClientConfig: rest.TLSClientConfig{CAData: credential.CA, CertData: credential.Cert, KeyData: credential.Key},
 		QPS:             1, Burst: 10, // bounds a fight with another writer
@@ -85,13 +88,30 @@ func (c *client) watch(ctx context.Context, from string) (watch.Interface, error
 	return c.own().Param("watch", "true").Param("resourceVersion", from).Watch(ctx)
 }
 
-// annotate patches. Server-side apply would create a missing Node, without kubelet's taints.
-func (c *client) annotate(ctx context.Context, annotations map[string]string) error {
-	patch, err := json.Marshal(map[string]map[string]map[string]string{"metadata": {"annotations": annotations}})
+// patch returns the Node as it then is. Server-side apply would create a missing Node, without kubelet's taints.
+func (c *client) patch(ctx context.Context, patch nodePatch, subresource ...string) (*corev1.Node, error) {
+	body, err := json.Marshal(patch)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return c.rest.Patch(types.MergePatchType).Resource("nodes").Name(c.credential.Node).Body(patch).Timeout(requestTimeout).Do(ctx).Error()
+	var node corev1.Node
+	return &node, c.rest.Patch(types.StrategicMergePatchType).Resource("nodes").Name(c.credential.Node).SubResource(subresource...).
+		Param("fieldManager", component).Body(body).Timeout(requestTimeout).Do(ctx).Into(&node)
+}
+
+// nodePatch holds only what is to change. A nil annotation is removed.
+type nodePatch struct {
+	Metadata struct {
+		Annotations map[string]*string `json:"annotations,omitempty"`
+		// ResourceVersion makes the patch fail if the Node has changed since.
+		ResourceVersion string `json:"resourceVersion,omitempty"`
+	} `json:"metadata,omitzero"`
+	Spec struct {
+		Unschedulable *bool `json:"unschedulable,omitempty"`
+	} `json:"spec,omitzero"`
+	Status struct {
+		Conditions []corev1.NodeCondition `json:"conditions,omitempty"`
+	} `json:"status,omitzero"`
 }
 
 // Drained reports whether the Node is cordoned and has only the pods that a drain leaves.

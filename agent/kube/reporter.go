@@ -12,9 +12,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"okenode/agent/report"
 	"okenode/probes/cluster"
 	"okenode/probes/result"
 )
@@ -25,28 +27,46 @@ const (
 	// rewatch bounds a watch, and so how long a replaced credential stays in use.
 	rewatch    = 10 * time.Minute
 	maxBackoff = 30 * time.Second
+	// registerPoll is short, since a Node that may need a cordon follows its credential within moments.
+	registerPoll = 50 * time.Millisecond
+	// farewellTimeout keeps an API outage from holding up a stop.
+	farewellTimeout = 5 * time.Second
 )
 
-// Reporter watches the Node and keeps annotations on it. It never creates the Node.
+// Reporter watches the Node and keeps the report on it. It never creates the Node.
 type Reporter struct {
 	Kubelet cluster.Kubelet
 	// Cluster serves where kubelet's kubeconfig cannot be found.
 	Cluster cluster.Settings
 	// Name and Instance, if set, must be the Node's.
 	Name, Instance string
-	// Annotations returns the latest that the Node should have, so that no backlog can form.
-	Annotations func() map[string]string
-	// Changed signals that Annotations has something new, or that a credential may have come.
+	// Version is okenode's.
+	Version string
+	// Report returns the latest, so that no backlog can form.
+	Report func() report.Report
+	// Events wait here until there is a Node.
+	Events <-chan result.Notice
+	// Policy is health.cordon; without one the cordon is left alone. WeJoined tells a node that we joined.
+	Policy   string
+	WeJoined func() bool
+	// Changed signals that Report or Events has something new, or that a credential may have come.
 	Changed <-chan struct{}
-	// Observe is given the cluster.node check, and the Node's name while that is there.
-	Observe func(f result.Finding, node string)
+	// Observe is given the cluster.node check and, while the Node is there, its name and who has cordoned it.
+	Observe func(f result.Finding, node, cordon string)
 
 	seen        bool
 	absentSince time.Time
+	// credential is the last that could be read.
+	credential cluster.Credential
+	// heartbeat is the age at which the conditions are written again.
+	heartbeat time.Duration
+	events    *recorder
 }
 
 // Run returns when ctx ends.
 func (r *Reporter) Run(ctx context.Context) {
+	r.events = newRecorder()
+	defer r.events.stop()
 	backoff := time.Second
 	for ctx.Err() == nil {
 		started := time.Now()
@@ -59,12 +79,15 @@ func (r *Reporter) Run(ctx context.Context) {
 		case ctx.Err() != nil:
 			return
 		case errors.Is(err, cluster.ErrNotJoined):
-			r.Observe(result.Pending.Because("NotJoined", "%v", err), "")
+			r.Observe(result.Pending.Because("NotJoined", "%v", err), "", "")
 			early = r.Changed
 		case err != nil:
-			r.Observe(explain(err), "")
+			r.Observe(explain(err), "", "")
 		}
 		delay := wait.Jitter(backoff/2, 1)
+		if early != nil && r.Kubelet.JustBootstrapped() {
+			delay = registerPoll
+		}
 		if seconds, asked := apierrors.SuggestsClientDelay(err); asked {
 			delay += min(time.Duration(seconds)*time.Second, rewatch)
 		}
@@ -74,7 +97,7 @@ func (r *Reporter) Run(ctx context.Context) {
 		case <-time.After(delay):
 		}
 		if backoff = min(2*backoff, maxBackoff); early != nil {
-			backoff = 4 * time.Second // looking for the credential costs only a few stats
+			backoff = time.Second // looking for the credential costs only a few stats
 		}
 	}
 }
@@ -95,15 +118,45 @@ func explain(err error) result.Finding {
 		Fix("Check the way to the cluster's endpoint. okenode sends its latest report when the API server is back.")
 }
 
+// currentCredential falls back on the last one, since it lies on the array whose loss we have to report.
+func (r *Reporter) currentCredential() (cluster.Credential, error) {
+	credential, err := r.Kubelet.Credential()
+	if err == nil {
+		r.credential = credential
+	} else if r.credential.Node != "" && r.Kubelet.Host.Exists(cluster.KubeletConfig) {
+		return r.credential, nil
+	}
+	return credential, err
+}
+
+// Farewell is for after Run. It leaves the conditions Unknown, so that a last "healthy" does not stay.
+func (r *Reporter) Farewell() error {
+	if !r.seen {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
+	defer cancel()
+	c, err := connect(r.credential, r.Cluster)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	node, _, err := c.node(ctx)
+	if err == nil && node != nil && r.foreign(node) == "" {
+		_, err = r.publish(ctx, c, node, r.Report().Stop())
+	}
+	return err
+}
+
 // session serves one credential and one watch. It returns nil when either should be renewed.
 func (r *Reporter) session(ctx context.Context) error {
-	credential, err := r.Kubelet.Credential()
+	credential, err := r.currentCredential()
 	if err != nil {
 		return err
 	}
 	if r.Name != "" && r.Name != credential.Node {
 		r.Observe(result.Blocked.Because("NodeNameMismatch", "node.name is %s, and kubelet's certificate is for %s", r.Name, credential.Node).
-			Fix("A Node cannot be renamed. Remove node.name or set it to %s, then `systemctl restart okenode`.", credential.Node), "")
+			Fix("A Node cannot be renamed. Remove node.name or set it to %s, then `systemctl restart okenode`.", credential.Node), "", "")
 		return nil
 	}
 	c, err := connect(credential, r.Cluster)
@@ -124,61 +177,86 @@ func (r *Reporter) session(ctx context.Context) error {
 	defer events.Stop()
 	renew := time.After(wait.Jitter(rewatch/2, 1))
 	for {
-		if now, err := r.Kubelet.Credential(); err != nil || !bytes.Equal(now.Cert, credential.Cert) {
+		if node, err = r.reconcile(ctx, c, node); err != nil {
 			return err
 		}
-		if err := r.reconcile(ctx, c, node); err != nil {
+		if now, err := r.currentCredential(); err != nil || !bytes.Equal(now.Cert, credential.Cert) {
 			return err
 		}
-		var overdue <-chan time.Time
+		var due <-chan time.Time
 		if left := registerWait - time.Since(r.absentSince); node == nil && left > 0 {
-			overdue = time.After(left)
+			due = time.After(left)
+		} else if left := r.untilHeartbeat(node); left > 0 {
+			due = time.After(left)
 		}
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-renew:
 			return nil
-		case <-overdue:
+		case <-due:
 		case <-r.Changed:
 		case event, open := <-events.ResultChan():
 			if !open || event.Type == watch.Error {
 				return nil
 			}
-			if node, _ = event.Object.(*corev1.Node); event.Type == watch.Deleted {
+			if latest, _ := event.Object.(*corev1.Node); event.Type == watch.Deleted {
 				node = nil
+			} else if !older(latest, node) {
+				node = latest
 			}
 		}
 	}
 }
 
+// older is for a watch that is behind the answer to our own patch.
+func older(a, b *corev1.Node) bool {
+	if a == nil || b == nil {
+		return false
+	}
+	order, err := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
+	return err == nil && order < 0
+}
+
+// foreign returns the instance that the Node belongs to, if that is not this one.
+func (r *Reporter) foreign(node *corev1.Node) string {
+	if id := strings.TrimPrefix(node.Spec.ProviderID, "oci://"); r.Instance != "" && id != r.Instance {
+		return id
+	}
+	return ""
+}
+
 // reconcile compares with the Node as it is, so a new Node of the same name gets everything again.
-func (r *Reporter) reconcile(ctx context.Context, c *client, node *corev1.Node) error {
+func (r *Reporter) reconcile(ctx context.Context, c *client, node *corev1.Node) (*corev1.Node, error) {
 	name := c.credential.Node
 	if node == nil {
-		r.Observe(r.absent(name), "")
-		return nil
+		r.Observe(r.absent(name), "", "")
+		return nil, nil
 	}
-	if id := strings.TrimPrefix(node.Spec.ProviderID, "oci://"); id != "" && r.Instance != "" && id != r.Instance {
+	if id := r.foreign(node); id != "" {
 		r.Observe(result.Blocked.Because("NodeOfOtherInstance", "the Node %s belongs to %s, and this is %s", name, id, r.Instance).
-			Fix("If that instance is gone, `kubectl delete node %s`, then `systemctl restart kubelet` here.", name), "")
-		return nil
+			Fix("If that instance is gone, `kubectl delete node %s`, then `systemctl restart kubelet` here.", name), "", "")
+		return node, nil
 	}
 	r.seen, r.absentSince = true, time.Time{}
-	r.Observe(result.OK.Say("the Node %s exists", name), name)
-
-	want := r.Annotations()
-	for key, value := range want {
-		if node.Annotations[key] == value {
-			continue
-		}
-		if err := c.annotate(ctx, want); err != nil && !apierrors.IsNotFound(err) { // the watch brings a deletion
-			return err
-		}
-		node.Annotations = want
-		break
+	finding := result.OK.Say("the Node %s exists", name)
+	// The cordon comes first: our annotations end a Node's time as a new one.
+	patched, err := r.cordon(ctx, c, node)
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+		finding = result.Warning.Because("CordonRefused", "the cluster does not let this node set its own cordon: %v", err).
+			Fix("Allow it, or set health.cordon to never and act on the conditions.")
+		patched, err = node, nil
 	}
-	return nil
+	if err == nil {
+		node = patched
+		r.Observe(finding, name, cordonedBy(node))
+		patched, err = r.publish(ctx, c, node, r.Report())
+	}
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) { // the watch brings what happened
+		return node, nil
+	}
+	r.events.send(c, r.Events)
+	return patched, err
 }
 
 func (r *Reporter) absent(name string) result.Finding {

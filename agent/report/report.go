@@ -2,7 +2,6 @@
 package report
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,22 +30,27 @@ const (
 	// Unhealthy is a node with a failed check or step.
 	Unhealthy Phase = "Unhealthy"
 	Blocked   Phase = "Blocked"
-	// Stopped is what `status` shows when the daemon does not run.
+	// Stopped is a daemon that does not run.
 	Stopped Phase = "Stopped"
 )
 
 // Report is the output of plan, check and status, and the annotation on the Node.
 type Report struct {
 	host.Versioned
-	Phase    Phase           `json:"phase,omitempty"`
-	Node     string          `json:"node,omitempty"`
-	Instance string          `json:"instance,omitempty"`
-	Shape    string          `json:"shape,omitempty"`
-	BootID   string          `json:"bootID,omitempty"`
+	Phase      Phase  `json:"phase,omitempty"`
+	Node       string `json:"node,omitempty"`
+	Instance   string `json:"instance,omitempty"`
+	Shape      string `json:"shape,omitempty"`
+	HostSerial string `json:"hostSerial,omitempty"`
+	BootID     string `json:"bootID,omitempty"`
+	// Cordon is who has cordoned the Node: our mark, or CordonOther.
+	Cordon   string          `json:"cordon,omitempty"`
 	Timeline []Entry         `json:"timeline,omitempty"`
 	RetryAt  time.Time       `json:"retryAt,omitzero"`
 	Steps    []result.Result `json:"steps"`
 	Checks   []result.Result `json:"checks"`
+	GPUs     []result.Device `json:"gpus,omitempty"`
+	Ports    []result.Device `json:"ports,omitempty"`
 	// PID is the daemon's.
 	PID int `json:"pid,omitempty"`
 }
@@ -80,8 +84,26 @@ func (r Report) Bad() bool {
 	return slices.ContainsFunc(r.All(), func(res result.Result) bool { return res.State.Bad() })
 }
 
-// Unseen is the finding of what the daemon has not looked at yet.
-var Unseen = result.Pending.Because("NotYetRun", "not looked at yet")
+// CordonOther is a cordon that is not ours.
+const CordonOther = "other"
+
+// TakeDevices takes the devices that a group of checks has found.
+func (r *Report) TakeDevices(group string, devices []result.Device) {
+	switch group {
+	case "gpu":
+		r.GPUs = devices
+	case "rdma":
+		r.Ports = devices
+	}
+}
+
+// Stop returns what is left of the report once the daemon has stopped: nothing is known.
+func (r Report) Stop() Report {
+	stopped := result.Failed.Because("DaemonStopped", "the daemon does not run, so nothing is known").Fix("`systemctl start okenode`; `journalctl -u okenode` says why it stopped.")
+	r.Phase, r.RetryAt, r.GPUs, r.Ports = Stopped, time.Time{}, nil, nil
+	r.Steps, r.Checks = []result.Result{}, []result.Result{{Name: "daemon.alive", Finding: stopped}}
+	return r
+}
 
 // PhaseOf decides the phase. wasSeen says that the Node has been seen since the daemon started,
 // so that an API outage does not undo Ready.
@@ -89,11 +111,11 @@ func PhaseOf(r Report, wasSeen bool) Phase {
 	var blocked, unhealthy, unseen, atWork, preparing bool
 	for _, res := range r.All() {
 		blocked = blocked || res.State == result.Blocked
-		unseen = unseen || res.Reason == Unseen.Reason
+		unseen = unseen || res.Reason == result.Unseen.Reason
 		unhealthy = unhealthy || res.State == result.Failed
 	}
 	for _, res := range r.Steps {
-		atWork = atWork || res.Seconds > 0 || !res.State.Passes() && res.Reason != Unseen.Reason
+		atWork = atWork || res.Seconds > 0 || !res.State.Passes() && res.Reason != result.Unseen.Reason
 		preparing = preparing || res.Name != "join" && !res.State.Passes()
 	}
 	// On a node, a pending join is a repair that waits its turn.
@@ -118,7 +140,7 @@ func PhaseOf(r Report, wasSeen bool) Phase {
 func (r Report) Cause() (result.Result, bool) {
 	for _, state := range []result.State{result.Blocked, result.Failed, result.Running, result.Waiting, result.Unknown, result.Warning} {
 		for _, res := range r.All() {
-			if res.State == state {
+			if res.State == state && !res.Echoes() {
 				return res, true
 			}
 		}
@@ -144,58 +166,4 @@ func Describe(res result.Result) string {
 		text += " (" + res.Reason + ")"
 	}
 	return strings.TrimSuffix(text+": "+res.Message, ": ")
-}
-
-const (
-	maxAnnotation = 8 << 10
-	// With these, a report without results fits even if JSON escapes every byte.
-	maxName = 256
-	maxWord = 64
-)
-
-// Annotation is the report as the Node carries it: no larger than 8 KiB, and without what
-// changes while the node's state does not.
-func (r Report) Annotation() string {
-	r.PID, r.RetryAt = 0, time.Time{}
-	r.Node, r.Instance = shorten(r.Node, maxName), shorten(r.Instance, maxName)
-	r.Shape, r.BootID = shorten(r.Shape, maxWord), shorten(r.BootID, maxWord)
-	r.Steps, r.Checks = slices.Clone(r.Steps), slices.Clone(r.Checks)
-	for limit := 1024; ; limit /= 2 {
-		for _, results := range [][]result.Result{r.Steps, r.Checks} {
-			for i := range results {
-				res := &results[i]
-				res.Name, res.Reason = shorten(res.Name, maxWord), shorten(res.Reason, maxWord)
-				res.Changes, res.Message, res.Remedy = nil, shorten(res.Message, limit), shorten(res.Remedy, limit)
-				res.Devices = res.Devices[:min(len(res.Devices), limit/16)]
-			}
-		}
-		r.Timeline = r.Timeline[max(0, len(r.Timeline)-limit/64):]
-		data, _ := json.Marshal(r) // it holds nothing that cannot be marshalled
-		if len(data) <= maxAnnotation {
-			return string(data)
-		}
-		if limit == 0 {
-			if len(r.Steps) > len(r.Checks) {
-				r.Steps = worseHalf(r.Steps)
-			} else {
-				r.Checks = worseHalf(r.Checks)
-			}
-		}
-	}
-}
-
-// worseHalf keeps the half of the results that most needs a person.
-func worseHalf(results []result.Result) []result.Result {
-	rank := func(res result.Result) int {
-		return slices.Index([]bool{res.State.Bad(), res.State != result.OK, true}, true)
-	}
-	slices.SortStableFunc(results, func(a, b result.Result) int { return rank(a) - rank(b) })
-	return results[:len(results)/2]
-}
-
-func shorten(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "..."
 }

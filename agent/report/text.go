@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,17 +27,37 @@ func (r Report) Print(w io.Writer, diffs bool) error {
 			out.WriteString("\n")
 			heading = ""
 		}
+		if r.Cordon == CordonOther {
+			out.WriteString("Cordon    not okenode's, so okenode leaves it\n")
+		} else if r.Cordon != "" {
+			out.WriteString("Cordon    okenode's, until no check is failed or waiting; `kubectl uncordon` overrules it\n")
+		}
 		if wait := time.Until(r.RetryAt); wait > 0 {
 			fmt.Fprintf(&out, "Next try  in %v\n", wait.Round(time.Second))
 		}
 	}
-	table(&out, "STEP", r.Steps, diffs)
-	table(&out, "CHECK", r.Checks, diffs)
+	table(&out, "STEP", r.Steps, grid{}, diffs)
+	others := r.Checks
+	for _, g := range []grid{newGrid("gpu", r.GPUs), newGrid("rdma", r.Ports)} {
+		if len(g.devices) > 0 {
+			table(&out, g.heading, slices.DeleteFunc(slices.Clone(others), func(res result.Result) bool { return res.About() != g.subject }), g, false)
+			others = slices.DeleteFunc(slices.Clone(others), func(res result.Result) bool { return res.About() == g.subject })
+		}
+	}
+	table(&out, "CHECK", others, grid{}, false)
+	if len(r.GPUs)+len(r.Ports) > 0 {
+		out.WriteString("\n" + legend + "\n")
+	}
+	for _, res := range r.Checks {
+		if res.State.Bad() && res.Action != "" {
+			out.WriteString("\nFor a ticket: " + r.Page(res) + "\n")
+		}
+	}
 	_, err := io.WriteString(w, out.String())
 	return err
 }
 
-func table(out *strings.Builder, heading string, results []result.Result, diffs bool) {
+func table(out *strings.Builder, heading string, results []result.Result, g grid, diffs bool) {
 	if len(results) == 0 {
 		return
 	}
@@ -44,12 +65,12 @@ func table(out *strings.Builder, heading string, results []result.Result, diffs 
 		out.WriteString("\n")
 	}
 	row := func(name, state, text string) {
-		out.WriteString(strings.TrimRight(fmt.Sprintf("%-13s %-8s %s", name, state, text), " ") + "\n")
+		out.WriteString(strings.TrimRight(fmt.Sprintf("%-16s %-8s %s", name, state, text), " ") + "\n")
 	}
-	row(heading, "STATE", "")
+	row(heading, "STATE", g.line(func(i int) string { return g.labels[i] }))
 	for _, res := range results {
 		text := res.Message
-		if res.Reason != "" && res.State != result.Skipped && res.State != result.Pending {
+		if res.Reason != "" && res.State != result.Skipped && res.State != result.Pending && !res.Echoes() {
 			text = res.Reason + ": " + text
 		} else if text == "" && len(res.Changes) > 0 {
 			text = "to do:"
@@ -57,7 +78,18 @@ func table(out *strings.Builder, heading string, results []result.Result, diffs 
 		if res.Seconds > 0 {
 			text += fmt.Sprintf(" (%.1fs)", res.Seconds)
 		}
-		row(res.Name, string(res.State), text)
+		cells := g.line(func(i int) string { return symbols[res.StateOf(g.devices[i].ID)] })
+		switch {
+		case cells == "" || res.State == result.Skipped:
+			row(res.Name, string(res.State), text)
+		case res.State == result.OK:
+			row(res.Name, string(res.State), cells)
+		case res.Echoes():
+			row(res.Name, string(res.State), cells+" "+text)
+		default:
+			row(res.Name, string(res.State), cells)
+			row("", "", text)
+		}
 		if res.Remedy != "" {
 			row("", "", "Remedy: "+res.Remedy)
 		}

@@ -18,6 +18,9 @@ var Units = []string{"oke.service", "crio.service", "kubelet.service"}
 
 func holdPath(unit string) string { return step.UnitDir + "/" + unit + ".d/10-okenode-hold.conf" }
 
+// Ours reports whether okenode has joined this machine, or is about to. Otherwise someone else has.
+func Ours(h *host.Host) bool { return h.Exists(holdPath("oke.service")) }
+
 // Hold adds the changes that keep Oracle's units from starting before the join. A condition,
 // unlike a mask, lets the package's own scripts succeed.
 func Hold(ctx context.Context, h *host.Host, plan *step.Plan) error {

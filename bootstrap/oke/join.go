@@ -89,7 +89,7 @@ func (s *Step) planJoined(h *host.Host, credential cluster.Credential, progress 
 			Fix("okenode does not move a node between clusters. Correct cluster.ca, then `systemctl restart okenode`."))
 	}
 	plan := step.Plan{Finding: result.OK.Say("kubelet has its credential as %s", credential.Node)}
-	if h.Exists(holdPath("oke.service")) { // otherwise someone else joined this node, and the flags are theirs
+	if Ours(h) { // otherwise the flags are someone else's
 		if _, err := plan.Ensure(h, s.inputs(h)...); err != nil {
 			return plan, err
 		}

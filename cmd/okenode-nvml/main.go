@@ -25,32 +25,30 @@ func take(lib nvml.Interface) sample.Sample {
 	}
 	defer lib.Shutdown() //nolint:errcheck // the process ends anyway
 
-	// Calling a function that this driver lacks would end the process.
-	optional := func(symbol string, get func() (string, nvml.Return)) string {
-		if lib.Extensions().LookupSymbol(symbol) != nil {
-			return ""
+	symbols := map[string]bool{}
+	has := func(symbol string) bool {
+		if _, looked := symbols[symbol]; !looked {
+			symbols[symbol] = lib.Extensions().LookupSymbol(symbol) == nil
 		}
-		value, _ := get()
-		return value
+		return symbols[symbol]
 	}
 	count, ret := lib.DeviceGetCount()
-	s := sample.Sample{Code: sample.Code(ret), Driver: optional("nvmlSystemGetDriverVersion", lib.SystemGetDriverVersion)}
+	s := sample.Sample{Code: sample.Code(ret)}
+	if has("nvmlSystemGetDriverVersion") {
+		s.Driver, _ = lib.SystemGetDriverVersion()
+	}
 	for i := range count {
 		var pci nvml.PciInfo
-		device, ret := lib.DeviceGetHandleByIndex(i)
+		handle, ret := lib.DeviceGetHandleByIndex(i)
 		if ret == nvml.SUCCESS {
-			pci, ret = device.GetPciInfo()
+			pci, ret = handle.GetPciInfo()
 		}
-		if ret != nvml.SUCCESS {
-			s.GPUs = append(s.GPUs, sample.GPU{Code: sample.Code(ret)})
-			continue
+		g := sample.GPU{Code: sample.Code(ret)}
+		if ret == nvml.SUCCESS {
+			g = (&device{Device: handle, has: has}).sample()
+			g.Address = fmt.Sprintf("%04x:%02x:%02x.0", pci.Domain, pci.Bus, pci.Device)
 		}
-		s.GPUs = append(s.GPUs, sample.GPU{
-			Address: fmt.Sprintf("%04x:%02x:%02x.0", pci.Domain, pci.Bus, pci.Device),
-			Name:    optional("nvmlDeviceGetName", device.GetName),
-			UUID:    optional("nvmlDeviceGetUUID", device.GetUUID),
-			Serial:  optional("nvmlDeviceGetSerial", device.GetSerial),
-		})
+		s.GPUs = append(s.GPUs, g)
 	}
 	return s
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 
@@ -65,12 +66,10 @@ func readStatus(h *host.Host) (report.Report, error) {
 	if err != nil || r.PID > 0 && !errors.Is(syscall.Kill(r.PID, 0), syscall.ESRCH) {
 		return r, err
 	}
-	stopped := result.Failed.Because("DaemonStopped", "the daemon does not run, so nothing is known").Fix("`systemctl start okenode`; `journalctl -u okenode` says why it stopped.")
+	r = report.New(nil, nil).Stop()
 	if !h.Exists(config.DefaultPath) {
-		stopped = result.Failed.Because("NoConfig", "the daemon does not run, as there is no %s", config.DefaultPath).Fix("Run `okenode join`.")
+		r.Checks[0].Finding = result.Failed.Because("NoConfig", "the daemon does not run, as there is no %s", config.DefaultPath).Fix("Run `okenode join`.")
 	}
-	r = report.New(nil, []result.Result{{Name: "daemon.alive", Finding: stopped}})
-	r.Phase = report.Stopped
 	return r, nil
 }
 
@@ -89,7 +88,10 @@ func (c *cli) follow(ctx context.Context, h *host.Host, timeout time.Duration) e
 		}
 		for _, res := range r.All() {
 			line := report.Describe(res)
-			if res.State == result.Pending || last[res.Name] == line {
+			if quiet := res.State == result.OK || res.State == result.Skipped; quiet && last[res.Name] == "" && strings.Contains(res.Name, ".") {
+				continue // a check that has always passed is no progress
+			}
+			if res.State == result.Pending || res.Echoes() || last[res.Name] == line {
 				continue
 			}
 			last[res.Name] = line

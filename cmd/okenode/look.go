@@ -13,6 +13,7 @@ import (
 	"okenode/agent/report"
 	"okenode/probes"
 	"okenode/probes/host"
+	"okenode/probes/instance"
 )
 
 func (c *cli) plan() *cobra.Command {
@@ -54,11 +55,15 @@ func (c *cli) check() *cobra.Command {
 			if shape != "" {
 				cfg.Set("instance.shape", shape, "--shape")
 			}
-			if _, err := complete(cmd.Context(), h, cfg, false); err != nil {
+			inst, err := complete(cmd.Context(), h, cfg, false)
+			if err != nil {
 				return err
 			}
-			r := report.New(nil, probes.RunAll(cmd.Context(), probes.Checks(h, cfg.Shape(), cfg.Checks)))
-			r.Shape = cfg.Instance.Shape
+			checks, r := probes.New(h, cfg.Shape(), inst, cfg.Checks, nil), report.New(nil, nil)
+			for _, o := range checks.Once(cmd.Context()) {
+				r.TakeDevices(o.Group, o.Devices)
+			}
+			r.Checks, r.Instance, r.Shape, r.HostSerial = checks.Results(), inst.ID, cfg.Instance.Shape, instance.HostSerial(h)
 			return c.show(r, false)
 		},
 	}

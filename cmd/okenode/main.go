@@ -59,7 +59,7 @@ func execute(ctx context.Context) int {
 	}
 	root.PersistentFlags().StringVar(&c.configPath, "config", "", "the config `FILE` (default "+config.DefaultPath+")")
 	root.PersistentFlags().StringVarP(&c.output, "output", "o", "text", "`FORMAT` of the result: text or json")
-	root.AddCommand(c.validate(), c.cloudInit(), c.plan(), c.join(), c.run(), c.status(), c.check())
+	root.AddCommand(c.validate(), c.cloudInit(), c.plan(), c.join(), c.run(), c.status(), c.check(), c.explain(), c.ack(), c.pause())
 
 	cmd, err := root.ExecuteContextC(ctx)
 	mistakes, badConfig := errors.AsType[config.Mistakes](err)

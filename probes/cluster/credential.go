@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"regexp"
 	"strings"
+	"time"
 
 	"okenode/probes/host"
 )
@@ -52,12 +54,13 @@ func (k Kubelet) kubeconfig() string {
 	if !k.Host.Exists(KubeletConfig) {
 		return defaultKubeconfig
 	}
-	places := k.Host.Glob("/etc/systemd/system/kubelet.service.d/*.conf")
-	for _, p := range k.Host.Processes("kubelet") {
-		places = append(places, fmt.Sprintf("/proc/%d/cmdline", p.PID))
+	for _, dropIn := range k.Host.Glob("/etc/systemd/system/kubelet.service.d/*.conf") {
+		if m := kubeconfigFlag.FindStringSubmatch(k.Host.Text(dropIn)); m != nil {
+			return m[1]
+		}
 	}
-	for _, place := range places {
-		if m := kubeconfigFlag.FindStringSubmatch(k.Host.Text(place)); m != nil {
+	for _, p := range k.Host.Processes("kubelet") {
+		if m := kubeconfigFlag.FindStringSubmatch(k.Host.Text(fmt.Sprintf("/proc/%d/cmdline", p.PID))); m != nil {
 			return m[1]
 		}
 	}
@@ -103,6 +106,12 @@ func (k Kubelet) Credential() (Credential, error) {
 		return c, fmt.Errorf("the certificate that %s names is not a node's; set node.kubeconfig to kubelet's kubeconfig", name)
 	}
 	return c, nil
+}
+
+// JustBootstrapped reports whether `oke bootstrap` has written kubelet's config within the last minutes.
+func (k Kubelet) JustBootstrapped() bool {
+	config, err := os.Stat(k.Host.Path(KubeletConfig))
+	return err == nil && time.Since(config.ModTime()).Abs() < 5*time.Minute
 }
 
 // Joined reports whether the machine is a node. An unreadable credential is an error, never a no.

@@ -30,18 +30,13 @@ type Record struct {
 	Binds []string `json:"binds,omitempty"`
 }
 
-// CheckMounts is the disk.mounts check: kubelet's and CRI-O's directories really sit on the array.
-func CheckMounts(h *host.Host) result.Finding {
-	record, err := host.Load[Record](h, RecordPath)
-	if err != nil {
-		return result.Of(err, result.Unknown, "CannotProbe")
-	}
-	if len(record.Binds) == 0 {
+// Mounts is the disk.mounts check: kubelet's and CRI-O's directories really sit on the array.
+func Mounts(f *Facts) result.Finding {
+	record, mounts := f.record, f.mounts
+	if f.err != nil {
+		return result.NotChecked("disk.array")
+	} else if len(record.Binds) == 0 {
 		return result.Skipped.Because("NoArray", "okenode has put no directory on an array")
-	}
-	mounts, err := h.Mounts()
-	if err != nil {
-		return result.Of(err, result.Unknown, "CannotProbe")
 	}
 	array, mounted := mounts.At(record.MountPoint)
 	var astray []string
@@ -54,7 +49,7 @@ func CheckMounts(h *host.Host) result.Finding {
 		return result.OK.Say("%s are on the array", strings.Join(record.Binds, ", "))
 	}
 	finding := result.Failed.Because("NotOnArray", "not on the array at %s: %s", record.MountPoint, strings.Join(astray, ", "))
-	if h.Uptime() < BootWindow {
+	if f.booting {
 		finding.State = result.Waiting
 		return finding
 	}

@@ -20,19 +20,7 @@ import (
 // never have two between them. The daemon creates it.
 const LockPath = host.RunDir + "/nvml.lock"
 
-const (
-	installedChild = "/usr/libexec/okenode/okenode-nvml"
-	// killDelay follows SIGTERM. Killing an NVML client outright has frozen GPUs.
-	killDelay = 10 * time.Second
-)
-
-var errStuck = errors.New("the NVIDIA driver does not answer")
-
-// child runs okenode-nvml, one at a time.
-type child struct {
-	// exited is closed once the last child has been reaped.
-	exited chan struct{}
-}
+const installedChild = "/usr/libexec/okenode/okenode-nvml"
 
 func childPath() string {
 	if self, err := os.Executable(); err == nil {
@@ -43,64 +31,54 @@ func childPath() string {
 	return installedChild
 }
 
+// Lock waits until no NVML child runs. It returns no file where no daemon has run.
+func Lock(ctx context.Context, h *host.Host) ([]*os.File, error) {
+	lock, err := os.Open(h.Path(LockPath))
+	if err != nil {
+		return nil, nil //nolint:nilerr // there is nobody to wait for
+	}
+	for syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		select {
+		case <-ctx.Done():
+			return nil, errors.Join(host.ErrStuck, lock.Close())
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+	return []*os.File{lock}, nil
+}
+
 // sample gives up at the deadline without waiting for the child, which may be stuck in the kernel.
-func (c *child) sample(ctx context.Context, h *host.Host, program string, timeout time.Duration) (sample.Sample, error) {
-	var s sample.Sample
-	if h.Captured {
+func (p *Probe) sample(ctx context.Context) (s sample.Sample, err error) {
+	if p.Host.Captured {
 		return s, fmt.Errorf("NVML was not asked: %w", host.ErrCaptured)
 	}
-	if c.exited != nil {
-		select {
-		case <-c.exited:
-		default:
-			return s, errStuck
-		}
+	if p.child.Busy() {
+		return s, host.ErrStuck
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, p.Settings.Timeout)
 	defer cancel()
-
-	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, program)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	cmd.WaitDelay = killDelay
-	if lock, err := os.Open(h.Path(LockPath)); err == nil {
-		defer lock.Close()
-		for syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
-			select {
-			case <-ctx.Done():
-				return s, errStuck
-			case <-time.After(100 * time.Millisecond):
-			}
-		}
-		cmd.ExtraFiles = []*os.File{lock}
+	lock, err := Lock(ctx, p.Host)
+	if err != nil {
+		return s, err
 	}
-	if err := cmd.Start(); err != nil {
-		return s, fmt.Errorf("cannot start the NVML child: %w", err)
+	for _, f := range lock {
+		defer f.Close()
 	}
-	var waitErr error
-	exited := make(chan struct{})
-	c.exited = exited
-	go func() {
-		waitErr = cmd.Wait()
-		close(exited)
-	}()
-	select {
-	case <-ctx.Done():
-		return s, errStuck
-	case <-exited:
+	if err := Paused(p.Host); err != nil { // it may have begun while we waited
+		return s, err
 	}
-	if waitErr != nil {
-		return s, &host.ExitError{Program: "okenode-nvml", Status: waitErr.Error(), Output: firstLine(stderr.Bytes())}
+	if p.Program == "" {
+		p.Program = childPath()
 	}
-	if err := json.Unmarshal(stdout.Bytes(), &s); err != nil {
+	stdout, stderr, err := p.child.Run(ctx, []string{p.Program}, lock...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		cause, _, _ := bytes.Cut(stderr, []byte("\n")) // a stack trace follows
+		return s, &host.ExitError{Program: "okenode-nvml", Status: exit.Error(), Output: string(cause)}
+	} else if err != nil {
+		return s, fmt.Errorf("cannot run the NVML child: %w", err)
+	}
+	if err := json.Unmarshal(stdout, &s); err != nil {
 		return s, fmt.Errorf("cannot read the NVML child's sample: %w", err)
 	}
 	return s, nil
-}
-
-// firstLine holds a crash's cause; a stack trace follows.
-func firstLine(output []byte) string {
-	line, _, _ := bytes.Cut(output, []byte("\n"))
-	return string(line)
 }

@@ -1,7 +1,9 @@
 package gpu
 
 import (
+	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"okenode/probes/host"
@@ -20,6 +22,9 @@ type Device struct {
 // OnBus lists the NVIDIA and AMD GPUs, leaving out NVSwitches, audio and virtual functions.
 func OnBus(h *host.Host) ([]Device, error) {
 	entries, err := os.ReadDir(h.Path(pciDir))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the PCI bus: %w", err)
+	}
 	var devices []Device
 	for _, e := range entries {
 		dir := pciDir + "/" + e.Name()
@@ -33,7 +38,13 @@ func OnBus(h *host.Host) ([]Device, error) {
 			devices = append(devices, Device{Address: e.Name(), NVIDIA: vendor == "0x10de", Lost: readsAllOnes(h, dir)})
 		}
 	}
-	return devices, err
+	return devices, nil
+}
+
+func hasNVSwitch(h *host.Host) bool {
+	return slices.ContainsFunc(h.Glob(pciDir+"/*"), func(dir string) bool {
+		return strings.HasPrefix(h.Text(dir+"/class"), "0x0680") && h.Text(dir+"/vendor") == "0x10de"
+	})
 }
 
 func readsAllOnes(h *host.Host, dir string) bool {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -99,6 +100,12 @@ func (h *Host) Text(p string) string {
 	return strings.TrimSpace(string(data))
 }
 
+// Number returns a file's whole number, and whether it has one.
+func (h *Host) Number(p string) (uint64, bool) {
+	n, err := strconv.ParseUint(h.Text(p), 10, 64)
+	return n, err == nil
+}
+
 // Exists reports whether p is there. A dangling link counts.
 func (h *Host) Exists(p string) bool {
 	_, err := os.Lstat(h.LinkPath(p))
@@ -179,6 +186,18 @@ func Load[T any](h *Host, p string) (T, error) {
 		return zero, fmt.Errorf("%s is damaged; remove it, and okenode reads what it needs from the machine", p)
 	}
 	return stored, nil
+}
+
+// Keep hands one of okenode's stored files to the daemon, since a probe writes nothing itself.
+// It is nil in a single look.
+type Keep func(path string, data []byte)
+
+// Save passes value to keep, if there is one.
+func Save[T any](keep Keep, path string, value T) {
+	if keep != nil {
+		data, _ := json.Marshal(value) // our formats hold nothing that cannot be marshalled
+		keep(path, data)
+	}
 }
 
 // Pairs parses lines of KEY=value, as in os-release, dropping quotes around a value.

@@ -2,6 +2,7 @@ package host
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"math"
 	"path"
@@ -22,6 +23,19 @@ func (h *Host) Uptime() time.Duration {
 	}
 	return time.Duration(seconds * float64(time.Second))
 }
+
+// Sleep reports false if ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// BootID tells this boot from every other.
+func (h *Host) BootID() string { return h.Text("/proc/sys/kernel/random/boot_id") }
 
 // Process is a running program.
 type Process struct {

@@ -2,6 +2,7 @@
 package instance
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -39,6 +40,8 @@ type Instance struct {
 	ID          string `json:"id"`
 	Compartment string `json:"compartmentId"`
 	Shape       string `json:"shape"`
+	// ClusterNetwork is set if Oracle Cloud Agent's RDMA plugins are enabled, as a cluster network needs.
+	ClusterNetwork bool `json:"clusterNetwork,omitempty"`
 	// Metadata holds the keys that Oracle's Terraform sets.
 	Metadata struct {
 		Endpoint         string `json:"apiserver_host,omitempty"`
@@ -46,6 +49,11 @@ type Instance struct {
 		Version          string `json:"oke-k8version,omitempty"`
 		KubeletExtraArgs string `json:"kubelet-extra-args,omitempty"`
 	} `json:"metadata"`
+}
+
+// HostSerial is the number by which Oracle's support knows the hardware. Only root can read it.
+func HostSerial(h *host.Host) string {
+	return cmp.Or(h.Text("/sys/class/dmi/id/chassis_serial"), h.Text("/sys/class/dmi/id/product_serial"))
 }
 
 // serviceURL returns "" off OCI, where the link-local address belongs to someone else.
@@ -91,13 +99,22 @@ func fetch(ctx context.Context, base string) (Instance, error) {
 	if resp.StatusCode != http.StatusOK {
 		return Instance{}, fmt.Errorf("the metadata service answers %s for %s", resp.Status, req.URL)
 	}
-	var inst Instance
-	if err := json.NewDecoder(io.LimitReader(resp.Body, maxDocument)).Decode(&inst); err != nil {
+	var document struct {
+		Instance
+		AgentConfig struct {
+			PluginsConfig []struct{ Name, DesiredState string }
+		}
+	}
+	if err := json.NewDecoder(io.LimitReader(resp.Body, maxDocument)).Decode(&document); err != nil {
 		return Instance{}, fmt.Errorf("the metadata service's answer for %s is not an instance: %w", req.URL, err)
 	}
+	inst := document.Instance
 	if inst == (Instance{}) {
 		return Instance{}, fmt.Errorf("the metadata service's answer for %s is not an instance: it is empty", req.URL)
 	}
 	inst.Versioned = host.V1
+	for _, p := range document.AgentConfig.PluginsConfig {
+		inst.ClusterNetwork = inst.ClusterNetwork || strings.Contains(p.Name, "HPC RDMA") && p.DesiredState == "ENABLED"
+	}
 	return inst, nil
 }

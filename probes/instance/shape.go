@@ -26,6 +26,12 @@ type Shape struct {
 	Ports        int
 	// PortNames and PortAddresses are the fabric ports; either may be missing.
 	PortNames, PortAddresses []string
+	// PCIeWidth and NVLinks are for each GPU; PortGbps and PortMTU for each port.
+	PCIeWidth, NVLinks, PortGbps, PortMTU int
+	// FabricManager says whether the host runs NVIDIA's: "yes", "no" or "-".
+	FabricManager string
+	// AuthenticatedPorts is how many ports use 802.1X.
+	AuthenticatedPorts int
 }
 
 // HasGPUs reports whether the shape's name promises GPUs.
@@ -48,6 +54,7 @@ func Shapes() []Shape {
 		shapes = append(shapes, Shape{
 			Name: c[0], Listed: true, GPUVendor: c[1], GPUs: count(c[2]), GPUAddresses: list(c[3]),
 			Disks: count(c[4]), Ports: count(c[5]), PortNames: list(c[6]), PortAddresses: list(c[7]),
+			PCIeWidth: count(c[8]), NVLinks: count(c[9]), FabricManager: c[10], PortGbps: count(c[11]), PortMTU: count(c[12]), AuthenticatedPorts: count(c[13]),
 		})
 	}
 	return shapes
@@ -60,5 +67,8 @@ func ShapeNamed(name string) Shape {
 			return s
 		}
 	}
-	return Shape{Name: name, GPUs: NotKnown, Disks: NotKnown, Ports: NotKnown}
+	return Shape{
+		Name: name, GPUs: NotKnown, Disks: NotKnown, Ports: NotKnown,
+		PCIeWidth: NotKnown, NVLinks: NotKnown, FabricManager: "-", PortGbps: NotKnown, PortMTU: NotKnown, AuthenticatedPorts: NotKnown,
+	}
 }

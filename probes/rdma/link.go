@@ -1,140 +1,114 @@
-// Package rdma checks the ports of the cluster network.
 package rdma
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	"okenode/probes/host"
-	"okenode/probes/instance"
 	"okenode/probes/result"
 )
 
-// agentState is where Oracle Cloud Agent says that it has configured the fabric.
-const agentState = "/var/run/oci-hpc/oci-hpc-rdma-configure.json"
+const portRemedy = "Look at `rdma link` and the kernel log; a port that stays down needs Oracle's service. Without a cluster network, set rdma.ports to []."
 
-// Settings is the rdma part of the config.
-type Settings struct {
-	// Ports overrides the shape's fabric ports, by PCI address or device name.
-	Ports host.List `yaml:"ports,omitempty"`
-	// BootWindow is how long after boot the ports may take to come up.
-	BootWindow time.Duration `yaml:"bootWindow,omitempty" default:"30m"`
-}
-
-// Links is the rdma.link check: every fabric port is there and active.
-type Links struct {
-	Host     *host.Host
-	Shape    instance.Shape
-	Settings Settings
-
-	wasUp bool
-}
-
-type facts struct {
-	// wanted is nil where neither the shape nor the config names the fabric ports.
-	wanted []string
-	ports  []port
-	// inPods holds the wanted PCI functions that are on the bus but may have moved into a pod.
-	inPods  []string
-	booting bool
-}
-
-// Check gathers the facts and judges them.
-func (l *Links) Check(context.Context) result.Finding {
-	h := l.Host
-	f := facts{ports: listPorts(h), booting: !l.wasUp && h.Uptime() < l.Settings.BootWindow && !fabricConfigured(h)}
+// Link is the rdma.link check: every fabric port is there and active.
+func Link(f *Facts) result.Finding {
+	if f.moot.State != "" {
+		return f.moot
+	}
+	var findings []result.Finding
+	up := 0
+	for _, p := range f.ports {
+		finding := passes
+		switch {
+		case p.inPod:
+			finding = inPod
+		case p.missing:
+			finding = result.Failed.Because("PortMissing", "%s is missing", p.title()).Fix(portRemedy)
+		case p.state == "":
+			finding = result.Unknown.Because("CannotProbe", "cannot read the state of %s", p.name)
+		case !p.up():
+			finding = result.Failed.Because("PortDown", "%s is %s/%s", p.title(), word(p.state), word(p.physical)).Fix(portRemedy)
+		default:
+			up++
+		}
+		findings = append(findings, finding.On(p.name))
+	}
+	const name = "Set instance.shape (or --shape), or list the fabric ports in rdma.ports."
+	if short := f.shape.Ports - len(f.ports); f.guessed && short > 0 {
+		findings = append(findings, result.Failed.Because("PortMissing", "the shape has %d more", short).On(f.doubtful...).Fix(portRemedy))
+	} else if len(f.doubtful) > 0 && f.shape.Ports <= 0 {
+		findings = append(findings, result.Unknown.Because("FabricPortsUnknown", "whether %s should be up is not known", strings.Join(f.doubtful, ", ")).Fix(name))
+	}
+	finding := result.Merge(result.OK.Say("all %d fabric ports are up", len(f.ports)), findings...)
 	switch {
-	case l.Settings.Ports != nil:
-		f.wanted = l.Settings.Ports
-	case l.Shape.Ports == 0:
-		f.wanted = []string{}
-	case len(l.Shape.PortAddresses) > 0 && !namesOnly(f.ports):
-		f.wanted = l.Shape.PortAddresses
-	case len(l.Shape.PortNames) > 0:
-		f.wanted = l.Shape.PortNames
+	case finding.State.Rank() > result.OK.Rank():
+		finding.Message = fmt.Sprintf("%d of %d fabric ports are up: %s", up, len(f.ports), finding.Message)
+	case slices.ContainsFunc(f.ports, func(p port) bool { return p.inPod }):
+		finding.Message = fmt.Sprintf("%d fabric ports are up, and pods have taken the other %d", up, len(f.ports)-up)
+	case f.guessed && f.shape.Ports <= 0:
+		finding.Message += "; the shape is not known, so one that has been missing since boot would not show"
 	}
-	if (f.wanted == nil || len(f.wanted) > 0) && !h.Exists("/sys/class") {
-		return result.Unknown.Because("CannotProbe", "/sys/class is missing")
+	if finding.State == result.Failed && f.linking {
+		finding.State, finding.Reason, finding.Remedy = result.Waiting, "FabricStarting", ""
 	}
-	if movableToPods(h) && h.Containers() > 0 {
-		f.inPods = slices.DeleteFunc(slices.Clone(f.wanted), func(w string) bool { return !h.Exists(pciDir + "/" + w + "/driver") })
-	}
-	finding := judge(f)
-	l.wasUp = l.wasUp || finding.State == result.OK
 	return finding
 }
 
-// namesOnly reports whether there are devices and none has a PCI address, as with soft-RoCE.
-func namesOnly(ports []port) bool {
-	return len(ports) > 0 && !slices.ContainsFunc(ports, func(p port) bool { return p.address != "" })
+// word drops the number from sysfs's "1: DOWN".
+func word(sysfs string) string {
+	_, after, _ := strings.Cut(sysfs, ": ")
+	return cmp.Or(after, sysfs)
 }
 
-func fabricConfigured(h *host.Host) bool {
-	var agent struct{ State string }
-	return json.Unmarshal([]byte(h.Text(agentState)), &agent) == nil && agent.State == "COMPLETED"
+func (p port) title() string {
+	if also := strings.TrimSpace(p.netdev + " " + p.address); also != "" && also != p.name {
+		return p.name + " (" + also + ")"
+	}
+	return p.name
 }
 
-func judge(f facts) result.Finding {
-	if f.wanted == nil {
-		return judgeUnlisted(f.ports)
+// Rate is the rdma.rate check. A port slower than its peers is at fault; if all are slow, our table may be.
+func Rate(f *Facts) result.Finding {
+	var fastest float64
+	for _, p := range f.ports {
+		fastest = max(fastest, p.gbps)
 	}
-	if len(f.wanted) == 0 {
-		return result.Skipped.Because("NoRDMA", "this machine has no fabric ports")
-	}
-	var devices, faults, unread []string
-	reason := "PortDown"
-	for _, w := range f.wanted {
-		i := slices.IndexFunc(f.ports, func(p port) bool { return strings.EqualFold(p.address, w) || p.name == w })
+	return f.each(fmt.Sprintf("every port runs at %g Gb/s", fastest), func(p port) result.Finding {
+		const remedy = "Ask Oracle to look at the cable and the switch port."
 		switch {
-		case i < 0 && slices.Contains(f.inPods, w):
-			unread = append(unread, w)
-		case i < 0:
-			reason = "PortMissing"
-			devices, faults = append(devices, w), append(faults, w+" is missing")
-		case f.ports[i].state == "":
-			unread = append(unread, f.ports[i].name)
-		case !f.ports[i].up():
-			devices, faults = append(devices, f.ports[i].name), append(faults, describe(f.ports[i]))
+		case p.gbps == 0:
+			return unread("rate")
+		case p.gbps < fastest && f.guessed: // it may be a storage port
+			return result.Warning.Because("PortSlow", "runs at %g Gb/s, and its peers at %g", p.gbps, fastest).Fix("If it is not the fabric's, list those that are in rdma.ports.")
+		case p.gbps < fastest:
+			return result.Failed.Because("PortSlow", "runs at %g Gb/s, and its peers at %g", p.gbps, fastest).Needs(result.Service).Fix(remedy)
+		case p.gbps < float64(f.shape.PortGbps) && p.address != "":
+			return result.Warning.Because("PortSlow", "runs at %g Gb/s, and the shape has %d", p.gbps, f.shape.PortGbps).Fix(remedy)
+		}
+		return passes
+	})
+}
+
+// MTU is the rdma.mtu check. A smaller one costs bandwidth, and stops nothing.
+func MTU(f *Facts) result.Finding {
+	want := f.mtu
+	for _, p := range f.ports {
+		if f.mtu <= 0 {
+			want = max(want, p.mtu)
 		}
 	}
-	message := fmt.Sprintf("%d of %d fabric ports are up: %s", len(f.wanted)-len(faults)-len(unread), len(f.wanted), strings.Join(faults, ", "))
-	switch {
-	case len(faults) > 0 && f.booting:
-		return result.Waiting.Because("FabricStarting", "%s", message).On(devices...)
-	case len(faults) > 0:
-		return result.Failed.Because(reason, "%s", message).On(devices...).
-			Fix("Look at `rdma link` and the kernel log; a port that stays down needs Oracle's service. Without a cluster network, set rdma.ports to [].")
-	case len(unread) > 0:
-		return result.Unknown.Because("CannotProbe", "cannot read the state of %s", strings.Join(unread, ", ")).On(unread...)
-	}
-	return result.OK.Say("all %d fabric ports are up", len(f.wanted))
-}
-
-// judgeUnlisted cannot tell a dead fabric port from an unused front-end port, so it blames none.
-func judgeUnlisted(ports []port) result.Finding {
-	ports = slices.DeleteFunc(slices.Clone(ports), func(p port) bool { return p.virtual })
-	if len(ports) == 0 {
-		return result.Skipped.Because("NoRDMA", "this machine has no RDMA devices, and none is known to be expected")
-	}
-	total := len(ports)
-	up := total - len(slices.DeleteFunc(ports, port.up))
-	return result.Unknown.Because("FabricPortsUnknown", "%d of %d RDMA ports are up, but which ones are the fabric's is not known", up, total).
-		Fix("Set instance.shape (or --shape), or list them in rdma.ports.")
-}
-
-func describe(p port) string {
-	word := func(sysfs string) string {
-		_, after, _ := strings.Cut(sysfs, ": ")
-		return cmp.Or(after, sysfs)
-	}
-	name := p.name
-	if also := strings.TrimSpace(p.netdev + " " + p.address); also != "" {
-		name += " (" + also + ")"
-	}
-	return fmt.Sprintf("%s is %s/%s", name, word(p.state), word(p.physical))
+	return f.each(fmt.Sprintf("every port has an MTU of at least %d", want), func(p port) result.Finding {
+		switch {
+		case p.infiniBand:
+			return notRoCE
+		case p.mtu == 0:
+			return unread("MTU")
+		case p.mtu < want && f.configuring && p.gid < 0:
+			return result.NotChecked("rdma.address")
+		case p.mtu < want:
+			return result.Warning.Because("WrongMTU", "has an MTU of %d, not %d", p.mtu, want).Fix("Oracle Cloud Agent sets it; if yours differs on purpose, set rdma.mtu.")
+		}
+		return passes
+	})
 }

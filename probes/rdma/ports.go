@@ -26,7 +26,12 @@ type port struct {
 	// state and physical are as sysfs words them: "4: ACTIVE", "5: LinkUp".
 	state, physical string
 	virtual         bool
+	// missing is set for a fabric port that has no device, and inPod for one that a pod has taken.
+	missing, inPod bool
+	details
 }
+
+func (p port) dir() string { return classDir + "/" + p.name + "/ports/1/" }
 
 func (p port) up() bool {
 	return strings.HasPrefix(p.state, "4") && (p.physical == "" || strings.HasPrefix(p.physical, "5"))
@@ -69,7 +74,7 @@ func listPorts(h *host.Host) []port {
 // movableToPods reports whether a pod can take an RDMA device out of the host's sight.
 func movableToPods(h *host.Host) bool {
 	if h.Root != "/" {
-		return false
+		return true // there is no kernel to ask
 	}
 	mode, err := netlink.RdmaSystemGetNetnsMode()
 	return err == nil && mode == "exclusive"

@@ -1,6 +1,11 @@
 package result
 
-import "regexp"
+import (
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
 
 var secrets = []struct {
 	pattern *regexp.Regexp
@@ -19,4 +24,18 @@ func Redact(text string) string {
 		text = s.pattern.ReplaceAllString(text, s.with)
 	}
 	return text
+}
+
+// Plain makes someone else's text one printable line of at most limit bytes, without secrets.
+func Plain(text string, limit int) string {
+	text = strings.Join(strings.FieldsFunc(Redact(text), func(r rune) bool { return r == ' ' || r == utf8.RuneError || !unicode.IsPrint(r) }), " ")
+	return Shorten(text, limit)
+}
+
+// Shorten cuts text after limit bytes, and shows that it did.
+func Shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "..."
 }

@@ -4,6 +4,8 @@ package result
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 )
 
 // State is how a step or a check stands.
@@ -28,6 +30,11 @@ func (s State) Passes() bool { return s == OK || s == Warning || s == Skipped }
 // Bad reports whether the state makes a command exit with 1.
 func (s State) Bad() bool { return s == Failed || s == Blocked }
 
+// Rank orders states by how much they need a person's eye.
+func (s State) Rank() int {
+	return slices.Index([]State{Skipped, OK, Warning, Pending, Unknown, Waiting, Running, Failed, Blocked}, s)
+}
+
 // Say returns a finding that needs no reason code.
 func (s State) Say(format string, args ...any) Finding {
 	return s.Because("", format, args...)
@@ -37,6 +44,9 @@ func (s State) Say(format string, args ...any) Finding {
 func (s State) Because(reason, format string, args ...any) Finding {
 	return Finding{State: s, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
+
+// Unseen is the finding of what the daemon has not looked at yet.
+var Unseen = Pending.Because("NotYetRun", "not looked at yet")
 
 // Action is what would repair a hardware fault.
 type Action string
@@ -56,6 +66,10 @@ type Finding struct {
 	Remedy  string   `json:"remedy,omitempty"`
 	Devices []string `json:"devices,omitempty"`
 	Action  Action   `json:"action,omitempty"`
+	// Since is when the cause was first seen.
+	Since time.Time `json:"since,omitzero"`
+	// Others holds the state of each device that neither shares the finding nor is ok.
+	Others map[string]State `json:"others,omitempty"`
 }
 
 // Fix adds the remedy.
@@ -119,6 +133,8 @@ type Change struct {
 type Result struct {
 	Name string `json:"name"`
 	Finding
+	// Subject is set where the name does not start with it.
+	Subject string   `json:"subject,omitempty"`
 	Changes []Change `json:"changes,omitempty"`
 	// Seconds is the time that the daemon has spent applying the step's changes.
 	Seconds float64 `json:"seconds,omitempty"`

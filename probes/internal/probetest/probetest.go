@@ -5,14 +5,13 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/test/standin/h100"
 )
 
 // Files maps a machine's paths to their content. Content that starts with "-> " makes a link.
@@ -63,15 +62,7 @@ func Captured(t *testing.T, files Files) *host.Host {
 // Write adds files to a machine.
 func Write(t *testing.T, h *host.Host, files Files) {
 	t.Helper()
-	for name, content := range files {
-		name = filepath.Join(h.Root, name)
-		Must(t, os.MkdirAll(filepath.Dir(name), 0o755))
-		if target, ok := strings.CutPrefix(content, "-> "); ok {
-			Must(t, os.Symlink(target, name))
-		} else {
-			Must(t, os.WriteFile(name, []byte(content), 0o644))
-		}
-	}
+	Must(t, h100.Write(h.Root, files))
 }
 
 // Must ends the test on an error.

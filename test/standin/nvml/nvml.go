@@ -8,7 +8,11 @@
 //	init CODE                    Init's return code
 //	hang                         the device count never returns
 //	crash                        the device count dies of SIGSEGV
-//	gpu PCI UUID SERIAL [lost]   lost: the handle lookup returns GPU_IS_LOST
+//	log FILE                     Init appends its process's id to the file
+//	gpu PCI UUID SERIAL [WORD]...
+//
+// A GPU is a healthy H100 but for its words: lost, which makes the handle lookup return
+// GPU_IS_LOST; name=TEXT; and PROPERTY=NUMBER for the properties listed in library/nvml.c.
 package nvml
 
 import (

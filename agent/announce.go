@@ -1,0 +1,121 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"go.uber.org/zap"
+
+	"okenode/agent/report"
+	"okenode/probes/result"
+)
+
+// maxSaid bounds what is remembered of a result that keeps changing.
+const maxSaid = 16
+
+// say logs a result once, when it is news, and makes an event of a check's fault, warning or recovery.
+func (b *board) say(kind string, old, res result.Result) {
+	alarms := kind == "check" && (res.State.Bad() || res.State == result.Warning)
+	gist := string(res.State) + res.Reason + strings.Join(res.Devices, ",")
+	if res.State == result.Running || alarms && res.Subject == "" { // a site's program may word one fault anew each time
+		gist += res.Message
+	}
+	if res.State == result.Pending || res.Echoes() {
+		return
+	}
+	said := b.said[res.Name]
+	if old.State.Passes() != res.State.Passes() {
+		said = nil
+	}
+	if slices.Contains(said, gist) {
+		return
+	}
+	if res.State.Passes() {
+		said = nil
+	}
+	b.said[res.Name] = append(said[max(0, len(said)+1-maxSaid):], gist)
+	fine := res.State == result.OK || res.State == result.Skipped
+	if fine && !b.alarmed[res.Name] && (old.Reason == result.Unseen.Reason || old.Echoes()) {
+		return // there was nothing to take back
+	}
+	line := report.Describe(res)
+	switch {
+	case alarms:
+		line, b.alarmed[res.Name] = b.report.Page(res), true
+		b.event(res.State, res.Reason, line)
+	case fine && b.alarmed[res.Name]:
+		delete(b.alarmed, res.Name)
+		b.event(result.OK, "Recovered", line)
+	}
+	if res.Remedy != "" {
+		line += ". Remedy: " + res.Remedy
+	}
+	level := zap.InfoLevel
+	switch {
+	case res.State.Bad():
+		level = zap.ErrorLevel
+	case res.State == result.Warning || res.State == result.Unknown,
+		res.State == result.Waiting && res.Remedy != "": // a wait with no remedy is part of every boot
+		level = zap.WarnLevel
+	}
+	b.log.Log(level, line, zap.String(kind, res.Name), zap.String("state", string(res.State)), zap.String("reason", res.Reason),
+		zap.String("remedy", res.Remedy), zap.String("devices", strings.Join(res.Devices, " ")), zap.String("action", string(res.Action)))
+	if level > zap.InfoLevel && res.State != result.Warning {
+		b.console(line)
+	}
+}
+
+// notice tells of something that is not a result.
+func (b *board) notice(n result.Notice) {
+	b.log.Info(n.Message, zap.String("reason", n.Reason))
+	b.event(n.State, n.Reason, n.Message)
+}
+
+// sayCordon tells of our own cordon's start and end.
+func (b *board) sayCordon(old, cordon string) {
+	ours := func(by string) bool { return by != "" && by != report.CordonOther }
+	var holding []string
+	for _, c := range b.report.Checks {
+		if c.Holds() && c.Name != report.NodeCheck {
+			holding = append(holding, c.Name)
+		}
+	}
+	if ours(cordon) && !ours(old) {
+		b.notice(result.Notice{State: result.Waiting, Reason: "Cordoned", Message: "okenode holds the node cordoned for " + cmp.Or(strings.Join(holding, ", "), "its checks")})
+	} else if ours(old) && !ours(cordon) {
+		b.notice(result.Notice{State: result.OK, Reason: "CordonLifted", Message: "okenode's cordon is lifted"})
+	}
+}
+
+// event drops what the reporter cannot take: the journal has it too.
+func (b *board) event(state result.State, reason, message string) {
+	select {
+	case b.events <- result.Notice{State: state, Reason: reason, Message: message}:
+		wake(b.changed)
+	default:
+	}
+}
+
+// systemConsole writes to the serial console, where a node that never joined can still be read.
+// Lines that it cannot take are dropped: the journal has them too.
+func systemConsole() func(string) {
+	lines := make(chan string, 32)
+	go func() {
+		for line := range lines {
+			if f, err := os.OpenFile("/dev/console", os.O_WRONLY|syscall.O_NOCTTY, 0); err == nil {
+				_, _ = fmt.Fprintf(f, "okenode: %s\r\n", line)
+				_ = f.Close()
+			}
+		}
+	}()
+	return func(line string) {
+		select {
+		case lines <- line:
+		default:
+		}
+	}
+}

@@ -1,0 +1,87 @@
+// Package lifecycle decides whether the node takes new pods.
+package lifecycle
+
+import (
+	"slices"
+	"strings"
+
+	"okenode/probes/result"
+)
+
+// The policies of health.cordon.
+const (
+	Never  = "never"
+	OnJoin = "onJoin"
+	Always = "always"
+)
+
+// The marks of a cordon that is ours. The annotation otherwise lists, after waived, the checks that
+// a person has overruled by deciding the cordon themselves.
+const (
+	Join   = "join"
+	Fault  = "fault"
+	waived = "waived:"
+)
+
+// Cordon is the Node's unschedulable flag with our annotation.
+type Cordon struct {
+	On   bool
+	Mark string
+}
+
+// Ours reports whether the mark claims the cordon.
+func (c Cordon) Ours() bool { return c.Mark == Join || c.Mark == Fault }
+
+// Node is what the decision needs to know of the Node.
+type Node struct {
+	Cordon
+	// Retaken is set if the flag was last set by someone else.
+	Retaken bool
+	// Joining is set for a Node that we have joined and have not reported on yet.
+	Joining bool
+}
+
+// Decide returns what the cordon should be.
+func Decide(policy string, n Node, checks []result.Result) Cordon {
+	var holding, overruled []string
+	newFault := false
+	list, _ := strings.CutPrefix(n.Mark, waived)
+	for _, c := range checks {
+		switch {
+		case c.About() == "cluster" || c.State.Passes():
+			continue
+		case slices.Contains(strings.Split(list, ","), c.Name):
+			overruled = append(overruled, c.Name)
+		case c.State.Bad():
+			newFault = true
+		}
+		if c.Holds() {
+			holding = append(holding, c.Name)
+		}
+	}
+	// Only a policy that would cordon again has to remember what was overruled.
+	leave := func(names []string) Cordon {
+		if len(names) == 0 || policy != Always {
+			return Cordon{On: n.On}
+		}
+		return Cordon{On: n.On, Mark: waived + strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), ",")}
+	}
+	switch {
+	case n.Ours() && n.On && !n.Retaken:
+		if len(holding) == 0 || policy == Never || n.Mark == Fault && policy != Always {
+			return Cordon{}
+		}
+		return n.Cordon
+	case n.Ours(): // a person has lifted ours, or made it theirs
+		return leave(holding)
+	case n.On && newFault: // whoever lifts this cordon does so with these faults in view
+		return leave(append(overruled, holding...))
+	case n.On:
+		return leave(overruled)
+	case n.Joining && n.Mark == "" && policy != Never && len(holding) > 0:
+		return Cordon{On: true, Mark: Join}
+	case policy == Always && newFault:
+		return Cordon{On: true, Mark: Fault}
+	}
+	return leave(overruled)
+}

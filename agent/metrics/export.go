@@ -1,0 +1,74 @@
+package metrics
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// Off turns a setting off.
+const Off = "off"
+
+// Settings is the metrics part of the config.
+type Settings struct {
+	Listen   string `yaml:"listen,omitempty" default:"127.0.0.1:9848"`
+	Textfile string `yaml:"textfile,omitempty" default:"/run/okenode/metrics/okenode.prom"`
+}
+
+func isOff(text string) bool { return strings.EqualFold(text, Off) || strings.EqualFold(text, "false") }
+
+// ParseListen takes an address with a port, or a port alone, which stays on loopback.
+func ParseListen(text string) (string, error) {
+	if isOff(text) {
+		return Off, nil
+	} else if !strings.Contains(text, ":") {
+		text = "127.0.0.1:" + text
+	}
+	address, port, err := net.SplitHostPort(text)
+	if n, _ := strconv.ParseUint(port, 10, 17); err != nil || n == 0 || n > 65535 || address != "" && address != "localhost" && net.ParseIP(address) == nil {
+		return "", errors.New("is not an IP address with a port; write 127.0.0.1:9848, \":9848\" for every address, or off")
+	}
+	return text, nil
+}
+
+// ParseTextfile takes the path of a file that node_exporter would read.
+func ParseTextfile(text string) (string, error) {
+	if isOff(text) {
+		return Off, nil
+	} else if !path.IsAbs(text) || path.Ext(text) != ".prom" {
+		return "", fmt.Errorf("%.80q is not an absolute path that ends in .prom, which is all that node_exporter reads; write one, or off", text)
+	}
+	return path.Clean(text), nil
+}
+
+// Serve answers /metrics until ctx ends or the address cannot be had.
+func Serve(ctx context.Context, address string, registry prometheus.Gatherer) error {
+	mux := http.NewServeMux()
+	// Compressing would keep a megabyte of buffers for a few kilobytes of text.
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 4, ErrorHandling: promhttp.ContinueOnError}))
+	server := http.Server{Addr: address, Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 8 << 10}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.ListenAndServe(); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// Write replaces the textfile.
+func Write(file string, registry prometheus.Gatherer) error {
+	if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
+		return err
+	}
+	return prometheus.WriteToTextfile(file, registry)
+}

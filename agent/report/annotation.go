@@ -1,0 +1,62 @@
+package report
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"okenode/probes/result"
+)
+
+const (
+	maxAnnotation = 8 << 10
+	// With these, a report without results fits even if JSON escapes every byte.
+	maxName = 256
+	maxWord = 64
+)
+
+// Annotation is the report as the Node carries it: no larger than 8 KiB, and without what
+// changes while the node's state does not.
+func (r Report) Annotation() string {
+	r.PID, r.RetryAt = 0, time.Time{}
+	r.Node, r.Instance = result.Shorten(r.Node, maxName), result.Shorten(r.Instance, maxName)
+	r.Shape, r.BootID = result.Shorten(r.Shape, maxWord), result.Shorten(r.BootID, maxWord)
+	r.HostSerial, r.Steps, r.Checks = result.Shorten(r.HostSerial, maxWord), slices.Clone(r.Steps), slices.Clone(r.Checks)
+	for limit := 1024; ; limit /= 2 {
+		for _, results := range [][]result.Result{r.Steps, r.Checks} {
+			for i := range results {
+				res := &results[i]
+				res.Name, res.Reason = result.Shorten(res.Name, maxWord), result.Shorten(res.Reason, maxWord)
+				res.Changes, res.Message, res.Remedy = nil, result.Shorten(res.Message, limit), result.Shorten(res.Remedy, limit)
+				res.Devices = res.Devices[:min(len(res.Devices), limit/16)]
+				if limit < 1024 && (res.State == result.OK || res.State == result.Skipped || res.Echoes()) { // the first to go
+					res.Message = ""
+				}
+				if limit < 256 {
+					res.Others = nil
+				}
+			}
+		}
+		if limit < 128 {
+			r.GPUs, r.Ports = nil, nil
+		}
+		r.Timeline = r.Timeline[max(0, len(r.Timeline)-limit/64):]
+		data, _ := json.Marshal(r) // it holds nothing that cannot be marshalled
+		if len(data) <= maxAnnotation {
+			return string(data)
+		}
+		if limit == 0 {
+			if len(r.Steps) > len(r.Checks) {
+				r.Steps = worseHalf(r.Steps)
+			} else {
+				r.Checks = worseHalf(r.Checks)
+			}
+		}
+	}
+}
+
+// worseHalf keeps the half of the results that most needs a person.
+func worseHalf(results []result.Result) []result.Result {
+	slices.SortStableFunc(results, func(a, b result.Result) int { return b.State.Rank() - a.State.Rank() })
+	return results[:len(results)/2]
+}

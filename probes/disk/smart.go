@@ -1,0 +1,96 @@
+package disk
+
+import (
+	"os"
+	"runtime"
+	"strings"
+	"syscall"
+	"unsafe"
+
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+// smart is a disk with the first byte of its health log.
+type smart struct {
+	Disk
+	warnings byte
+	err      error
+}
+
+// adminCommand is the kernel's struct nvme_admin_cmd. Asking by ioctl saves a process for each disk and minute.
+type adminCommand struct {
+	opcode    uint8
+	_         [3]byte
+	namespace uint32
+	_         [16]byte
+	address   uint64
+	_         uint32
+	length    uint32
+	dwords    [6]uint32 // 10 to 15
+	timeoutMS uint32
+	_         uint32
+}
+
+func readSMART(h *host.Host, d Disk) smart {
+	const adminIoctl, getLogPage, healthLog, retainEvent = 0xc0484e41, 0x02, 0x02, 1 << 15
+	if h.Captured {
+		return smart{Disk: d, err: host.ErrCaptured}
+	}
+	f, err := os.Open(h.Path(d.Path()))
+	if err != nil {
+		return smart{Disk: d, err: err}
+	}
+	defer f.Close()
+	log := new([512]byte)
+	var pinned runtime.Pinner
+	pinned.Pin(log)
+	defer pinned.Unpin()
+	// The timeout stays the kernel's own, since passing it makes the kernel reset the controller.
+	command := adminCommand{opcode: getLogPage, namespace: 0xffffffff, address: uint64(uintptr(unsafe.Pointer(log))), length: uint32(len(log))}
+	command.dwords[0] = uint32(len(log)/4-1)<<16 | retainEvent | healthLog
+	status, _, errno := syscall.Syscall(syscall.SYS_IOCTL, f.Fd(), adminIoctl, uintptr(unsafe.Pointer(&command)))
+	if errno == 0 && status != 0 { // the disk's own refusal
+		errno = syscall.EIO
+	}
+	if errno != 0 {
+		return smart{Disk: d, err: errno}
+	}
+	return smart{Disk: d, warnings: log[0]}
+}
+
+// criticalWarnings are the byte's bits. Only a disk that has stopped taking writes or doubts its own data is unfit.
+var criticalWarnings = []struct {
+	text  string
+	unfit bool
+}{
+	{"is low on spare blocks", false}, {"is too hot or too cold", false}, {"is no longer reliable", true},
+	{"has become read-only", true}, {"has lost its power-loss protection", false},
+}
+
+// NVMe is the disk.nvme check: no disk has a critical warning.
+func NVMe(f *Facts) result.Finding {
+	if f.err != nil {
+		return result.NotChecked("disk.array")
+	} else if len(f.disks) == 0 {
+		return result.Skipped.Because("NoLocalDisks", "this machine has no local NVMe disks")
+	}
+	var findings []result.Finding
+	for _, d := range f.disks {
+		state, texts := result.Warning, []string{}
+		for bit, w := range criticalWarnings {
+			if d.warnings>>bit&1 == 1 {
+				if texts = append(texts, w.text); w.unfit {
+					state = result.Failed
+				}
+			}
+		}
+		if d.err != nil {
+			findings = append(findings, result.Unknown.Because("CannotProbe", "cannot read the health log: %v", d.err).On(d.Serial))
+		} else if len(texts) > 0 {
+			findings = append(findings, state.Because("NVMeCriticalWarning", "%s %s", d.Disk, strings.Join(texts, " and ")).On(d.Serial).Needs(result.Service).
+				Fix("See `nvme smart-log`, and ask Oracle to replace the disk."))
+		}
+	}
+	return result.Merge(result.OK.Say("none of the %d disks has a critical warning", len(f.disks)), findings...)
+}

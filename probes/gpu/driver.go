@@ -1,0 +1,125 @@
+package gpu
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"okenode/probes/gpu/sample"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+const (
+	rebootRemedy  = "Drain and reboot the node."
+	resetRemedy   = "Drain the node, run `okenode pause`, and reset the GPU with `nvidia-smi --gpu-reset`; or reboot."
+	serviceRemedy = "Drain the node and ask Oracle to service the host."
+)
+
+var noDriver = []sample.Code{sample.DriverNotLoaded, sample.LibraryNotFound, sample.NotReady}
+
+// versions of the driver's three parts.
+type versions struct{ loaded, onDisk, library string }
+
+func driverVersions(ctx context.Context, h *host.Host) versions {
+	onDisk, _ := h.Run(ctx, "modinfo", "--field", "version", "nvidia") // fails if there is none
+	v := versions{loaded: h.Text("/sys/module/nvidia/version"), onDisk: strings.TrimSpace(onDisk)}
+	for _, dir := range []string{"/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64"} {
+		if _, version, ok := strings.Cut(h.Link(dir+"/libnvidia-ml.so.1"), ".so."); ok {
+			v.library = version
+		}
+	}
+	return v
+}
+
+// Driver is the gpu.driver check: NVML starts and answers in time.
+func Driver(f *Facts) result.Finding {
+	unavailable := result.Unknown
+	if f.persistent && !f.booting {
+		unavailable = result.Failed
+	}
+	switch stuck := errors.Is(f.nvmlErr, host.ErrStuck); {
+	case f.blind != nil:
+		return result.Of(f.blind, result.Unknown, "CannotProbe")
+	case len(f.bus) == 0 && f.expected == 0:
+		return noGPUs
+	case len(f.bus) == 0:
+		return result.NotChecked("gpu.count")
+	case !f.nvidia():
+		return result.Skipped.Because("NotNVIDIA", "not checked on AMD GPUs")
+	case stuck && f.persistent:
+		return result.Failed.Because("DriverUnresponsive", "the NVIDIA driver does not answer").Needs(result.Reboot).Fix(rebootRemedy)
+	case stuck:
+		return result.Unknown.Because("NVMLTimeout", "the NVIDIA driver does not answer")
+	case f.nvmlErr != nil:
+		return result.Of(f.nvmlErr, unavailable, "NVMLUnavailable")
+	}
+	switch code := f.nvml.Code; {
+	case code == sample.Success:
+		return result.OK.Say("driver %s answers", result.Plain(f.nvml.Driver, 40))
+	case slices.Contains(noDriver, code):
+		return failedUnless(f.booting).Because("DriverNotLoaded", "the PCI bus has %d GPUs, but no NVIDIA driver is ready (NVML code %d)", len(f.bus), code).
+			Fix("Install or load the driver; nvidia-smi should list the GPUs.")
+	case code == sample.VersionMismatch:
+		v := f.versions
+		finding := result.Failed.Because("DriverMismatch", "the NVIDIA driver's parts differ: loaded module %s, module on disk %s, library %s",
+			cmp.Or(v.loaded, "unknown"), cmp.Or(v.onDisk, "missing"), cmp.Or(v.library, "unknown"))
+		if v.onDisk != "" && v.onDisk == v.library {
+			return finding.Needs(result.Reboot).Fix("Drain and reboot the node, which loads the module on disk.")
+		}
+		return finding.Fix("Install a kernel module and a library of one version. A reboot alone would not align them.")
+	case graveCodes[code].State == result.Failed:
+		finding := graveCodes[code]
+		finding.Message = "NVML cannot start, because a GPU " + finding.Message
+		return finding
+	}
+	return unavailable.Because("NVMLUnavailable", "NVML fails with code %d", f.nvml.Code)
+}
+
+func failedUnless(waiting bool) result.State {
+	if waiting {
+		return result.Waiting
+	}
+	return result.Failed
+}
+
+// graveCodes are those with which NVML speaks of the GPU itself.
+var graveCodes = map[sample.Code]result.Finding{
+	sample.GPUIsLost:         result.Failed.Because("GPULost", "is lost").Needs(result.Reboot).Fix(rebootRemedy),
+	sample.ResetRequired:     result.Failed.Because("ResetRequired", "needs a reset, says the driver").Needs(result.ResetGPU).Fix(resetRemedy),
+	sample.InsufficientPower: result.Failed.Because("HardwareFault", "has too little power").Needs(result.Service).Fix(serviceRemedy),
+	sample.IRQIssue:          result.Failed.Because("HardwareFault", "has trouble with its interrupt").Needs(result.Service).Fix(serviceRemedy),
+	sample.CorruptedInfoROM:  result.Warning.Because("InfoROMCorrupt", "has a damaged InfoROM").Fix("Tell Oracle at the next service."),
+}
+
+// Recovery is the gpu.recovery check: the driver itself asks for nothing.
+func Recovery(f *Facts) result.Finding {
+	return f.each("the driver asks for no recovery", func(g seen) result.Finding {
+		finding := unlessSilent(g.Recovery.Code)
+		switch g.Recovery.Value {
+		case 0:
+		case 1, 4, 6: // a reset, a drain and then a reset, a reset of the bus
+			finding = graveCodes[sample.ResetRequired]
+		case 2, 7:
+			finding = result.Failed.Because("RebootRequired", "needs a reboot, says the driver").Needs(result.Reboot).Fix(rebootRemedy)
+		default: // 3 is to drain peer traffic, and 5 to recover the IMEX domain
+			finding = result.Warning.Because("RecoveryAdvised", "has the driver's recovery action %d", g.Recovery.Value).Fix("See `nvidia-smi -q`, under GPU Recovery Action.")
+		}
+		if grave, ok := graveCodes[g.Code]; ok && finding.State != result.Failed || grave.Action == result.Service {
+			return grave
+		}
+		return finding
+	})
+}
+
+// Persistence is the gpu.persistence check. It asks NVML, since the daemon is not the only way to turn it on.
+func Persistence(f *Facts) result.Finding {
+	return f.each("persistence mode is on", func(g seen) result.Finding {
+		if g.Persistence.Known() && !g.Persistence.Value {
+			return result.Warning.Because("PersistenceOff", "has persistence mode off").Fix("`systemctl enable --now nvidia-persistenced`. Without it every first use of a GPU takes seconds.")
+		}
+		return unlessSilent(g.Persistence.Code)
+	})
+}

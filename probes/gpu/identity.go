@@ -1,0 +1,71 @@
+package gpu
+
+import (
+	"cmp"
+	"slices"
+
+	"okenode/probes/host"
+	"okenode/probes/instance"
+	"okenode/probes/result"
+)
+
+const identitiesPath = host.StateDir + "/gpus.json"
+
+// identities are the GPUs as they were last seen alive: a dead one cannot tell its UUID and serial.
+type identities struct {
+	host.Versioned
+	// Host is the host's serial. A boot volume or an image may move to other hardware.
+	Host string          `json:"host"`
+	GPUs []result.Device `json:"gpus"`
+}
+
+// identify lists every GPU that is there or should be, by the best name that we have for it.
+func (p *Probe) identify(f *Facts) {
+	if p.known == nil {
+		known, _ := host.Load[identities](p.Host, identitiesPath) // a damaged file is as good as none
+		if serial := instance.HostSerial(p.Host); known.Version == 0 || serial != "" && serial != known.Host {
+			known = identities{Versioned: host.V1, Host: serial}
+		}
+		p.known = &known
+	}
+	var present, remembered []string
+	for _, d := range f.bus {
+		present = append(present, d.Address)
+	}
+	for _, d := range p.known.GPUs {
+		remembered = append(remembered, d.ID)
+	}
+	if f.expected == instance.NotKnown && len(remembered) > len(present) {
+		f.expected = len(remembered)
+	}
+	// A list of addresses names the missing GPUs only if the others are where it says.
+	candidates := [][]string{f.addresses, remembered}
+	f.addresses = nil
+	for _, addresses := range candidates {
+		if len(addresses) == f.expected && len(without(present, addresses)) == 0 {
+			f.addresses = addresses
+		}
+	}
+	for _, address := range slices.Compact(slices.Sorted(slices.Values(append(present, f.addresses...)))) {
+		d := result.Device{ID: address}
+		if i := slices.Index(remembered, address); i >= 0 {
+			d = p.known.GPUs[i]
+		}
+		if i := slices.IndexFunc(f.gpus, func(g seen) bool { return g.Address == address }); i >= 0 {
+			g := f.gpus[i]
+			if g.UUID != "" && g.UUID != d.UUID {
+				d = result.Device{ID: address, UUID: g.UUID}
+			}
+			d.Model, d.Serial = cmp.Or(g.Name, d.Model), cmp.Or(g.Serial, d.Serial)
+		}
+		f.all = append(f.all, d)
+	}
+	if len(f.gpus) > 0 && !slices.Equal(f.all, p.known.GPUs) {
+		p.known.GPUs = f.all
+		host.Save(p.Keep, identitiesPath, p.known)
+	}
+}
+
+func without(all, some []string) []string {
+	return slices.DeleteFunc(slices.Clone(all), func(s string) bool { return slices.Contains(some, s) })
+}

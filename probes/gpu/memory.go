@@ -1,0 +1,45 @@
+package gpu
+
+import "okenode/probes/result"
+
+// The numbers at which NVIDIA's DCGM gives up on a GPU's spare memory.
+const (
+	maxRows  = 512
+	maxPages = 63
+)
+
+// ECC is the gpu.ecc check. Corrected errors and those from before the last reset are no fault.
+func ECC(f *Facts) result.Finding {
+	return f.each("no uncorrected memory errors", func(g seen) result.Finding {
+		switch {
+		case g.SRAMExceeded.Value:
+			return result.Failed.Because("SRAMThresholdExceeded", "has had too many SRAM errors").Needs(result.Service).Fix(serviceRemedy)
+		case g.Uncorrected.Value > 0:
+			return result.Failed.Because("UncorrectedECC", "has had uncorrected memory errors since its last reset").Needs(result.ResetGPU).Fix(resetRemedy)
+		}
+		return unlessSilent(g.Uncorrected.Code, g.SRAMExceeded.Code)
+	})
+}
+
+// Remap is the gpu.remap check: rows, pages and units that wait to be replaced, or cannot be.
+func Remap(f *Facts) result.Finding {
+	const whenIdle = "Running work is safe. When the node is next idle: "
+	return f.each("no memory waits to be remapped", func(g seen) result.Finding {
+		switch rows, pages := g.Rows.Value, g.Pages.Value; {
+		case rows.Failed:
+			return result.Failed.Because("RemapFailed", "could not remap a bad memory row").Needs(result.Service).Fix(serviceRemedy)
+		case pages.Used >= maxPages:
+			return result.Failed.Because("SparesExhausted", "has retired %d memory pages", pages.Used).Needs(result.Service).Fix(serviceRemedy)
+		case pages.Pending:
+			return result.Warning.Because("RemapPending", "has a memory page waiting to be retired").Needs(result.Reboot).Fix(whenIdle + rebootRemedy)
+		case rows.Pending:
+			return result.Warning.Because("RemapPending", "has a memory row waiting to be remapped").Needs(result.ResetGPU).Fix(whenIdle + resetRemedy)
+		case g.RepairPending.Value:
+			return result.Warning.Because("RemapPending", "has a channel or a compute unit waiting for repair").Needs(result.ResetGPU).Fix(whenIdle + resetRemedy)
+		case rows.Used >= maxRows:
+			return result.Warning.Because("ManyRowsRemapped", "has remapped %d memory rows", rows.Used).Fix("Tell Oracle at the next service.")
+		}
+		// Under MIG only repairs are reported, which says nothing of the rows.
+		return unlessSilent(g.Rows.Code, g.Pages.Code)
+	})
+}

@@ -1,0 +1,65 @@
+package kmsg
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"okenode/probes/host"
+)
+
+// AcksPath holds the Acks. `okenode ack` writes it, and the daemon only reads it.
+const AcksPath = host.StateDir + "/acks.json"
+
+const maxAcks = 20
+
+// Acks is the record of the latest acknowledgements.
+type Acks struct {
+	host.Versioned
+	Acks []Ack `json:"acks"`
+}
+
+// Ack is an operator's word that faults are dealt with. It covers no later record.
+type Ack struct {
+	By     string    `json:"by"`
+	At     time.Time `json:"at"`
+	Note   string    `json:"note,omitempty"`
+	Faults []Entry   `json:"faults"`
+}
+
+// With returns the record with one more.
+func (a Acks) With(ack Ack) Acks {
+	return Acks{Versioned: host.V1, Acks: append(a.Acks[max(0, len(a.Acks)+1-maxAcks):], ack)}
+}
+
+func (a Acks) covering(e *Entry) (Ack, bool) {
+	for _, ack := range a.Acks {
+		if slices.ContainsFunc(ack.Faults, func(f Entry) bool {
+			return f.Reason == e.Reason && f.Device == e.Device && f.Drill == e.Drill && f.Boot == e.Boot && f.Sequence >= e.Sequence
+		}) {
+			return ack, true
+		}
+	}
+	return Ack{}, false
+}
+
+// Open returns the faults and warnings that have not been acknowledged.
+func (l *Log) Open(acks Acks) ([]Entry, error) {
+	l.CatchUp()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var open []Entry
+	for _, e := range l.Entries {
+		if _, acked := acks.covering(e); !acked && l.class(e).rank() > Application.rank() {
+			open = append(open, *e)
+		}
+	}
+	return open, l.err
+}
+
+// Matches reports whether word names the entry: by its reason or code, its check or its device.
+func (e Entry) Matches(word string) bool {
+	reason, _ := ParseReason(word)
+	named := address(word)
+	return reason == e.Reason || strings.EqualFold(word, e.Check) || e.Device != "" && (strings.EqualFold(named, e.Device) || named+".0" == e.Device)
+}

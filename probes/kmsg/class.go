@@ -1,0 +1,137 @@
+package kmsg
+
+import (
+	_ "embed"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"okenode/probes/result"
+)
+
+// Class is what a line means for the node.
+type Class string
+
+// The classes, from the mildest. Cleared is the driver's word that a GPU needs no recovery any more.
+const (
+	Ignore       Class = "ignore"
+	Cleared      Class = "cleared"
+	Application  Class = "application"
+	Warning      Class = "warning"
+	NeedsReset   Class = "needs-gpu-reset"
+	NeedsReboot  Class = "needs-reboot"
+	NeedsService Class = "needs-hardware-service"
+)
+
+func (c Class) rank() int {
+	return slices.Index([]Class{Ignore, Cleared, Application, Warning, NeedsReset, NeedsReboot, NeedsService}, c)
+}
+
+func (c Class) fault() bool { return c.rank() > Warning.rank() }
+
+// Action returns what would repair a fault.
+func (c Class) Action() result.Action {
+	return map[Class]result.Action{NeedsReset: result.ResetGPU, NeedsReboot: result.Reboot, NeedsService: result.Service}[c]
+}
+
+// Advice says what to do about it.
+func (c Class) Advice() string {
+	return map[Class]string{
+		Ignore:       "Nothing to do: the config ignores it.",
+		Cleared:      "Nothing to do.",
+		Application:  "Look at the program, not the node. Suspect the GPU only if unrelated jobs keep meeting this on the same one.",
+		Warning:      "Nothing to do unless it returns.",
+		NeedsReset:   "Drain the node, run `okenode pause`, and reset the GPU with `nvidia-smi --gpu-reset`; or reboot.",
+		NeedsReboot:  "Drain and reboot the node.",
+		NeedsService: "Drain the node and ask Oracle to service the host.",
+	}[c]
+}
+
+// Overrides gives reasons, such as Xid109, another class.
+type Overrides map[string]Class
+
+func (o Overrides) apply(e Event) Class {
+	for key, class := range o {
+		if reason, _ := ParseReason(key); reason == e.Reason && e.Class != Cleared {
+			return class
+		}
+	}
+	return e.Class
+}
+
+var codeName = regexp.MustCompile(`(?i)^(s?xid)?[ _:-]*(\d{1,5})$`)
+
+// firstSXid is above every Xid, so a bare number is one or the other.
+const firstSXid = 10000
+
+// ParseReason takes a reason in any letter case, or a code: 79, "xid 79", SXid12028.
+func ParseReason(text string) (reason string, ok bool) {
+	if e, ok := Lookup(text); ok {
+		return e.Reason, true
+	}
+	return "", false
+}
+
+// Lookup returns what a reason or a code means.
+func Lookup(text string) (Event, bool) {
+	text = strings.TrimSpace(text)
+	if m := codeName.FindStringSubmatch(text); m != nil {
+		code, _ := strconv.Atoi(m[2])
+		if strings.EqualFold(m[1], "sxid") || m[1] == "" && code >= firstSXid {
+			return coded("sxid", code), true
+		}
+		return coded("xid", code), true
+	}
+	for _, r := range rules {
+		if r.Reason != "" && strings.EqualFold(r.Reason, text) {
+			return r.Event, true
+		}
+	}
+	return Event{}, false
+}
+
+// Reasons lists those that are not codes.
+func Reasons() []string {
+	var reasons []string
+	for _, r := range rules {
+		if r.Reason != "" && r.Code == 0 {
+			reasons = append(reasons, r.Reason)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(reasons)))
+}
+
+//go:embed xid.tsv
+var catalog string
+
+// coded returns the event of an Xid or SXid. A code that is not in the catalog is a warning.
+func coded(kind string, code int) Event {
+	e := Event{Kind: kind, Code: code, Class: Warning, Meaning: "a code that okenode does not know", Check: "gpu." + kind}
+	e.Reason = map[string]string{"xid": "Xid", "sxid": "SXid"}[kind] + strconv.Itoa(code)
+	if _, row, ok := strings.Cut(catalog, fmt.Sprintf("\n%s\t%d\t", kind, code)); ok {
+		row, _, _ = strings.Cut(row, "\n")
+		meaning, class, _ := strings.Cut(row, "\t")
+		e.Meaning, e.Class = meaning, Class(class)
+	}
+	if kind == "xid" && code == 63 { // The flag that it announces clears by itself, and the line would not.
+		e.Decider = "gpu.remap"
+	}
+	return e
+}
+
+// Caveat says where a code's class is not the whole story.
+func Caveat(e Event) string {
+	switch {
+	case e.Kind == "sxid":
+		return "the word after the code in the line (Fatal, Non-fatal, Correctable) outranks this class"
+	case e.Code == xidRecovery:
+		return "the class follows the action that the line names: a reset, a reboot, or none"
+	case e.Code >= 144 && e.Code <= 150:
+		return "a line that says Fatal makes it " + string(NeedsReset)
+	case e.Decider != "":
+		return "the check " + e.Decider + " has the last word"
+	}
+	return ""
+}

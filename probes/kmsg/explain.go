@@ -1,0 +1,91 @@
+package kmsg
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"okenode/probes/result"
+)
+
+// The limits of Explain.
+const (
+	MaxLog      = 1 << 30
+	maxFindings = 1000
+)
+
+// Explanation is what a saved log shows.
+type Explanation struct {
+	Lines    int       `json:"lines"`
+	Findings []Finding `json:"findings"`
+	// FromUserSpace counts lines that would be findings had the kernel written them.
+	FromUserSpace int `json:"fromUserSpace,omitempty"`
+}
+
+// Finding is every line of one reason and class on one device.
+type Finding struct {
+	Event
+	UUID  string `json:"uuid,omitempty"`
+	Count int    `json:"count,omitempty"`
+	// First is the time of the first line as the log gives it, and Line its number.
+	First  string        `json:"first,omitempty"`
+	Line   int           `json:"line,omitempty"`
+	Action result.Action `json:"action,omitempty"`
+	Remedy string        `json:"remedy"`
+
+	tally tally
+}
+
+// Describe returns the event with the class that the settings give it, and what to do.
+func (s Settings) Describe(e Event) Finding {
+	e.Class = s.Classes.apply(e)
+	return Finding{Event: e, Action: e.Class.Action(), Remedy: e.Class.Advice()}
+}
+
+var gpuAt = regexp.MustCompile(`^NVRM: GPU at PCI:([0-9A-Fa-f:]{10,14}): (GPU-[0-9a-f-]{36})`)
+
+// Explain reads a saved log in bounded memory, and returns its findings with the gravest first.
+func (s Settings) Explain(log io.Reader) (Explanation, error) {
+	x, uuids := Explanation{Findings: []Finding{}}, map[string]string{}
+	var text textParser
+	var c classifier
+	split := lines{each: func(line string) {
+		x.Lines++
+		r := text.parse(line)
+		if m := gpuAt.FindStringSubmatch(r.text); m != nil && len(uuids) < maxFindings {
+			uuids[address(m[1]+".0")] = strings.Clone(m[2])
+		}
+		if e, ok := c.classify(r); ok && r.user && !s.Drill {
+			x.FromUserSpace++
+		} else if ok && e.Reason != "" {
+			found := s.Describe(e)
+			found.UUID, found.First, found.Line = uuids[e.Device], result.Plain(r.stamp, 40), x.Lines
+			x.add(found)
+		}
+	}}
+	n, err := io.Copy(&split, io.LimitReader(log, MaxLog+1))
+	if split.flush(); n > MaxLog {
+		err = errors.Join(err, fmt.Errorf("it is larger than the limit of %d GiB; split it", MaxLog>>30))
+	}
+	slices.SortStableFunc(x.Findings, func(a, b Finding) int { return b.Class.rank() - a.Class.rank() })
+	return x, err
+}
+
+func (x *Explanation) add(found Finding) {
+	i := slices.IndexFunc(x.Findings, func(f Finding) bool {
+		return f.Reason == found.Reason && f.Device == found.Device && f.Class == found.Class
+	})
+	if i < 0 {
+		// Faults have room of their own, so that noise cannot hide one.
+		if n := len(x.Findings); n >= 2*maxFindings || n >= maxFindings && !found.Class.fault() {
+			return
+		}
+		i, x.Findings = len(x.Findings), append(x.Findings, found)
+	}
+	f := &x.Findings[i]
+	f.tally.add(found.Event)
+	f.Count = f.tally.Count()
+}

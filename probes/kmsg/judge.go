@@ -1,0 +1,167 @@
+package kmsg
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"okenode/probes/host"
+	"okenode/probes/result"
+	"okenode/probes/trend"
+)
+
+// warningLasts is how long a line that is no fault stays in sight. A fault has no such limit.
+const warningLasts = 24 * time.Hour
+
+// Peer is the latest result of a check that looks at the devices themselves.
+type Peer struct {
+	result.Result
+	// Started is when its look began.
+	Started time.Time
+}
+
+// Facts is what the log holds open.
+type Facts struct {
+	err      error
+	findings map[string][]result.Finding
+	Notices  []result.Notice
+}
+
+// Look closes the entries that the peers show to be repaired or an operator has acknowledged, and returns the rest.
+func (l *Log) Look(peers []Peer, ports []result.Device) *Facts {
+	acks, _ := host.Load[Acks](l.Host, AcksPath) // a damaged file acknowledges nothing
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	f, now := &Facts{err: l.err, findings: map[string][]result.Finding{}}, l.now(0)
+	l.Entries = slices.DeleteFunc(l.Entries, func(e *Entry) bool {
+		class, device := l.class(e), cmp.Or(port(ports, e.Device), e.Device)
+		if ack, ok := acks.covering(e); ok {
+			f.Notices = append(f.Notices, result.Notice{State: result.OK, Reason: "Acknowledged", Message: strings.TrimSuffix(fmt.Sprintf("%s acknowledged %s; %s", ack.By, e.Title(), ack.Note), "; ")})
+			return true
+		}
+		if !class.fault() && (class == Ignore || e.Boot != l.Boot || e.Reset || l.harmless(e, now, ports)) {
+			return true
+		}
+		if class == Application {
+			if e.told < e.Count() {
+				f.Notices = append(f.Notices, result.Notice{State: result.Skipped, Reason: "ApplicationError", Message: strings.TrimSuffix(e.Title()+", in "+e.Process, ", in ")})
+			}
+			e.told = e.Count()
+			return false
+		}
+		finding := l.finding(e, class, peers)
+		if finding.State.Rank() > result.OK.Rank() {
+			if device != "" {
+				finding = finding.On(device)
+			}
+			f.findings[e.Check] = append(f.findings[e.Check], finding)
+		}
+		return finding.State == result.OK
+	})
+	host.Save(l.Keep, statePath, l.state)
+	return f
+}
+
+// port returns the name of the fabric port that a line calls device.
+func port(ports []result.Device, device string) string {
+	for _, p := range ports {
+		if device != "" && (p.Address == device || p.Interface == device) {
+			return p.ID
+		}
+	}
+	return ""
+}
+
+// harmless is for a warning that is over, or that is normal when and where it came.
+func (l *Log) harmless(e *Entry, now time.Duration, ports []result.Device) bool {
+	if e.Check == "rdma.log" && !e.Drill && (e.At < l.PortWindow || len(ports) > 0 && port(ports, e.Device) == "") {
+		return true
+	}
+	return now-e.At > warningLasts || e.Reason == reasonLinkDown && now-e.At > trend.Memory
+}
+
+// finding is ok for an entry that is settled, and skipped for one that waits unseen for its decider.
+func (l *Log) finding(e *Entry, class Class, peers []Peer) result.Finding {
+	finding := result.Warning.Because(e.Reason, "%s", e.Title()).Fix("%s", class.Advice())
+	if finding.Since = e.First; e.Drill {
+		finding.Message = "DRILL: " + finding.Message
+	}
+	subject, _, _ := strings.Cut(e.Check, ".")
+	// passing needs a look that began after the last record.
+	passing, failing, asksForReset, driverContent := true, false, false, false
+	for _, p := range peers {
+		fresh := p.Started.After(e.changed)
+		if p.Name == e.Decider && !e.Drill {
+			if fresh && p.State == result.OK && p.StateOf(e.Device) == result.OK {
+				return result.Finding{State: result.OK}
+			} else if !fresh {
+				return result.Finding{State: result.Skipped}
+			}
+		}
+		if p.About() == subject {
+			passing, failing = passing && fresh && !p.Holds(), failing || p.State.Bad()
+			asksForReset = asksForReset || p.Action == result.ResetGPU && slices.Contains(p.Devices, e.Device)
+			driverContent = driverContent || p.Name == "gpu.recovery" && p.State == result.OK
+		}
+	}
+	if !class.fault() {
+		return finding
+	}
+	finding.State, finding.Action = result.Failed, class.Action()
+	if r := l.history(e); r != nil && len(r.Boots) >= serviceBoots && class != NeedsService {
+		finding.Message += "; it has returned after two reboots"
+		finding.Action, finding.Remedy = result.Service, NeedsService.Advice()
+	}
+	e.Confirmed = e.Confirmed || asksForReset && class == NeedsReset
+	switch repaired := e.Boot != l.Boot || e.Reset || e.Confirmed && !asksForReset; {
+	case repaired && passing:
+		return result.Finding{State: result.OK}
+	case repaired && (e.Boot != l.Boot || e.Reset):
+		if finding.Message += fmt.Sprintf("; that was before the last reboot or reset, and clears once the %s checks pass", subject); !failing {
+			finding.State, finding.Action, finding.Remedy = result.Waiting, "", ""
+		}
+	case e.Old && passing && driverContent && class != NeedsService:
+		finding.Message += "; that was before okenode ran here, and the driver now asks for no recovery"
+		finding.State, finding.Action, finding.Remedy = result.Warning, "", "If it was repaired, `okenode ack`."
+	default:
+		finding.Remedy += " If it is repaired already, `okenode ack`."
+	}
+	return finding
+}
+
+// Check returns the check of the given name, which passes with the words given.
+func Check(name, fine string) func(*Facts) result.Finding {
+	return func(f *Facts) result.Finding {
+		findings := f.findings[name]
+		if f.err != nil && name == "host.log" {
+			findings = append(findings, result.Of(f.err, result.Unknown, "CannotProbe").Fix("Only root can read %s.", device))
+		} else if f.err != nil {
+			findings = append(findings, result.NotChecked("host.log"))
+		}
+		return result.Merge(result.OK.Say("%s", fine), findings...)
+	}
+}
+
+// Waits reports whether there is an entry that a look at the devices could settle.
+func (l *Log) Waits() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.Entries) > 0
+}
+
+// Counts returns how often each entry's event has happened.
+func (l *Log) Counts() []result.Reading {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var readings []result.Reading
+	for _, e := range l.Entries {
+		i := slices.IndexFunc(readings, func(r result.Reading) bool { return r.Device == e.Device && r.Reason == e.Reason })
+		if i < 0 { // a drill may stand beside the real thing
+			i, readings = len(readings), append(readings, result.Reading{Name: "kernel_events_total", Device: e.Device, Reason: e.Reason})
+		}
+		readings[i].Value += float64(e.Count())
+	}
+	return readings
+}

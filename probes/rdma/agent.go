@@ -1,0 +1,71 @@
+package rdma
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"regexp"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+const (
+	// agentState is where Oracle Cloud Agent says that it has configured the fabric.
+	agentState  = "/var/run/oci-hpc/oci-hpc-rdma-configure.json"
+	completed   = "COMPLETED"
+	oldestAgent = "1.39.0"
+	agentRemedy = "Check that Oracle Cloud Agent runs and that the instance has its two Compute HPC RDMA plugins enabled; their logs are in /var/log/oracle-cloud-agent."
+)
+
+type agent struct {
+	found bool
+	State string
+}
+
+func readAgent(h *host.Host) agent {
+	text := h.Text(agentState)
+	a := agent{found: text != ""}
+	_ = json.Unmarshal([]byte(text), &a) // one that is half written has no state
+	return a
+}
+
+var snapVersion = regexp.MustCompile(`(?m)^version:\s*["']?([\w.-]+)`)
+
+func agentVersion(ctx context.Context, h *host.Host) string {
+	if m := snapVersion.FindStringSubmatch(h.Text("/snap/oracle-cloud-agent/current/meta/snap.yaml")); m != nil {
+		return m[1]
+	}
+	if h.Exists("/usr/libexec/oracle-cloud-agent") && h.Program("rpm") != "" {
+		if out, err := h.Run(ctx, "rpm", "--query", "--queryformat", "%{VERSION}", "oracle-cloud-agent"); err == nil {
+			return out
+		}
+	}
+	return ""
+}
+
+// Agent is the rdma.agent check. It only warns: whether the ports work is for the other checks to say.
+func Agent(f *Facts) result.Finding {
+	v, err := version.ParseGeneric(f.agentVersion)
+	name := "Oracle Cloud Agent"
+	if err == nil {
+		name += " " + v.String()
+	}
+	switch {
+	case f.moot.State == result.Skipped:
+		return f.moot
+	case f.moot.State != "":
+		return result.NotChecked("rdma.link")
+	case !f.agent.found && f.shape.AuthenticatedPorts <= 0:
+		return result.Skipped.Because("NoAgent", "this shape does not wait for Oracle Cloud Agent")
+	case f.configuring:
+		return result.Waiting.Because("AgentNotDone", "%s has not configured the fabric yet", name)
+	case f.agent.State != completed:
+		return result.Warning.Because("AgentNotDone", "%s has not configured the fabric: its state is %s", name, cmp.Or(result.Plain(f.agent.State, 30), "missing")).Fix(agentRemedy)
+	case err == nil && v.LessThan(version.MustParseGeneric(oldestAgent)):
+		return result.Warning.Because("AgentOld", "%s is older than %s", name, oldestAgent).Fix("Upgrade oracle-cloud-agent.")
+	}
+	return result.OK.Say("%s has configured the fabric", name)
+}

@@ -1,0 +1,95 @@
+package rdma
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+const (
+	supplicantDir = "/var/run/wpa_supplicant/"
+	// supplicantTimeout, for each of 16 ports, stays inside the look's deadline.
+	supplicantTimeout = time.Second
+)
+
+func supplicantUnit(netdev string) string {
+	return "/etc/systemd/system/wpa_supplicant-wired@" + netdev + ".service"
+}
+
+type authentication struct {
+	authenticates bool
+	// refusal is why the port is not authorised; authErr is why that cannot be told.
+	refusal          string
+	authErr          error
+	unauthorisedLong bool
+}
+
+func (p *Probe) authentication(ctx context.Context, port port) (a authentication) {
+	h, socket := p.Host, supplicantDir+port.netdev
+	a.authenticates = p.Shape.AuthenticatedPorts > 0 || port.netdev != "" && (h.Exists(socket) || h.Exists(supplicantUnit(port.netdev)))
+	if !a.authenticates {
+		return a
+	} else if h.Captured || port.netdev == "" {
+		a.authErr = errors.New("its supplicant was not asked")
+		return a
+	}
+	status, err := askSupplicant(ctx, h.Path(socket))
+	switch state := status["Supplicant PAE state"]; {
+	case errors.Is(err, syscall.ENOENT), errors.Is(err, syscall.ECONNREFUSED):
+		a.refusal = "no wpa_supplicant runs for " + port.netdev
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		a.refusal = "its wpa_supplicant does not answer"
+	case errors.Is(err, os.ErrPermission):
+		a.authErr = errors.New("only root can ask its supplicant")
+	case err != nil:
+		a.authErr = errors.Unwrap(err) // the outer error names our socket, which differs each time
+	case state != "AUTHENTICATED" && status["suppPortStatus"] != "Authorized": // it stays authorised while it authenticates again
+		a.refusal = fmt.Sprintf("its supplicant is in the state %q", result.Plain(state, 30))
+	}
+	return a
+}
+
+var clients atomic.Uint32
+
+func askSupplicant(ctx context.Context, socket string) (map[string]string, error) {
+	// The reply needs an address to go to. An abstract one leaves no file behind.
+	dialer := net.Dialer{LocalAddr: &net.UnixAddr{Net: "unixgram", Name: fmt.Sprintf("@okenode-%d-%d", os.Getpid(), clients.Add(1))}}
+	conn, err := dialer.DialContext(ctx, "unixgram", socket)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(supplicantTimeout)) // it fails only on a closed socket
+	if _, err := conn.Write([]byte("STATUS")); err != nil {
+		return nil, err
+	}
+	reply := make([]byte, 4096)
+	n, err := conn.Read(reply)
+	return host.Pairs(string(reply[:n])), err
+}
+
+// Auth is the rdma.auth check: each port has passed 802.1X, without which the switch drops its traffic.
+func Auth(f *Facts) result.Finding {
+	return f.each("every port has passed 802.1X", func(p port) result.Finding {
+		switch {
+		case !p.authenticates:
+			return result.Skipped.Because("No8021X", "the ports do not use 802.1X")
+		case p.authErr != nil:
+			return result.Unknown.Because("CannotProbe", "may not be authenticated: %v", p.authErr)
+		case p.refusal == "":
+			return passes
+		case f.configuring || !p.unauthorisedLong && !f.once:
+			return result.Waiting.Because("NotAuthenticated", "is not authenticated yet")
+		}
+		return result.Failed.Because("NotAuthenticated", "is not authenticated: %s", p.refusal).
+			Fix("See `journalctl -u 'wpa_supplicant-wired@*'`. If many nodes have it at once, the fault is the fabric's: tell Oracle.")
+	})
+}

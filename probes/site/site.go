@@ -1,0 +1,53 @@
+// Package site runs a site's own programs as checks, under node-problem-detector's contract.
+package site
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os/exec"
+	"time"
+
+	"okenode/probes/gpu"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+// Check is a program that exits with 0 when all is well, 1 for a fault, and anything else when it cannot tell.
+type Check struct {
+	Name    string   `yaml:"name"`
+	Command []string `yaml:"command"`
+	// Subject decides the condition that it counts towards.
+	Subject  string        `yaml:"subject,omitempty" default:"runtime" oneof:"gpu rdma disk runtime"`
+	Interval time.Duration `yaml:"interval,omitempty" default:"5m"`
+	Timeout  time.Duration `yaml:"timeout,omitempty" default:"1m"`
+
+	child host.Child
+}
+
+const maxMessage = 200
+
+// Run never has two of the program at once.
+func (c *Check) Run(ctx context.Context, h *host.Host) result.Finding {
+	if h.Captured {
+		return result.Of(host.ErrCaptured, result.Unknown, "CannotProbe")
+	} else if c.Subject == "gpu" && gpu.Paused(h) != nil {
+		return result.NotChecked("gpu.driver")
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
+	stdout, stderr, err := c.child.Run(ctx, c.Command)
+	said := cmp.Or(result.Plain(string(stdout), maxMessage), result.Plain(string(stderr), maxMessage), "it printed nothing")
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	switch {
+	case err == nil: // what it prints may change with every run, and each change is a write to the API
+		return result.OK.Say("it passes")
+	case errors.Is(err, host.ErrStuck):
+		return result.Unknown.Because("CheckTimeout", "it did not end within %v", c.Timeout).Fix("Run it by hand, or raise its timeout.")
+	case !exited:
+		return result.Unknown.Because("SiteCheckUnknown", "it cannot be started: %v", err).Fix("Correct its command in health.site.")
+	case exit.ExitCode() == 1:
+		return result.Failed.Because("SiteCheckFailed", "%s", said).Fix("Run its command, from health.site, by hand.")
+	}
+	return result.Unknown.Because("SiteCheckUnknown", "%s: %s", exit, said)
+}

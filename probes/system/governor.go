@@ -1,0 +1,30 @@
+package system
+
+import (
+	"slices"
+	"strings"
+
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+// Governors returns the CPU frequency governors in use. An offline CPU and a virtual machine have none.
+func Governors(h *host.Host) (governors []string) {
+	for _, cpu := range h.Glob("/sys/devices/system/cpu/cpu[0-9]*") {
+		if g := h.Text(cpu + "/cpufreq/scaling_governor"); g != "" && !slices.Contains(governors, g) && h.Text(cpu+"/online") != "0" {
+			governors = append(governors, g)
+		}
+	}
+	return governors
+}
+
+// Governor is the host.governor check.
+func Governor(governors []string) result.Finding {
+	if len(governors) == 0 {
+		return result.Skipped.Because("NotSupported", "the CPUs have no governor")
+	}
+	if slow := slices.DeleteFunc(slices.Clone(governors), func(g string) bool { return g == "performance" }); len(slow) > 0 {
+		return result.Warning.Because("SlowGovernor", "CPUs use the governor %s", strings.Join(slow, " and ")).Fix("`cpupower frequency-set --governor performance`.")
+	}
+	return result.OK.Say("every CPU uses the performance governor")
+}

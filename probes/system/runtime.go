@@ -1,0 +1,137 @@
+// Package system checks the services and settings of the host.
+package system
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"okenode/probes/cluster"
+	"okenode/probes/host"
+	"okenode/probes/result"
+	"okenode/probes/trend"
+)
+
+const (
+	crioSocket    = "/var/run/crio/crio.sock"
+	answerTimeout = 10 * time.Second
+	// restartTime covers a restart, and bootTime the wait for the array and for `oke bootstrap`.
+	restartTime = 30 * time.Second
+	bootTime    = 5 * time.Minute
+)
+
+// Runtime looks at kubelet and CRI-O.
+type Runtime struct {
+	Host *host.Host
+	// Once is set for a single look, which cannot wait to see whether something lasts.
+	Once bool
+
+	kubeletDown, crioDown trend.Streak
+}
+
+// Facts is one look at them.
+type Facts struct {
+	isNode        bool
+	kubelet, crio service
+}
+
+type service struct {
+	name string
+	// answer is nil if it answered, and unit is read only if it did not.
+	answer  error
+	unit    host.Unit
+	unitErr error
+	// settled is set once the trouble has outlasted a restart and the boot.
+	settled bool
+}
+
+var errUnwell = errors.New("it answers that it is not well")
+
+// Look asks each service itself, since a hung one still has an active unit.
+func (r *Runtime) Look(ctx context.Context) *Facts {
+	h := r.Host
+	data, err := h.Read(cluster.KubeletConfig)
+	if err != nil && !errors.Is(err, os.ErrPermission) {
+		return &Facts{}
+	}
+	config := struct{ HealthzPort int }{10248}
+	_ = json.Unmarshal(data, &config) // one that we cannot read has kubelet's default
+	look := func(name, network, address, path string, down *trend.Streak) service {
+		s := service{name: name, answer: host.ErrCaptured}
+		if !h.Captured {
+			s.answer = get(ctx, network, address, path)
+		}
+		if s.answer != nil {
+			s.unit, s.unitErr = h.Unit(ctx, name+".service")
+		}
+		now := h.Uptime()
+		s.settled = (down.See(s.trouble() != "", now, restartTime) || r.Once) && now > bootTime
+		return s
+	}
+	return &Facts{
+		isNode:  true,
+		kubelet: look("kubelet", "tcp", fmt.Sprint("127.0.0.1:", config.HealthzPort), "/healthz", &r.kubeletDown),
+		crio:    look("crio", "unix", h.Path(crioSocket), "/info", &r.crioDown),
+	}
+}
+
+func get(ctx context.Context, network, address, path string) error {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(answerTimeout)) // it fails only on a closed socket
+	if _, err := fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n", path); err != nil {
+		return err
+	}
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err == nil && response.StatusCode >= http.StatusInternalServerError {
+		return errUnwell
+	}
+	return err
+}
+
+// trouble trusts the unit where nothing listens, since a flag may have moved the service's port.
+func (s service) trouble() string {
+	switch {
+	case s.answer == nil:
+		return ""
+	case s.unit.State != "" && s.unit.State != "active":
+		return "is " + s.unit.State
+	case errors.Is(s.answer, errUnwell):
+		return "answers that it is not well"
+	case errors.Is(s.answer, os.ErrDeadlineExceeded), errors.Is(s.answer, context.DeadlineExceeded):
+		return "runs and does not answer"
+	}
+	return ""
+}
+
+// Kubelet is the runtime.kubelet check.
+func Kubelet(f *Facts) result.Finding { return f.judge(f.kubelet) }
+
+// CRIO is the runtime.crio check.
+func CRIO(f *Facts) result.Finding { return f.judge(f.crio) }
+
+func (f *Facts) judge(s service) result.Finding {
+	switch trouble := s.trouble(); {
+	case !f.isNode:
+		return result.Skipped.Because("NotJoined", "this machine is not a node")
+	case trouble != "" && s.settled:
+		return result.Failed.Because("ServiceDown", "%s %s", s.name, trouble).Fix("See `journalctl -u %s`. okenode does not restart it.", s.name)
+	case trouble != "":
+		return result.Waiting.Because("ServiceDown", "%s %s; it may be starting", s.name, trouble)
+	case s.answer != nil && s.unit.State == "":
+		return result.Unknown.Because("CannotProbe", "cannot tell whether %s runs: %v", s.name, cmp.Or(s.unitErr, s.answer))
+	}
+	return result.OK.Say("%s runs", s.name)
+}
