@@ -95,7 +95,6 @@ func (b *board) sayCordon(old, cordon string) {
 func (b *board) event(state result.State, reason, message string) {
 	select {
 	case b.events <- result.Notice{State: state, Reason: reason, Message: message}:
-		wake(b.changed)
 	default:
 	}
 }

@@ -4,7 +4,7 @@ package cloudinit
 import (
 	"bytes"
 	"compress/gzip"
-	"embed"
+	_ "embed"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -12,16 +12,13 @@ import (
 	"path"
 	"regexp"
 	"strings"
-	"text/template"
-
-	"github.com/kballard/go-shellquote"
 )
 
 // MetadataLimit is what OCI allows all of an instance's metadata, with user data in base64.
 const MetadataLimit = 32000
 
-//go:embed *.tmpl
-var files embed.FS
+//go:embed user-data.yaml.in
+var template string
 
 // Options say where the package comes from: URL with SHA256, or Repository with Key or Unsigned.
 type Options struct {
@@ -58,7 +55,7 @@ func (o *Options) Check() error {
 	case (o.URL == "") == (o.Repository == ""):
 		need(false, "say where the package comes from: either --package-url URL with --package-sha256 SUM, or --repository URL")
 	case o.URL != "":
-		need(o.Format() == ".deb" || o.Format() == ".rpm", "--package-url: give the http, https or file URL of a .deb or an .rpm")
+		need(o.format() == ".deb" || o.format() == ".rpm", "--package-url: give the http, https or file URL of a .deb or an .rpm")
 		need(sha256Hex.MatchString(o.SHA256), "--package-sha256: give the 64 hex digits that `sha256sum` prints for the package")
 	default:
 		need(urlPath(strings.Fields(o.Repository)[0]) != "", "--repository: give an apt repository's http, https or file URL")
@@ -76,11 +73,11 @@ func urlPath(text string) string {
 	return "/" + u.Path
 }
 
-// Format is the package's file extension.
-func (o *Options) Format() string { return path.Ext(urlPath(o.URL)) }
+// format is the package's file extension.
+func (o *Options) format() string { return path.Ext(urlPath(o.URL)) }
 
-// Source is the repository as a line for apt.
-func (o *Options) Source() string {
+// source is the repository as a line for apt.
+func (o *Options) source() string {
 	trust, words := "signed-by=/etc/apt/keyrings/okenode.asc", strings.Fields(o.Repository)
 	if o.Unsigned {
 		trust = "trusted=yes"
@@ -96,27 +93,16 @@ func Render(o Options) ([]byte, error) {
 	if err := o.Check(); err != nil {
 		return nil, err
 	}
-	templates, err := template.New("").Funcs(template.FuncMap{
-		"quote":  func(s string) string { return shellquote.Join(s) },
-		"indent": func(s string) string { return "      " + strings.ReplaceAll(strings.TrimSpace(s), "\n", "\n      ") },
-	}).ParseFS(files, "*.tmpl")
-	if err != nil {
-		return nil, err
-	}
-	var script, plain, packed bytes.Buffer
-	if err := templates.ExecuteTemplate(&script, "install.sh.tmpl", &o); err != nil {
-		return nil, err
-	}
-	if err := templates.ExecuteTemplate(&plain, "user-data.tmpl", map[string]string{"Config": o.Config, "Script": script.String()}); err != nil {
-		return nil, err
-	}
+	indent := func(s string) string { return "      " + strings.ReplaceAll(strings.TrimSpace(s), "\n", "\n      ") }
+	plain := []byte(strings.NewReplacer("@CONFIG@", indent(o.Config), "@SCRIPT@", indent(o.script())).Replace(template))
+	var packed bytes.Buffer
 	zipper := gzip.NewWriter(&packed)
-	if _, err := zipper.Write(plain.Bytes()); errors.Join(err, zipper.Close()) != nil {
+	if _, err := zipper.Write(plain); errors.Join(err, zipper.Close()) != nil {
 		return nil, errors.New("cannot compress the user data")
 	}
 	data, advice := packed.Bytes(), "shorten the config: put long hooks in the image"
 	if !o.Gzip {
-		data, advice = plain.Bytes(), fmt.Sprintf("--gzip makes it %d, or shorten the config", base64.StdEncoding.EncodedLen(packed.Len()))
+		data, advice = plain, fmt.Sprintf("--gzip makes it %d, or shorten the config", base64.StdEncoding.EncodedLen(packed.Len()))
 	}
 	if encoded := base64.StdEncoding.EncodedLen(len(data)); encoded+o.Reserve > MetadataLimit {
 		return nil, fmt.Errorf("the user data is %d bytes, %d in base64; with %d reserved for other metadata that is over OCI's limit of %d; %s",

@@ -49,7 +49,7 @@ type Reporter struct {
 	// Policy is health.cordon; without one the cordon is left alone. WeJoined tells a node that we joined.
 	Policy   string
 	WeJoined func() bool
-	// Changed signals that Report or Events has something new, or that a credential may have come.
+	// Changed signals that Report has something new, or that a credential may have come.
 	Changed <-chan struct{}
 	// Observe is given the cluster.node check and, while the Node is there, its name and who has cordoned it.
 	Observe func(f result.Finding, node, cordon string)
@@ -65,8 +65,8 @@ type Reporter struct {
 
 // Run returns when ctx ends.
 func (r *Reporter) Run(ctx context.Context) {
-	r.events = newRecorder()
-	defer r.events.stop()
+	r.events = &recorder{}
+	go r.events.run(ctx, r.Events)
 	backoff := time.Second
 	for ctx.Err() == nil {
 		started := time.Now()
@@ -239,6 +239,7 @@ func (r *Reporter) reconcile(ctx context.Context, c *client, node *corev1.Node) 
 		return node, nil
 	}
 	r.seen, r.absentSince = true, time.Time{}
+	r.events.client.Store(c)
 	finding := result.OK.Say("the Node %s exists", name)
 	// The cordon comes first: our annotations end a Node's time as a new one.
 	patched, err := r.cordon(ctx, c, node)
@@ -255,7 +256,6 @@ func (r *Reporter) reconcile(ctx context.Context, c *client, node *corev1.Node) 
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) { // the watch brings what happened
 		return node, nil
 	}
-	r.events.send(c, r.Events)
 	return patched, err
 }
 
