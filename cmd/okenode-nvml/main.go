@@ -1,5 +1,6 @@
 // Command okenode-nvml prints one NVML sample as JSON and exits. It is a program of its own
 // because an NVML call can hang or end the process, and an open handle blocks a GPU reset.
+// Its one argument, if any, is the library to load in place of the system's.
 package main
 
 import (
@@ -13,7 +14,11 @@ import (
 )
 
 func main() {
-	if err := json.NewEncoder(os.Stdout).Encode(take(nvml.New())); err != nil {
+	var options []nvml.LibraryOption
+	if len(os.Args) > 1 {
+		options = append(options, nvml.WithLibraryPath(os.Args[1]))
+	}
+	if err := json.NewEncoder(os.Stdout).Encode(take(nvml.New(options...))); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

@@ -31,6 +31,19 @@ func childPath() string {
 	return installedChild
 }
 
+// libraries are where the distributions put NVML.
+var libraries = []string{"/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1", "/usr/lib/aarch64-linux-gnu/libnvidia-ml.so.1", "/usr/lib64/libnvidia-ml.so.1"}
+
+// operatorLibrary returns the library in the GPU Operator's driver container, if one runs. The host's loader would never find it.
+func operatorLibrary(h *host.Host) []string {
+	for _, library := range libraries {
+		if library = "/run/nvidia/driver" + library; h.Exists(library) {
+			return []string{h.Path(library)}
+		}
+	}
+	return nil
+}
+
 // Lock waits until no NVML child runs. It returns no file where no daemon has run.
 func Lock(ctx context.Context, h *host.Host) ([]*os.File, error) {
 	lock, err := os.Open(h.Path(LockPath))
@@ -70,7 +83,7 @@ func (p *Probe) sample(ctx context.Context) (s sample.Sample, err error) {
 	if p.Program == "" {
 		p.Program = childPath()
 	}
-	stdout, stderr, err := p.child.Run(ctx, []string{p.Program}, lock...)
+	stdout, stderr, err := p.child.Run(ctx, append([]string{p.Program}, operatorLibrary(p.Host)...), lock...)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		cause, _, _ := bytes.Cut(stderr, []byte("\n")) // a stack trace follows
 		return s, &host.ExitError{Program: "okenode-nvml", Status: exit.Error(), Output: string(cause)}

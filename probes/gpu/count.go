@@ -1,8 +1,10 @@
 package gpu
 
 import (
+	"fmt"
 	"strings"
 
+	"okenode/probes/gpu/sample"
 	"okenode/probes/instance"
 	"okenode/probes/result"
 )
@@ -12,40 +14,20 @@ func Count(f *Facts) result.Finding {
 	if f.blind != nil {
 		return result.NotChecked("gpu.driver")
 	}
-	var present, lost, answering []string
-	for _, d := range f.bus {
-		if d.Lost {
-			lost = append(lost, d.Address)
-		} else {
-			present = append(present, d.Address)
-		}
-	}
-	for _, g := range f.gpus {
-		answering = append(answering, g.Address)
-	}
-	const rebootOrService = "Drain and reboot the node. If the GPU stays away, ask Oracle to service the host."
 	const setCount = "Set instance.shape (or --shape), or gpu.expected."
-	driver, silent := Driver(f), without(present, answering)
-	switch {
-	case len(lost) > 0:
-		return result.Failed.Because("GPULost", "%d of %d GPUs no longer answer on the PCI bus: %s", len(lost), len(f.bus), strings.Join(lost, ", ")).
-			On(lost...).Needs(result.Reboot).Fix(rebootOrService)
-	case len(present) < f.expected:
-		finding := result.Failed.Because("GPUMissing", "the PCI bus has %d of the %d GPUs expected", len(present), f.expected)
-		if finding.Devices = without(f.addresses, present); len(finding.Devices) > 0 {
-			finding.Message += "; missing: " + strings.Join(finding.Devices, ", ")
-		} else {
+	driver := Driver(f)
+	switch present, absences := f.bus, f.absences(driver.State == result.OK); {
+	case len(absences) > 0:
+		finding := result.Merge(result.Finding{}, absences...)
+		if len(finding.Devices) == 0 { // the missing one has no name, and those that are here are not to blame
 			finding.Others = map[string]result.State{}
-			for _, address := range present {
-				finding.Others[address] = result.OK
+			for _, d := range present {
+				finding.Others[d.Address] = result.OK
 			}
 		}
-		return finding.Needs(result.Reboot).Fix(rebootOrService)
+		return finding
 	case len(present) == 0 && f.expected == 0:
 		return noGPUs
-	case driver.State == result.OK && len(silent) > 0:
-		return result.Failed.Because("GPULost", "NVML reaches %d of the %d GPUs on the PCI bus; not %s", len(present)-len(silent), len(present), strings.Join(silent, ", ")).
-			On(silent...).Needs(result.Reboot).Fix(rebootOrService)
 	case f.expected == instance.NotKnown:
 		return result.Unknown.Because("ExpectedCountUnknown", "%d GPUs found, but how many this machine should have is not known", len(present)).Fix(setCount)
 	case len(present) > f.expected:
@@ -58,6 +40,47 @@ func Count(f *Facts) result.Finding {
 		return finding
 	}
 	return result.OK.Say("%d GPUs expected; the PCI bus and NVML agree", f.expected)
+}
+
+// absences returns a finding for each way in which GPUs are gone, since one may hide another.
+func (f *Facts) absences(askedNVML bool) (findings []result.Finding) {
+	var listed, lost, answering []string
+	for _, d := range f.bus {
+		if listed = append(listed, d.Address); d.Lost {
+			lost = append(lost, d.Address)
+		}
+	}
+	for _, g := range f.gpus {
+		answering = append(answering, g.Address)
+	}
+	gone := result.Finding{State: result.Failed, Reason: "GPULost", Action: result.Reboot, Remedy: "Drain and reboot the node. If the GPU stays away, ask Oracle to service the host."}
+	add := func(finding result.Finding, message string, devices []string) {
+		finding.Message = message + strings.Join(devices, ", ")
+		findings = append(findings, finding.On(devices...))
+	}
+	if len(lost) > 0 {
+		add(gone, fmt.Sprintf("%d of %d GPUs no longer answer on the PCI bus: ", len(lost), len(listed)), lost)
+	}
+	if len(listed) < f.expected {
+		finding, missing := gone, without(f.addresses, listed)
+		message := fmt.Sprintf("the PCI bus has %d of the %d GPUs expected", len(listed), f.expected)
+		if finding.Reason = "GPUMissing"; len(missing) > 0 {
+			message += "; missing: "
+		}
+		add(finding, message, missing)
+	}
+	if silent := without(without(listed, lost), answering); askedNVML && len(silent) > 0 {
+		message := fmt.Sprintf("NVML reaches %d of the %d GPUs on the PCI bus; not ", len(listed)-len(lost)-len(silent), len(listed))
+		// NVML may say why it refuses a handle, though not for which address.
+		for _, g := range f.nvml.GPUs {
+			if grave := graveCodes[g.Code]; g.Address == "" && g.Code != sample.GPUIsLost && grave.State.Bad() {
+				gone, message = grave, "a GPU "+grave.Message+"; "+message
+				break
+			}
+		}
+		add(gone, message, silent)
+	}
+	return findings
 }
 
 var noGPUs = result.Skipped.Because("NoGPUs", "this machine has no GPUs")

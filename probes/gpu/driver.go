@@ -23,11 +23,25 @@ var noDriver = []sample.Code{sample.DriverNotLoaded, sample.LibraryNotFound, sam
 // versions of the driver's three parts.
 type versions struct{ loaded, onDisk, library string }
 
+// nextKernel returns the release that a reboot would start, or "". Ubuntu links to it, and Oracle Linux has grubby.
+func nextKernel(ctx context.Context, h *host.Host) string {
+	image := h.Link("/boot/vmlinuz")
+	if image == "" {
+		image, _ = h.Run(ctx, "grubby", "--default-kernel")
+	}
+	_, release, _ := strings.Cut(strings.TrimSpace(image), "vmlinuz-")
+	return release
+}
+
 func driverVersions(ctx context.Context, h *host.Host) versions {
-	onDisk, _ := h.Run(ctx, "modinfo", "--field", "version", "nvidia") // fails if there is none
+	modinfo := []string{"modinfo", "--field", "version", "nvidia"}
+	if release := nextKernel(ctx, h); release != "" {
+		modinfo = slices.Insert(modinfo, 1, "-k", release)
+	}
+	onDisk, _ := h.Run(ctx, modinfo...) // fails if there is none
 	v := versions{loaded: h.Text("/sys/module/nvidia/version"), onDisk: strings.TrimSpace(onDisk)}
-	for _, dir := range []string{"/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64"} {
-		if _, version, ok := strings.Cut(h.Link(dir+"/libnvidia-ml.so.1"), ".so."); ok {
+	for _, library := range libraries {
+		if _, version, ok := strings.Cut(h.Link(library), ".so."); ok {
 			v.library = version
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 
+	"okenode/probes/gpu/sample"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -49,7 +50,7 @@ func Fabric(f *Facts) result.Finding {
 	registered := !slices.ContainsFunc(f.gpus, func(g seen) bool { return g.Fabric.Value.State != fabricCompleted })
 	switch {
 	case !m.needed || m.running:
-	case m.version != "" && m.version != f.nvml.Driver:
+	case m.version != "" && f.nvml.Driver != "" && m.version != f.nvml.Driver:
 		return result.Failed.Because("FabricManagerMismatch", "Fabric Manager does not run: it is version %s, and the driver is %s", m.version, f.nvml.Driver).
 			Fix("Install the Fabric Manager of the driver's version, and hold both packages.")
 	case !registered && f.fabricStarting:
@@ -57,6 +58,11 @@ func Fabric(f *Facts) result.Finding {
 	case !registered:
 		return result.Failed.Because("FabricManagerDown", "Fabric Manager does not run, so CUDA cannot start").Fix(start)
 	}
+	join := start
+	if f.shape.FabricManager == "no" {
+		join = "Fabric Manager runs on this rack's switches. Drain and reboot the node; if that does not help, tell Oracle."
+	}
+	noFabric := result.Skipped.Because("NoFabric", "this machine has no NVLink fabric")
 	finding := f.each("the NVLink fabric is up", func(g seen) result.Finding {
 		fabric := g.Fabric.Value
 		// Each field of the mask is two bits, where 1 is a fault and 2 is fine.
@@ -66,11 +72,13 @@ func Fabric(f *Facts) result.Finding {
 			return unlessSilent(g.Fabric.Code)
 		case fabric.State == fabricUnsupported && m.needed: // an A100 has only the manager to show
 		case fabric.State == fabricUnsupported, f.shape.NVLinks == 0, len(f.bus) == 1 && fabric.State != fabricCompleted:
-			return result.Skipped.Because("NoFabric", "this machine has no NVLink fabric")
+			return noFabric
 		case fabric.State != fabricCompleted && f.fabricStarting:
 			return result.Waiting.Because("FabricNotReady", "is still joining the NVLink fabric")
 		case fabric.State != fabricCompleted:
-			return result.Failed.Because("FabricNotReady", "has not joined the NVLink fabric, so CUDA cannot start").Fix(start)
+			return result.Failed.Because("FabricNotReady", "has not joined the NVLink fabric, so CUDA cannot start").Fix("%s", join)
+		case sample.Code(fabric.Status).Inapplicable():
+			return noFabric
 		case fabric.Status != 0:
 			return result.Failed.Because("FabricUnhealthy", "failed to join the NVLink fabric, with NVML code %d", fabric.Status).Needs(result.Reboot).Fix(rebootRemedy)
 		case faulty(4) || fabric.Health>>8&0xf > 1: // a route, or the configuration

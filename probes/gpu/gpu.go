@@ -53,6 +53,7 @@ type Probe struct {
 type trends struct {
 	narrow, slowed, hot trend.Streak
 	replays, linkErrors trend.Counter
+	ranFree             bool
 }
 
 // Facts is one look at the GPUs.
@@ -84,6 +85,8 @@ type seen struct {
 	sample.GPU
 	// These have lasted.
 	narrow, slowed, hot bool
+	// ranFree is set once it has been seen without a slowdown.
+	ranFree bool
 	// These are the highest recent rises within rateWindow.
 	replays, linkErrors uint64
 }
@@ -100,6 +103,8 @@ func (p *Probe) Look(ctx context.Context) *Facts {
 	// A GPU that is being reset reads as lost, so a pause covers the bus too.
 	if f.blind = Paused(h); f.blind == nil {
 		f.bus, f.blind = OnBus(h)
+	} else {
+		p.trends = nil // what rose or held across the gap says nothing
 	}
 	if f.nvidia() {
 		f.nvml, f.nvmlErr = p.sample(ctx)
@@ -127,7 +132,9 @@ func (p *Probe) Look(ctx context.Context) *Facts {
 		return f
 	}
 	f.manager = lookAtManager(ctx, h, f)
-	p.linksUp, p.fabricUp = p.linksUp || NVLink(f).State.Passes() && Fabric(f).State.Passes(), p.fabricUp || Fabric(f).State.Passes()
+	// Links that are skipped may be ones that have not begun to train.
+	fabricUp := Fabric(f).State.Passes()
+	p.linksUp, p.fabricUp = p.linksUp || fabricUp && NVLink(f).State == result.OK, p.fabricUp || fabricUp
 	settling := f.booting || now < p.settleUntil
 	f.linksTraining, f.fabricStarting = settling && !p.linksUp, settling && !p.fabricUp
 	return f
@@ -149,8 +156,10 @@ func (p *Probe) follow(g sample.GPU, f *Facts, now time.Duration) seen {
 	if g.LinkErrors.Known() {
 		t.linkErrors.See(g.LinkErrors.Value, now)
 	}
+	t.ranFree = t.ranFree || slowdown(g) == ""
 	return seen{
 		GPU:     g,
+		ranFree: t.ranFree,
 		narrow:  t.narrow.See(g.Width.Known() && g.Width.Value < wantedWidth(f.shape, g), now, 0),
 		slowed:  t.slowed.See(slowdown(g) != "", now, sustained),
 		hot:     t.hot.See(heat(g) != "", now, sustained),
@@ -205,6 +214,8 @@ func unlessSilent(codes ...sample.Code) result.Finding {
 	for _, code := range codes {
 		if code == sample.Success {
 			finding = result.Finding{State: result.OK}
+		} else if graveCodes[code].State.Bad() {
+			return result.NotChecked("gpu.recovery")
 		} else if !code.Inapplicable() {
 			return result.Unknown.Because("QueryFailed", "does not say: NVML fails with code %d", code)
 		}

@@ -23,16 +23,16 @@ func NVLink(f *Facts) result.Finding {
 			want = max(want, g.linksUp())
 		}
 	}
-	fabricUp := Fabric(f).State.Passes()
+	fabricDown := Fabric(f).Holds()
 	return f.each("every NVLink is up", func(g seen) result.Finding {
 		switch up := g.linksUp(); {
-		case want == 0:
+		case want == 0, len(f.all) == 1 && f.expected <= 1: // a lone GPU has nobody to link to
 			return result.Skipped.Because("NoNVLink", "this machine has no NVLink")
 		case g.MIG.Value:
 			return result.Skipped.Because("MIGEnabled", "MIG turns NVLink off")
 		case !g.Links.Known():
 			return unlessSilent(g.Links.Code)
-		case up == 0 && !fabricUp:
+		case up == 0 && fabricDown:
 			return result.NotChecked("gpu.fabric")
 		case up < want && f.linksTraining:
 			return result.Waiting.Because("NVLinkDown", "has %d of its %d NVLinks up; they may still be training", up, want)

@@ -48,6 +48,8 @@ func Thermal(f *Facts) result.Finding {
 			return result.Failed.Because("Slowdown", "has been slowed by %s for over five minutes", slow).Needs(result.Service).Fix(serviceRemedy)
 		case slow != "" && f.once:
 			return result.Warning.Because("Slowdown", "is slowed by %s right now", slow).Fix("It is a fault if it lasts five minutes; look again.")
+		case !g.ranFree: // or a GPU that is always slow would pass at each start, and at the join
+			return result.Waiting.Because("Slowdown", "has been slowed by %s since the first look; looking again", slow)
 		case g.hot || hot != "" && f.once:
 			return result.Warning.Because("Hot", "%s", hot).Fix("If the other GPUs stay cool under the same load, ask Oracle to look at the cooling.")
 		}

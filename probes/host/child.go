@@ -12,7 +12,7 @@ import (
 const (
 	// killDelay follows SIGTERM. Killing an NVML client outright has frozen GPUs.
 	killDelay = 10 * time.Second
-	maxOutput = 1 << 20
+	maxOutput = 64 << 10
 )
 
 // ErrStuck is a program that has not ended by its deadline, in this run or an earlier one.
@@ -20,22 +20,22 @@ var ErrStuck = errors.New("it has not ended by its deadline")
 
 // Child runs a program that may get stuck in the kernel, one at a time.
 type Child struct {
-	// exited is closed once the last one has been reaped.
-	exited chan struct{}
+	// gone is closed once nothing is left of the last one's process group.
+	gone chan struct{}
 }
 
-// Busy reports whether the last one is still there.
+// Busy reports whether the last one, or something that it started, is still there.
 func (c *Child) Busy() bool {
 	select {
-	case <-c.exited:
+	case <-c.gone:
 		return false
 	default:
-		return c.exited != nil
+		return c.gone != nil
 	}
 }
 
-// Run returns the start of the program's two outputs. When ctx ends it stops the program and what
-// that started, and does not wait for them. The program inherits the files.
+// Run returns the start of the program's two outputs. When the program or ctx ends it stops what
+// is left of the process group, and does not wait for that. The program inherits the files.
 func (c *Child) Run(ctx context.Context, argv []string, files ...*os.File) (stdout, stderr []byte, err error) {
 	if c.Busy() {
 		return nil, nil, ErrStuck
@@ -48,30 +48,37 @@ func (c *Child) Run(ctx context.Context, argv []string, files ...*os.File) (stdo
 	if err := cmd.Start(); err != nil {
 		return nil, nil, err
 	}
-	var waitErr error
-	exited := make(chan struct{})
-	c.exited = exited
-	go func() {
-		waitErr = cmd.Wait()
-		close(exited)
-	}()
+	exited := make(chan error, 1)
+	go func() { exited <- cmd.Wait() }()
 	select {
-	case <-exited:
-		if errors.Is(waitErr, exec.ErrWaitDelay) {
-			waitErr = nil
+	case err = <-exited:
+		if stdout, stderr = out, errOut; errors.Is(err, exec.ErrWaitDelay) {
+			err = nil
 		}
-		return out, errOut, waitErr
 	case <-ctx.Done():
+		err = ErrStuck
 	}
-	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) // it may have just ended
-	go func() {
-		select {
-		case <-exited:
-		case <-time.After(killDelay):
-			_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
+	if signalGroup(cmd.Process.Pid, syscall.SIGTERM) {
+		c.gone = make(chan struct{})
+		go outlast(cmd.Process.Pid, c.gone)
+	}
+	return stdout, stderr, err
+}
+
+// signalGroup reports whether the group has a member.
+func signalGroup(group int, signal syscall.Signal) bool {
+	return !errors.Is(syscall.Kill(-group, signal), syscall.ESRCH)
+}
+
+// outlast polls, since only our own child can be waited for, and a script's child may be the one that is stuck.
+func outlast(group int, gone chan<- struct{}) {
+	defer close(gone)
+	var signal syscall.Signal
+	for begun, nap := time.Now(), time.Millisecond; signalGroup(group, signal); nap = min(2*nap, time.Second) {
+		if time.Sleep(nap); time.Since(begun) >= killDelay {
+			signal = syscall.SIGKILL
 		}
-	}()
-	return nil, nil, ErrStuck
+	}
 }
 
 // capped drops what goes past maxOutput.

@@ -26,7 +26,7 @@ func Redact(text string) string {
 	return text
 }
 
-// Plain makes someone else's text one printable line of at most limit bytes, without secrets.
+// Plain makes someone else's text one printable line without secrets, cut after limit bytes.
 func Plain(text string, limit int) string {
 	text = strings.Join(strings.FieldsFunc(Redact(text), func(r rune) bool { return r == ' ' || r == utf8.RuneError || !unicode.IsPrint(r) }), " ")
 	return Shorten(text, limit)

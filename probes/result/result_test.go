@@ -32,3 +32,18 @@ func TestAFindingSurvivesTravellingAsAnError(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestPlainGivesOneShortPrintableLine(t *testing.T) {
+	for input, want := range map[string]string{
+		" \"a\"\r\n\tb\x00c ":                    `"a" b c`,
+		"\x1b[2Ja\u202eb\u2028c\xffd":            "[2Ja b c d",
+		"\n\x00\xff":                             "",
+		"exactly twenty-four long":               "exactly twenty-four long",
+		"cut inside a character é":               "cut inside a character ...",
+		"h/p/a-token-longer-than-the-limit/n/ns": "h/p/***/n/ns",
+	} {
+		if got := Plain(input, 24); got != want {
+			t.Errorf("%q: got %q, want %q", input, got, want)
+		}
+	}
+}

@@ -37,11 +37,12 @@ func (c *Check) Run(ctx context.Context, h *host.Host) result.Finding {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	stdout, stderr, err := c.child.Run(ctx, c.Command)
+	if err == nil { // what it prints may change with every run, and each change is a write to the API
+		return result.OK.Say("it passes")
+	}
 	said := cmp.Or(result.Plain(string(stdout), maxMessage), result.Plain(string(stderr), maxMessage), "it printed nothing")
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
-	case err == nil: // what it prints may change with every run, and each change is a write to the API
-		return result.OK.Say("it passes")
 	case errors.Is(err, host.ErrStuck):
 		return result.Unknown.Because("CheckTimeout", "it did not end within %v", c.Timeout).Fix("Run it by hand, or raise its timeout.")
 	case !exited:

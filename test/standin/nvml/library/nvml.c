@@ -29,10 +29,12 @@ struct pci_info {
 };
 
 // What a gpu line may set, and the values of a healthy H100. A value of -N makes its query return the code N.
+// link_errors are recoveries, which the field link_field counts; link_noise is replays and bit errors.
 #define PROPERTIES(X) \
-	X(recovery, 0) X(persistence, 1) X(mig, 0) X(uncorrected, 0) X(sram_exceeded, 0) X(repair_pending, 0) \
+	X(handle, 0) X(recovery, 0) X(persistence, 1) X(mig, 0) X(uncorrected, 0) X(sram_exceeded, 0) X(repair_pending, 0) \
 	X(rows, 0) X(remap_pending, 0) X(remap_failed, 0) X(pages, -NOT_SUPPORTED) X(pages_pending, 0) \
-	X(links, 18) X(links_up, 18) X(link_errors, 0) X(fabric, 3) X(fabric_status, 0) X(fabric_health, 0x80) \
+	X(links, 18) X(links_up, 18) X(link_errors, 0) X(link_noise, 0) X(link_field, 162) \
+	X(fabric, 3) X(fabric_status, 0) X(fabric_health, 0x80) \
 	X(width, 16) X(replays, 0) X(clock_events, 0) X(temperature, 41) X(temperature_limit, 87) X(memory_temperature, 45)
 
 // A device handle points at one of these.
@@ -140,6 +142,7 @@ static int handle(unsigned index, struct gpu **out) {
 	if (!users) return UNINITIALIZED;
 	if (!out || index >= state.count) return INVALID_ARGUMENT;
 	if (state.gpus[index].lost) return GPU_IS_LOST;
+	if (state.gpus[index].handle < 0) return -state.gpus[index].handle;
 	*out = &state.gpus[index];
 	return SUCCESS;
 }
@@ -281,7 +284,8 @@ int nvmlDeviceGetNvLinkState(struct gpu *gpu, unsigned link, unsigned *up) {
 
 int nvmlDeviceGetNvLinkErrorCounter(struct gpu *gpu, unsigned link, int counter, unsigned long long *out) {
 	ASK(link_errors);
-	*out = link == 0 ? gpu->link_errors : 0;
+	enum { RECOVERY = 1 };
+	*out = counter != RECOVERY ? gpu->link_noise : link == 0 ? gpu->link_errors : 0;
 	return link < gpu->links ? SUCCESS : NOT_SUPPORTED;
 }
 
@@ -310,14 +314,15 @@ struct field_value {
 
 // The call succeeds even if every field fails, and a narrow value leaves the rest of its union dirty.
 int nvmlDeviceGetFieldValues(struct gpu *gpu, int count, struct field_value *fields) {
-	enum { MEMORY_TEMPERATURE = 82, LINK_RECOVERIES = 162, RECOVERY_ACTION = 230, NARROW = 1, WIDE = 3 };
+	enum { MEMORY_TEMPERATURE = 82, LINK_REPLAYS = 161, LINK_CRC = 163, RECOVERY_ACTION = 230, NARROW = 1, WIDE = 3 };
 	for (struct field_value *f = fields; !check(gpu) && f < fields + count; f++) {
 		long value = f->id == RECOVERY_ACTION ? gpu->recovery
 			: f->id == MEMORY_TEMPERATURE ? gpu->memory_temperature
-			: f->id == LINK_RECOVERIES ? (f->scope == 0 ? gpu->link_errors : 0)
+			: f->id == gpu->link_field ? (f->scope == 0 ? gpu->link_errors : 0)
+			: f->id == LINK_REPLAYS || f->id == LINK_CRC ? gpu->link_noise
 			: -NOT_SUPPORTED;
 		f->code = value < 0 ? -value : SUCCESS;
-		f->type = f->id == LINK_RECOVERIES ? WIDE : NARROW;
+		f->type = f->id == RECOVERY_ACTION || f->id == MEMORY_TEMPERATURE ? NARROW : WIDE;
 		f->wide = f->type == WIDE ? value : ~0ull;
 		if (f->type == NARROW) f->narrow = value;
 	}
