@@ -64,13 +64,19 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	r, readings := c.source()
-	descriptions := map[string]*prometheus.Desc{}
-	// Every series has the node's name, which a textfile's scrape would not add.
+	descriptions, seen := map[string]*prometheus.Desc{}, map[string]bool{}
 	add := func(name string, value float64, pairs ...string) {
-		keys, values := []string{"node"}, []string{r.Node}
-		for pair := range slices.Chunk(pairs, 2) {
+		var keys, values []string
+		// Every series has the node's name, which a textfile's scrape would not add.
+		for pair := range slices.Chunk(append(pairs, "node", r.Node), 2) {
 			keys, values = append(keys, pair[0]), append(values, strings.ToValidUTF8(pair[1], ""))
 		}
+		// Two devices can have one name, and a series that came twice would cost the whole textfile.
+		series := name + "\xff" + strings.Join(values, "\xff")
+		if seen[series] {
+			return
+		}
+		seen[series] = true
 		if descriptions[name] == nil {
 			descriptions[name] = prometheus.NewDesc("okenode_"+name, help[name], keys, nil)
 		}
