@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 
 	"okenode/test/lab/cache"
 	"okenode/test/lab/process"
@@ -28,24 +27,27 @@ func Program(ctx context.Context, name string) (string, error) {
 		}
 		return path, nil
 	}
+	return CondaProgram(ctx, name, "kubernetes-"+Version,
+		"set OKENODE_KUBE_BIN to a folder with etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kubelet and kubectl "+
+			"(Kubernetes "+Version+", from https://kubernetes.io/releases and https://etcd.io)",
+		"kubernetes-server="+Version, "kubernetes-client="+Version, "etcd")
+}
+
+// CondaProgram finds a program on PATH, else in the cache's entry, where micromamba installs
+// conda-forge's packages. otherwise tells a person without micromamba what else to do.
+func CondaProgram(ctx context.Context, name, entry, otherwise string, packages ...string) (string, error) {
 	if path, err := exec.LookPath(name); err == nil {
 		return path, nil
 	}
-	dir, err := cache.Entry(ctx, "kubernetes-"+Version, func(dir string) error { return install(ctx, name, dir) })
+	dir, err := cache.Entry(ctx, entry, func(dir string) error {
+		if _, err := exec.LookPath("micromamba"); err != nil {
+			return fmt.Errorf("neither %s nor micromamba is on PATH: install micromamba (https://mamba.readthedocs.io), or %s", name, otherwise)
+		}
+		return process.Run(ctx, "micromamba", append([]string{"create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"),
+			"--override-channels", "--channel", "conda-forge"}, packages...)...)
+	})
 	if err != nil {
 		return "", err
 	}
 	return filepath.Join(dir, "env", "bin", name), nil
-}
-
-func install(ctx context.Context, wanted, dir string) error {
-	if _, err := exec.LookPath("micromamba"); err != nil {
-		programs := []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kubectl"}
-		return fmt.Errorf("neither %s nor micromamba is on PATH: install micromamba (https://mamba.readthedocs.io), "+
-			"or set OKENODE_KUBE_BIN to a folder with %s (Kubernetes %s, from https://kubernetes.io/releases and https://etcd.io)",
-			wanted, strings.Join(programs, ", "), Version)
-	}
-	return process.Run(ctx, "micromamba", "create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"),
-		"--override-channels", "--channel", "conda-forge",
-		"kubernetes-server="+Version, "kubernetes-client="+Version, "etcd")
 }

@@ -1,0 +1,168 @@
+# For `promtool test rules`. One value is one minute. Without exp_alerts, none may fire.
+rule_files: [../../../packaging/monitoring/rules.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a fault pages at once, stays one alert when its text changes, outlasts a restart and then clears
+    interval: 1m
+    input_series:
+      - series: okenode_fault_info{instance="a", node="n", pod="p", check="gpu.xid", subject="gpu", reason="Xid79", action="reboot", page="once"}
+        values: _ _ 1 1 stale
+      - series: okenode_fault_info{instance="a", node="n", pod="p", check="gpu.xid", subject="gpu", reason="Xid79", action="reboot", page="twice"}
+        values: _x4 1 1 stale 1 stale
+      - series: okenode_fault_info{instance="b", node="stopped", check="daemon.alive"}
+        values: 1x20
+    alert_rule_test:
+      - {alertname: OkenodeCheckFailed, eval_time: 1m}
+      - alertname: OkenodeCheckFailed
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: &xid {severity: critical, instance: a, node: "n", check: gpu.xid, subject: gpu, reason: Xid79, action: reboot}
+            exp_annotations: {summary: gpu.xid has failed on n, description: once}
+      - alertname: OkenodeCheckFailed
+        eval_time: 4m
+        exp_alerts: &twice
+          - exp_labels: *xid
+            exp_annotations: {summary: gpu.xid has failed on n, description: twice}
+      - {alertname: OkenodeCheckFailed, eval_time: 9m, exp_alerts: *twice}
+      - {alertname: OkenodeCheckFailed, eval_time: 11m}
+
+  - name: three nodes and a fifth of the fleet are a shared cause; other cordons and stopped daemons are not
+    interval: 1m
+    input_series:
+      - {series: 'okenode_fault_info{instance="a", check="gpu.xid"}', values: 1x40}
+      - {series: 'okenode_fault_info{instance="a", check="gpu.count"}', values: 1x40}
+      - {series: 'okenode_cordoned{instance="a", by="fault"}', values: 1x40}
+      - {series: 'okenode_cordoned{instance="b", by="fault"}', values: 1x40}
+      - {series: 'okenode_fault_info{instance="c", check="rdma.link"}', values: _x10 1x30}
+      - {series: 'okenode_cordoned{instance="d", by="join"}', values: 1x40}
+      - {series: 'okenode_cordoned{instance="e", by="other"}', values: 1x40}
+      - {series: 'okenode_fault_info{instance="f", check="daemon.alive"}', values: 1x40}
+      - {series: 'okenode_info{instance="a"}', values: 1x40}
+      - {series: 'okenode_info{instance="b"}', values: 1x40}
+      - {series: 'okenode_info{instance="c"}', values: 1x40}
+      - {series: 'okenode_info{instance="d"}', values: 1x40}
+      - {series: 'okenode_info{instance="e"}', values: 1x40}
+      - {series: 'okenode_info{instance="f"}', values: 1x40}
+      - {series: 'okenode_info{instance="g"}', values: _x20 1x20}
+      - {series: 'okenode_info{instance="h"}', values: _x20 1x20}
+      - {series: 'okenode_info{instance="i"}', values: _x20 1x20}
+      - {series: 'okenode_info{instance="j"}', values: _x20 1x20}
+      - {series: 'okenode_info{instance="k"}', values: _x20 1x20}
+      - {series: 'okenode_info{instance="l"}', values: _x20 1x20}
+      - {series: 'okenode_info{instance="m"}', values: _x20 1x20}
+      - {series: 'okenode_info{instance="n"}', values: _x20 1x20}
+      - {series: 'okenode_info{instance="o"}', values: _x20 1x20}
+      - {series: 'okenode_info{instance="p"}', values: _x20 1x20}
+    alert_rule_test:
+      - {alertname: OkenodeFleetFailing, eval_time: 9m}
+      - {alertname: OkenodeFleetFailing, eval_time: 14m}
+      - alertname: OkenodeFleetFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: 50% of the nodes have a failed check or are cordoned for one
+              description: Look for a shared cause, such as a switch, an image or a check, before you replace machines.
+      - {alertname: OkenodeFleetFailing, eval_time: 30m}
+
+  - name: a stale textfile, a failed scrape and vanished series are silence; a join, a restart and a removed machine are not
+    interval: 1m
+    input_series:
+      - {series: 'okenode_heartbeat_timestamp_seconds{instance="a", node="stale"}', values: 0+60x10 600x60}
+      - {series: 'up{instance="a"}', values: 1x70}
+      - {series: 'okenode_heartbeat_timestamp_seconds{instance="b", node="refused"}', values: 0+60x10 stale}
+      - {series: 'up{instance="b"}', values: 1x10 0x60}
+      - {series: 'okenode_heartbeat_timestamp_seconds{instance="c"}', values: 0+60x3 stale}
+      - {series: 'okenode_heartbeat_timestamp_seconds{instance="c", node="vanished"}', values: _x4 240+60x6 stale}
+      - {series: 'up{instance="c"}', values: 1x70}
+      - {series: 'okenode_heartbeat_timestamp_seconds{instance="d"}', values: 0+60x3 stale}
+      - {series: 'okenode_heartbeat_timestamp_seconds{instance="d", node="joined"}', values: _x4 240+60x66}
+      - {series: 'up{instance="d"}', values: 1x70}
+      - {series: 'okenode_heartbeat_timestamp_seconds{instance="e", node="restarted"}', values: 0+60x11 stale _x3 960+60x54}
+      - {series: 'up{instance="e"}', values: 1x70}
+      - {series: 'okenode_heartbeat_timestamp_seconds{instance="f", node="removed"}', values: 0+60x10 stale}
+      - {series: 'up{instance="f"}', values: 1x10 stale}
+      - {series: 'up{instance="never had okenode"}', values: 1x70}
+    alert_rule_test:
+      - {alertname: OkenodeSilent, eval_time: 15m}
+      - alertname: OkenodeSilent
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, node: stale}
+            exp_annotations:
+              summary: okenode is silent on stale
+              description: &silent Its last heartbeat is 6m 0s old, so a fault may go unseen. See `systemctl status okenode`.
+          - exp_labels: {severity: warning, instance: b, node: refused}
+            exp_annotations: {summary: okenode is silent on refused, description: *silent}
+          - exp_labels: {severity: warning, instance: c, node: vanished}
+            exp_annotations: {summary: okenode is silent on vanished, description: *silent}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="OkenodeSilent", alertstate="firing"})
+        eval_time: 70m
+        exp_samples: [{labels: "{}", value: 3}]
+
+  - name: a step that stays blocked is stuck, and one whose retry works is not
+    interval: 1m
+    input_series:
+      - {series: 'okenode_step_state{instance="a", step="storage", state="blocked", reason="DiskHasData"}', values: 1x10}
+      - {series: 'okenode_step_state{instance="b", step="join", state="failed", reason="NoRoute"}', values: 1x8 stale}
+      - {series: 'okenode_step_state{instance="c", step="packages", state="running"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: OkenodeStepStuck, eval_time: 9m}
+      - alertname: OkenodeStepStuck
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, step: storage, reason: DiskHasData}
+            exp_annotations:
+              summary: The step storage is stuck on a (DiskHasData)
+              description: &status "`okenode status` on the machine gives the cause and the remedy."
+
+  - name: the wait for Ready counts across phases and the join's cordon, and leaves a silent daemon to its own alert
+    interval: 1m
+    input_series:
+      - {series: 'okenode_phase{instance="a", phase="Preparing"}', values: 1x20 stale}
+      - {series: 'okenode_phase{instance="a", phase="Joining"}', values: _x21 1x30}
+      - {series: 'okenode_heartbeat_timestamp_seconds{instance="a"}', values: 0+60x50}
+      - {series: 'okenode_phase{instance="b", node="held", phase="Ready"}', values: 1x50}
+      - {series: 'okenode_cordoned{instance="b", node="held", by="join"}', values: 1x50}
+      - {series: 'okenode_heartbeat_timestamp_seconds{instance="b", node="held"}', values: 0+60x50}
+      - {series: 'okenode_phase{instance="c", phase="Unhealthy"}', values: 1x50}
+      - {series: 'okenode_cordoned{instance="c", by="fault"}', values: 1x50}
+      - {series: 'okenode_heartbeat_timestamp_seconds{instance="c"}', values: 0+60x50}
+      - {series: 'okenode_phase{instance="d", phase="Stopped"}', values: 1x50}
+      - {series: 'okenode_heartbeat_timestamp_seconds{instance="d"}', values: 0x50}
+    alert_rule_test:
+      - {alertname: OkenodeNotReady, eval_time: 44m}
+      - alertname: OkenodeNotReady
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a is not Ready, or is still cordoned from its join
+              description: &waits "`okenode status` on the machine says what it waits for."
+          - exp_labels: {severity: warning, instance: b, node: held}
+            exp_annotations: {summary: "held is not Ready, or is still cordoned from its join", description: *waits}
+
+  - name: only the cause of not knowing alerts, whatever its reason, and a warning must last
+    interval: 1m
+    input_series:
+      - {series: 'okenode_check_state{instance="a", check="gpu.driver", state="unknown", reason="NVMLTimeout"}', values: 1x10 stale}
+      - {series: 'okenode_check_state{instance="a", check="gpu.driver", state="unknown", reason="CheckTimeout"}', values: _x11 1x20}
+      - {series: 'okenode_check_state{instance="a", check="gpu.ecc", state="unknown", reason="NotChecked"}', values: 1x30}
+      - {series: 'okenode_check_state{instance="b", check="gpu.count", state="unknown", reason="Paused"}', values: 1x30}
+      - {series: 'okenode_check_state{instance="c", check="disk.space", state="warning", reason="DiskFilling"}', values: 1x30}
+      - {series: 'okenode_check_state{instance="c", check="rdma.flaps", state="warning", reason="PortFlaps"}', values: 1x10 stale}
+      - {series: 'okenode_check_state{instance="c", check="gpu.ecc", state="ok"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: OkenodeCheckUnknown, eval_time: 29m}
+      - alertname: OkenodeCheckUnknown
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, check: gpu.driver}
+            exp_annotations: {summary: gpu.driver has no verdict on a, description: *status}
+      - {alertname: OkenodeCheckWarning, eval_time: 14m}
+      - alertname: OkenodeCheckWarning
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: info, instance: c, check: disk.space, reason: DiskFilling}
+            exp_annotations: {summary: disk.space warns on c (DiskFilling), description: *status}
