@@ -44,8 +44,11 @@ type group struct {
 	plan
 	look func(context.Context) Outcome
 	due  chan struct{}
-	// outstanding is where a look that has not ended will answer.
+	// lead is the check that tells of a hung look: the first that health.checks does not silence.
+	lead int
+	// outstanding is where a look that has not ended will answer, and began is when it did.
 	outstanding chan Outcome
+	began       time.Time
 
 	// The Suite's lock guards these.
 	last    Outcome
@@ -62,6 +65,11 @@ func add[F any](s *Suite, p plan, look func(context.Context) F, list checks[F], 
 			g.last.Group, res.Subject, res.Finding = c.name, p.subject, result.Waiting.Because("FirstRun", "its first run has not ended")
 		}
 		g.last.Results = append(g.last.Results, s.moderate(res))
+	}
+	for _, silent := range [][]string{{"off"}, {"off", "warn"}} {
+		if i := slices.IndexFunc(g.last.Results, func(r result.Result) bool { return !slices.Contains(silent, s.modes[r.Name]) }); i >= 0 {
+			g.lead = i
+		}
 	}
 	blank, wanted := g.last, slices.ContainsFunc(g.last.Results, func(r result.Result) bool { return r.State != result.Skipped })
 	g.look = func(ctx context.Context) Outcome {
@@ -85,7 +93,7 @@ func add[F any](s *Suite, p plan, look func(context.Context) F, list checks[F], 
 func (g *group) run(ctx context.Context, last Outcome) Outcome {
 	if len(g.outstanding) > 0 || g.outstanding == nil { // an answer that came late is out of date
 		answer := make(chan Outcome, 1)
-		g.outstanding = answer
+		g.outstanding, g.began = answer, time.Now()
 		go func() { answer <- g.look(ctx) }()
 	}
 	select {
@@ -97,10 +105,10 @@ func (g *group) run(ctx context.Context, last Outcome) Outcome {
 	}
 	o := Outcome{Group: last.Group, Results: slices.Clone(last.Results), Devices: last.Devices}
 	for i := range o.Results {
-		if res := &o.Results[i]; i == 0 && !res.State.Bad() {
+		if res := &o.Results[i]; i == g.lead && !res.State.Bad() {
 			res.Finding = result.Unknown.Because("CheckTimeout", "no answer within %v; a device or its driver may be hung", deadline+g.takes).Fix("Look at the kernel log.")
 		} else if !res.State.Bad() { // a fault that was seen stands until a look shows otherwise
-			res.Finding = result.NotChecked(o.Results[0].Name)
+			res.Finding = result.NotChecked(o.Results[g.lead].Name)
 		}
 	}
 	return o

@@ -83,14 +83,13 @@ func (s *Suite) peers() (peers []kmsg.Peer, ports []result.Device) {
 func (s *Suite) logGroup() *group { return s.groups[len(s.groups)-1] }
 
 func (s *Suite) look(ctx context.Context, g *group) Outcome {
-	started := time.Now()
 	o := g.run(ctx, g.last) // only this goroutine writes it
 	for i, res := range o.Results {
 		o.Results[i] = s.moderate(res)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	g.last, g.started = o, started
+	g.last, g.started = o, g.began
 	return o
 }
 
@@ -119,6 +118,21 @@ func (s *Suite) Recheck(subjects ...string) {
 
 // Run publishes each look until ctx ends. Events start a look at once, and timers cover the rest.
 func (s *Suite) Run(ctx context.Context, publish func(Outcome)) {
+	subsystems := map[string]string{"pci": "gpu", "infiniband": "rdma", "nvme": "disk"}
+	go watch(ctx, func() error { return rdma.Watch(ctx, func() { s.Recheck("rdma") }) })
+	go watch(ctx, func() error {
+		return host.WatchDevices(ctx, func(subsystem string) { s.Recheck(subsystems[subsystem]) })
+	})
+	s.run(ctx, publish)
+}
+
+func watch(ctx context.Context, follow func() error) {
+	for ok := true; ok; ok = host.Sleep(ctx, interval) {
+		_ = follow() // the timers cover a broken watch, and host.log tells of the log's
+	}
+}
+
+func (s *Suite) run(ctx context.Context, publish func(Outcome)) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	s.Log.News = func(subject string) {
@@ -130,20 +144,7 @@ func (s *Suite) Run(ctx context.Context, publish func(Outcome)) {
 	for _, g := range s.groups {
 		wg.Go(func() { s.keepLooking(ctx, g, publish) })
 	}
-	subsystems := map[string]string{"pci": "gpu", "infiniband": "rdma", "nvme": "disk"}
-	for _, watch := range []func() error{
-		func() error { return s.Log.Follow(ctx) },
-		func() error { return rdma.Watch(ctx, func() { s.Recheck("rdma") }) },
-		func() error {
-			return host.WatchDevices(ctx, func(subsystem string) { s.Recheck(subsystems[subsystem]) })
-		},
-	} {
-		go func() {
-			for ok := true; ok; ok = host.Sleep(ctx, interval) {
-				_ = watch() // the timers cover a broken watch, and host.log tells of the log's
-			}
-		}()
-	}
+	go watch(ctx, func() error { return s.Log.Follow(ctx) })
 }
 
 func (s *Suite) keepLooking(ctx context.Context, g *group, publish func(Outcome)) {

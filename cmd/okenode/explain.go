@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -21,6 +23,7 @@ func (c *cli) explain() *cobra.Command {
 		Use: "explain CODE | FILE", Short: "Say what an Xid means, or what a saved kernel log shows; works on any machine", Args: cobra.RangeArgs(1, 2),
 		Example: "  okenode explain 79\n  okenode explain sxid 12028\n  okenode explain dmesg.txt\n  journalctl -k -b -1 | okenode explain -",
 		RunE: func(_ *cobra.Command, args []string) error {
+			signal.Reset(os.Interrupt, syscall.SIGTERM) // a read from a pipe or a terminal heeds no context
 			var settings kmsg.Settings
 			if c.configPath != "" { // this machine's own config says nothing of another's log
 				_, cfg, err := c.load()
@@ -74,16 +77,26 @@ func explainFile(name string, settings kmsg.Settings, x *kmsg.Explanation) (err 
 		log = bufio.NewReader(unzipped)
 	}
 	log = bufio.NewReader(config.UTF8(log))
-	// A crash leaves runs of zero bytes in a log, but not a compressor's or the journal's mark.
-	if start, err := log.Peek(8); err != nil && !errors.Is(err, io.EOF) {
-		return err
-	} else if strings.ContainsAny(string(start), "\x01\x02\x03\x04\ufffd") || string(start) == "LPKSHHRH" {
-		return fmt.Errorf("%s is not text", name)
+	if start, err := log.Peek(512); err != nil && !errors.Is(err, io.EOF) {
+		return fmt.Errorf("%s: %w", name, err)
+	} else if !isText(string(start)) {
+		return fmt.Errorf("%s is not text; unpack it first", name)
 	}
 	if *x, err = settings.Explain(log); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil
+}
+
+// isText allows for the zero bytes that a crash leaves in a log, and for dates in an old encoding.
+func isText(start string) bool {
+	odd := 0
+	for _, r := range start {
+		if r == '\ufffd' || r > 0 && r < '\a' {
+			odd++
+		}
+	}
+	return odd <= len(start)/16 && !strings.HasPrefix(start, "LPKSHHRH") && !strings.HasPrefix(start, "PK\x03\x04") // the journal, zip
 }
 
 func explanationText(x kmsg.Explanation, isCode bool) string {
@@ -107,11 +120,16 @@ func explanationText(x kmsg.Explanation, isCode bool) string {
 			out.WriteString("\n")
 		}
 	}
-	if !isCode {
+	if !isCode && x.Lines == 0 {
+		out.WriteString("The log is empty, so it shows nothing; dmesg and journalctl may need sudo.\n")
+	} else if !isCode {
 		fmt.Fprintf(&out, "%s in %s.\n", plural(len(x.Findings), "finding"), plural(x.Lines, "line"))
 	}
 	if x.FromUserSpace > 0 {
 		fmt.Fprintf(&out, "Left out: %s that a program wrote, not the kernel.\n", plural(x.FromUserSpace, "line"))
+	}
+	if x.Unread > 0 {
+		fmt.Fprintf(&out, "Not read: %s with an Xid, from another program or in a form that okenode does not know. Give the plain output of dmesg or `journalctl -k`.\n", plural(x.Unread, "line"))
 	}
 	return out.String()
 }

@@ -53,7 +53,6 @@ func (c *cli) ack() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			words = slices.DeleteFunc(words, func(w string) bool { return strings.EqualFold(w, "xid") || strings.EqualFold(w, "sxid") })
 			ack := kmsg.Ack{By: operator(), At: time.Now().UTC().Truncate(time.Second), Note: result.Plain(note, 200), Faults: []kmsg.Entry{}}
 			var others []string
 			for _, e := range open {

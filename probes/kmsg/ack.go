@@ -57,9 +57,12 @@ func (l *Log) Open(acks Acks) ([]Entry, error) {
 	return open, l.err
 }
 
-// Matches reports whether word names the entry: by its reason or code, its check or its device.
+// Matches reports whether word names the entry: by its reason or code, its check (xid is enough) or its device.
 func (e Entry) Matches(word string) bool {
 	reason, _ := ParseReason(word)
 	named := address(word)
-	return reason == e.Reason || strings.EqualFold(word, e.Check) || e.Device != "" && (strings.EqualFold(named, e.Device) || named+".0" == e.Device)
+	names := []string{word, "gpu." + word, named, named + ".0", "0000:" + named, "0000:" + named + ".0"}
+	return reason == e.Reason || slices.ContainsFunc(names, func(name string) bool {
+		return strings.EqualFold(name, e.Check) || e.Device != "" && strings.EqualFold(name, e.Device)
+	})
 }

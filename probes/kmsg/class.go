@@ -52,11 +52,22 @@ func (c Class) Advice() string {
 // Overrides gives reasons, such as Xid109, another class.
 type Overrides map[string]Class
 
-func (o Overrides) apply(e Event) Class {
+// overrides is Overrides by each reason's own spelling, which a flood cannot afford to parse anew.
+type overrides map[string]Class
+
+func (o Overrides) parse() overrides {
+	parsed := overrides{}
 	for key, class := range o {
-		if reason, _ := ParseReason(key); reason == e.Reason && e.Class != Cleared {
-			return class
+		if reason, ok := ParseReason(key); ok {
+			parsed[reason] = class
 		}
+	}
+	return parsed
+}
+
+func (o overrides) apply(e Event) Class {
+	if class, ok := o[e.Reason]; ok && e.Class != Cleared {
+		return class
 	}
 	return e.Class
 }

@@ -23,6 +23,8 @@ type Explanation struct {
 	Findings []Finding `json:"findings"`
 	// FromUserSpace counts lines that would be findings had the kernel written them.
 	FromUserSpace int `json:"fromUserSpace,omitempty"`
+	// Unread counts lines that quote an Xid in a form that is not known, so that they do not pass for a clean log.
+	Unread int `json:"unread,omitempty"`
 }
 
 // Finding is every line of one reason and class on one device.
@@ -41,7 +43,7 @@ type Finding struct {
 
 // Describe returns the event with the class that the settings give it, and what to do.
 func (s Settings) Describe(e Event) Finding {
-	e.Class = s.Classes.apply(e)
+	e.Class = s.Classes.parse().apply(e)
 	return Finding{Event: e, Action: e.Class.Action(), Remedy: e.Class.Advice()}
 }
 
@@ -64,6 +66,8 @@ func (s Settings) Explain(log io.Reader) (Explanation, error) {
 			found := s.Describe(e)
 			found.UUID, found.First, found.Line = uuids[e.Device], result.Plain(r.stamp, 40), x.Lines
 			x.add(found)
+		} else if !ok && strings.Contains(line, "NVRM: Xid (") {
+			x.Unread++
 		}
 	}}
 	n, err := io.Copy(&split, io.LimitReader(log, MaxLog+1))

@@ -2,7 +2,9 @@ package kmsg
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 	"time"
@@ -26,7 +28,9 @@ type Peer struct {
 type Facts struct {
 	err      error
 	findings map[string][]result.Finding
-	Notices  []result.Notice
+	// amd is why no Xid can come.
+	amd     *result.Finding
+	Notices []result.Notice
 }
 
 // Look closes the entries that the peers show to be repaired or an operator has acknowledged, and returns the rest.
@@ -35,6 +39,9 @@ func (l *Log) Look(peers []Peer, ports []result.Device) *Facts {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	f, now := &Facts{err: l.err, findings: map[string][]result.Finding{}}, l.now(0)
+	if i := slices.IndexFunc(peers, func(p Peer) bool { return p.Reason == "NotNVIDIA" }); i >= 0 {
+		f.amd = &peers[i].Finding
+	}
 	l.Entries = slices.DeleteFunc(l.Entries, func(e *Entry) bool {
 		class, device := l.class(e), cmp.Or(port(ports, e.Device), e.Device)
 		if ack, ok := acks.covering(e); ok {
@@ -46,7 +53,7 @@ func (l *Log) Look(peers []Peer, ports []result.Device) *Facts {
 		}
 		if class == Application {
 			if e.told < e.Count() {
-				f.Notices = append(f.Notices, result.Notice{State: result.Skipped, Reason: "ApplicationError", Message: strings.TrimSuffix(e.Title()+", in "+e.Process, ", in ")})
+				f.Notices = append(f.Notices, result.Notice{State: result.Skipped, Reason: "ApplicationError", Message: strings.TrimSuffix(e.headline()+", in "+e.Process, ", in ")})
 			}
 			e.told = e.Count()
 			return false
@@ -82,27 +89,45 @@ func (l *Log) harmless(e *Entry, now time.Duration, ports []result.Device) bool 
 	return now-e.At > warningLasts || e.Reason == reasonLinkDown && now-e.At > trend.Memory
 }
 
+func (e *Entry) headline() string {
+	if e.Drill {
+		return "DRILL: " + e.Title()
+	}
+	return e.Title()
+}
+
+// overruled returns ok if the peer shows that the entry means nothing, and skipped if its next look may.
+func (e *Entry) overruled(class Class, p Peer) result.State {
+	decides, onFabric := p.Name == e.Decider, e.Check == "rdma.log" && !class.fault() && p.Name == "rdma.link"
+	switch {
+	case e.Drill || !decides && !onFabric:
+	case p.State == result.Pending, decides && p.State == result.OK && !p.Started.After(e.changed):
+		return result.Skipped
+	case decides && p.State == result.OK && p.StateOf(e.Device) == result.OK,
+		onFabric && p.State == result.Skipped && p.Reason != "CheckOff": // the machine has no fabric
+		return result.OK
+	}
+	return ""
+}
+
 // finding is ok for an entry that is settled, and skipped for one that waits unseen for its decider.
 func (l *Log) finding(e *Entry, class Class, peers []Peer) result.Finding {
-	finding := result.Warning.Because(e.Reason, "%s", e.Title()).Fix("%s", class.Advice())
-	if finding.Since = e.First; e.Drill {
-		finding.Message = "DRILL: " + finding.Message
-	}
+	finding := result.Warning.Because(e.Reason, "%s", e.headline()).Fix("%s", class.Advice())
+	finding.Since = e.First
 	subject, _, _ := strings.Cut(e.Check, ".")
 	// passing needs a look that began after the last record.
-	passing, failing, asksForReset, driverContent := true, false, false, false
+	passing, failing, mayAsk, driverContent := true, false, false, false
 	for _, p := range peers {
 		fresh := p.Started.After(e.changed)
-		if p.Name == e.Decider && !e.Drill {
-			if fresh && p.State == result.OK && p.StateOf(e.Device) == result.OK {
-				return result.Finding{State: result.OK}
-			} else if !fresh {
-				return result.Finding{State: result.Skipped}
-			}
+		if state := e.overruled(class, p); state != "" {
+			return result.Finding{State: state}
 		}
 		if p.About() == subject {
 			passing, failing = passing && fresh && !p.Holds(), failing || p.State.Bad()
-			asksForReset = asksForReset || p.Action == result.ResetGPU && slices.Contains(p.Devices, e.Device)
+			asks := p.Action == result.ResetGPU && slices.Contains(p.Devices, e.Device)
+			e.Confirmed = e.Confirmed || asks && fresh && class == NeedsReset
+			// A GPU that does not answer the question has not stopped asking.
+			mayAsk = mayAsk || asks || p.StateOf(e.Device) == result.Unknown && p.Name != "gpu.count"
 			driverContent = driverContent || p.Name == "gpu.recovery" && p.State == result.OK
 		}
 	}
@@ -114,8 +139,7 @@ func (l *Log) finding(e *Entry, class Class, peers []Peer) result.Finding {
 		finding.Message += "; it has returned after two reboots"
 		finding.Action, finding.Remedy = result.Service, NeedsService.Advice()
 	}
-	e.Confirmed = e.Confirmed || asksForReset && class == NeedsReset
-	switch repaired := e.Boot != l.Boot || e.Reset || e.Confirmed && !asksForReset; {
+	switch repaired := e.Boot != l.Boot || e.Reset || e.Confirmed && !mayAsk; {
 	case repaired && passing:
 		return result.Finding{State: result.OK}
 	case repaired && (e.Boot != l.Boot || e.Reset):
@@ -123,7 +147,7 @@ func (l *Log) finding(e *Entry, class Class, peers []Peer) result.Finding {
 			finding.State, finding.Action, finding.Remedy = result.Waiting, "", ""
 		}
 	case e.Old && passing && driverContent && class != NeedsService:
-		finding.Message += "; that was before okenode ran here, and the driver now asks for no recovery"
+		finding.Message += fmt.Sprintf("; that was on %s, before okenode ran here, and the driver now asks for no recovery", e.First.Format(time.DateOnly))
 		finding.State, finding.Action, finding.Remedy = result.Warning, "", "If it was repaired, `okenode ack`."
 	default:
 		finding.Remedy += " If it is repaired already, `okenode ack`."
@@ -135,10 +159,16 @@ func (l *Log) finding(e *Entry, class Class, peers []Peer) result.Finding {
 func Check(name, fine string) func(*Facts) result.Finding {
 	return func(f *Facts) result.Finding {
 		findings := f.findings[name]
-		if f.err != nil && name == "host.log" {
-			findings = append(findings, result.Of(f.err, result.Unknown, "CannotProbe").Fix("Only root can read %s.", device))
-		} else if f.err != nil {
+		switch {
+		case f.amd != nil && len(findings) == 0 && strings.HasPrefix(name, "gpu."):
+			return *f.amd
+		case f.err == nil:
+		case name != "host.log":
 			findings = append(findings, result.NotChecked("host.log"))
+		case errors.Is(f.err, fs.ErrPermission):
+			findings = append(findings, result.Of(f.err, result.Unknown, "CannotProbe").Fix("Only root can read %s.", device))
+		default:
+			findings = append(findings, result.Of(f.err, result.Unknown, "CannotProbe"))
 		}
 		return result.Merge(result.OK.Say("%s", fine), findings...)
 	}

@@ -104,6 +104,7 @@ type Log struct {
 	mu sync.Mutex
 	state
 	classifier
+	classes overrides
 	// seen is where this reading of the log began to be new.
 	seen     uint64
 	firstRun bool
@@ -116,12 +117,13 @@ func (l *Log) resume() {
 	defer l.mu.Unlock()
 	if l.Version == 0 {
 		var err error
+		l.classes = l.Settings.Classes.parse()
 		l.state, err = host.Load[state](l.Host, statePath)
 		serial, boot := instance.HostSerial(l.Host), l.Host.BootID()
 		if l.firstRun = l.Version == 0 || serial != "" && serial != l.state.Host; l.firstRun {
 			l.state = state{Versioned: host.V1, Host: serial}
 		}
-		if l.Boot != boot {
+		if l.Boot != boot && boot != "" { // a captured tree may not tell
 			l.Boot, l.Next = boot, 0
 		}
 		l.Entries = slices.DeleteFunc(l.Entries, func(e *Entry) bool { return e == nil || e.Drill && !l.Settings.Drill })
@@ -129,7 +131,7 @@ func (l *Log) resume() {
 			e.told = e.Count()
 		}
 		if err != nil {
-			l.note(record{at: l.Host.Uptime()}, "StateLost", "faults that the kernel log no longer holds may be forgotten: "+err.Error())
+			l.note(record{at: l.Host.Uptime()}, "StateLost", statePath+" was unreadable, damaged or a newer okenode's, so faults that the kernel log no longer holds may be forgotten")
 		}
 	}
 	l.seen = l.Next
@@ -180,7 +182,7 @@ func (l *Log) vital(name string) bool {
 // reset notes that a GPU, or every GPU, has been reset. A drill repairs only drills.
 func (l *Log) reset(gpu string, drill bool) {
 	for _, e := range l.Entries {
-		if e.Check == "gpu.xid" && (gpu == "" || e.Device == gpu) && (e.Drill || !drill) && !e.Reset && (e.Class == NeedsReset || e.Code == xidRecovery) {
+		if e.Check == "gpu.xid" && (gpu == "" || e.Device == gpu) && (e.Drill || !drill) && !e.Reset && (l.class(e) == NeedsReset || e.Code == xidRecovery) {
 			e.Reset, e.changed = true, time.Now()
 			l.tell(e)
 		}
@@ -193,7 +195,7 @@ func (l *Log) tell(e *Entry) {
 	}
 }
 
-func (l *Log) class(e *Entry) Class { return l.Settings.Classes.apply(e.Event) }
+func (l *Log) class(e *Entry) Class { return l.classes.apply(e.Event) }
 
 func (l *Log) enter(r record, event Event) {
 	i := slices.IndexFunc(l.Entries, func(e *Entry) bool {
@@ -239,7 +241,7 @@ func (l *Log) now(otherwise time.Duration) time.Duration {
 
 // makeRoom drops a check's mildest entry for a graver one.
 func (l *Log) makeRoom(event Event) bool {
-	class, count, mildest := l.Settings.Classes.apply(event), 0, -1
+	class, count, mildest := l.classes.apply(event), 0, -1
 	for i, e := range l.Entries {
 		if e.Check == event.Check {
 			if count++; mildest < 0 || l.class(e).rank() < l.class(l.Entries[mildest]).rank() {

@@ -54,7 +54,11 @@ func (l *Log) read(ctx context.Context, wait bool) error {
 	var text textParser
 	split := lines{each: func(line string) {
 		if l.Host.Captured {
-			l.add(text.parse(line))
+			r := text.parse(line)
+			if !r.numbered && r.at == 0 { // it has the time of day or none, which must not pass for long ago
+				r.at = l.now(l.PortWindow)
+			}
+			l.add(r)
 		} else if r, ok := parseRecord(line); ok {
 			l.add(r)
 		}

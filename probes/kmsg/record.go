@@ -1,7 +1,6 @@
 package kmsg
 
 import (
-	"bytes"
 	"regexp"
 	"strconv"
 	"strings"
@@ -44,19 +43,24 @@ func parseRecord(line string) (record, bool) {
 var (
 	priority = regexp.MustCompile(`^(?:<(\d+)>|(\w+) *:\w+ *: )`)
 	// The first ": " ends the sender, so another program's line cannot pass for the kernel's.
-	syslog  = regexp.MustCompile(`^(?:((?:[^:]|:\S)*?) \S+ )?kernel: `)
-	bracket = regexp.MustCompile(`^(?:\[ *([\w :.+<>-]*\d[\w :.+<>-]*)\]|(\d{4}-\d\d-\d\dT\S+))(?:\[ *[TC]\d+\])? *`)
+	syslog   = regexp.MustCompile(`^((?:[^:]|:\S)*? )?kernel: `)
+	hostname = regexp.MustCompile(` [^ :\]]+ $`)
+	colour   = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
+	bracket  = regexp.MustCompile(`^(?:\[ *([^\]]*\d[^\]]*)\]|(\d{4}-\d\d-\d\dT\S+))(?:\[ *[TC]\d+\])? *`)
 )
 
 // textParser reads a saved log: /dev/kmsg, dmesg with any stamps, journalctl or syslog.
 type textParser struct {
 	// start is the driver's message about a lost GPU, which these break into three lines.
-	start string
+	start record
 	left  int
 }
 
 func (p *textParser) parse(line string) record {
-	line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
+	line = strings.TrimSpace(strings.TrimLeft(line, "\ufeff\x00")) // a crash leaves zero bytes in a log
+	if strings.Contains(line, "\x1b") {
+		line = colour.ReplaceAllString(line, "")
+	}
 	if r, ok := parseRecord(line); ok {
 		r.stamp = strconv.FormatFloat(r.at.Seconds(), 'f', 6, 64)
 		return r
@@ -67,35 +71,45 @@ func (p *textParser) parse(line string) record {
 		r.user, line = number>>3 != 0 || m[2] != "" && m[2] != "kern", line[len(m[0]):]
 	}
 	if m := syslog.FindStringSubmatch(line); m != nil {
-		r.stamp, line = strings.Trim(m[1], "[] "), line[len(m[0]):]
+		r.stamp, line = strings.Trim(hostname.ReplaceAllString(m[1], ""), "[] "), line[len(m[0]):]
 	}
 	if m := bracket.FindStringSubmatch(line); m != nil {
 		if line = line[len(m[0]):]; r.stamp == "" {
 			r.stamp = m[1] + m[2]
 		}
 	}
-	r.at, _ = time.ParseDuration(r.stamp + "s")
+	if !strings.HasPrefix(r.stamp, "+") { // that is the time since the line before
+		r.at, _ = time.ParseDuration(r.stamp + "s")
+	}
 	r.text = strings.TrimSpace(line)
 	if strings.HasPrefix(r.text, "NVRM: The NVIDIA GPU ") && !strings.Contains(r.text, "fallen off") {
-		p.start, p.left = r.text, 2
+		p.start, p.left = r, 2
 	} else if p.left--; p.left >= 0 && strings.Contains(r.text, "fallen off the bus and is not responding") {
-		r.text = p.start + " " + r.text
+		p.start.text += " " + r.text
+		p.left = 0
+		return p.start
 	}
 	return r
 }
 
-// lines splits what is written to it into lines, in bounded memory.
+// lines splits what is written to it at LF, CRLF or CR, in bounded memory.
 type lines struct {
 	each    func(string)
 	partial []byte
+	afterCR bool
 }
 
 func (l *lines) Write(data []byte) (int, error) {
-	for line := range bytes.Lines(data) {
-		l.partial = append(l.partial, line[:min(len(line), maxLine-len(l.partial))]...)
-		if line[len(line)-1] == '\n' {
-			l.flush()
+	for _, b := range data {
+		switch {
+		case l.afterCR && (b == '\n' || b == '\r'): // the line has ended already
+		case b == '\n' || b == '\r':
+			l.each(string(l.partial))
+			l.partial = l.partial[:0]
+		case len(l.partial) < maxLine:
+			l.partial = append(l.partial, b)
 		}
+		l.afterCR = b == '\r'
 	}
 	return len(data), nil
 }

@@ -74,7 +74,8 @@ const (
 // rules are tried in order.
 var rules = []rule{
 	// A crash's line starts with the program's name and ends with a file's, both of a user's choosing.
-	when(`.{0,16}\[\d+\]: segfault at `, "", "", "", Ignore, ""),
+	// Other lines start with that name too, so no rule may be content with 15 bytes. Escaped, they are up to 60.
+	when(`.{0,64}\[\d+\]: segfault at `, "", "", "", Ignore, ""),
 
 	offTheBus(`NVRM: GPU (?:at )?PCI_ADDRESS:? (?:GPU )?has fallen off the bus`),
 	offTheBus(`NVRM: The NVIDIA GPU PCI_ADDRESS.*fallen off the bus`),
@@ -104,8 +105,8 @@ var rules = []rule{
 	when(`ANY_DEVICE AER: (?:Multiple )?Uncorrect\w+ \(Non-Fatal\) error .*PCI_ADDRESS`, "host.pcie", "aer", "PCIeNonFatal", Warning, "an uncorrected PCIe error that was not fatal"),
 	when(`ANY_DEVICE AER: (?:Multiple )?Correct\w+ error .*PCI_ADDRESS`, "host.pcie", "aer", "PCIeCorrected", Warning, "a corrected PCIe error"),
 
-	when(`EDAC (?:\w+ )?(MC\d+): \d+ UE `, "host.memory", "edac", "MemoryUncorrected", NeedsService, "an uncorrected error in the host's memory"),
-	when(`EDAC (?:\w+ )?(MC\d+): \d+ CE `, "host.memory", "edac", "MemoryCorrected", Warning, "a corrected error in the host's memory"),
+	when(`EDAC (?:\w+ )?(MC\d+): \d+ UE .*page:0x`, "host.memory", "edac", "MemoryUncorrected", NeedsService, "an uncorrected error in the host's memory"),
+	when(`EDAC (?:\w+ )?(MC\d+): \d+ CE .*page:0x`, "host.memory", "edac", "MemoryCorrected", Warning, "a corrected error in the host's memory"),
 	when(`mce: \[Hardware Error\]: Machine check events logged`, "host.memory", "mce", "MachineCheck", Warning, "the CPU logged a machine check"),
 	when(`Memory failure: 0x\w+: recovery action for `, "host.memory", "mce", "PagePoisoned", Warning, "a bad memory page was taken out of use"),
 	when(`(?:\{\d+\})?\[Hardware Error\]: event severity: fatal`, "host.memory", "cper", reasonFirmware, NeedsService, "the firmware reports a fatal hardware error"),
@@ -160,7 +161,8 @@ func (c *classifier) classify(r record) (Event, bool) {
 		if len(m) > 1 {
 			e.Device = address(m[1])
 		}
-		if e.Reason == reasonFirmware && r.at < c.bertUntil {
+		// Saved text may not have the time since boot, but only a live error starts with a {number}.
+		if e.Reason == reasonFirmware && r.at < c.bertUntil && (r.numbered || r.text[0] != '{') {
 			e.Class, e.Meaning = Warning, "the firmware reports a fatal hardware error in the boot before this one"
 		}
 		return e, e.Class != Ignore

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"bytes"
+	"compress/gzip"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+
+	"okenode/probes/kmsg"
+)
+
+func TestExplainReadsALogHoweverItWasSaved(t *testing.T) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	read := func(content string) (x kmsg.Explanation, err error) {
+		name := filepath.Join(t.TempDir(), "log")
+		must(os.WriteFile(name, []byte(content), 0o600))
+		err = explainFile(name, kmsg.Settings{}, &x)
+		return x, err
+	}
+	encode := func(e encoding.Encoding, text string) string {
+		text, err := e.NewEncoder().String(text)
+		must(err)
+		return text
+	}
+	zip := func(text string) string {
+		var b bytes.Buffer
+		w := gzip.NewWriter(&b)
+		_, err := w.Write([]byte(text))
+		must(err)
+		must(w.Close())
+		return b.String()
+	}
+	samples, err := os.ReadFile("../../probes/kmsg/testdata/samples.tsv")
+	must(err)
+	records := regexp.MustCompile(`\t.*`).ReplaceAllString(string(samples), "")
+	log := "[ven. déc. 4 09:00:00 2026] Linux version 6.8.0\n" + records
+	want, err := read(log)
+	if err != nil || len(want.Findings) < 40 {
+		t.Fatalf("got %d findings, %v", len(want.Findings), err)
+	}
+	windows := strings.ReplaceAll(log, "\n", "\r\n")
+	for name, content := range map[string]string{
+		"CRLF": windows, "CR": strings.ReplaceAll(log, "\n", "\r"), "a mark": "\ufeff" + log, "no last newline": strings.TrimSpace(log),
+		"UTF-16LE":              encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), windows),
+		"UTF-16BE with no mark": encode(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), log),
+		"Latin-1":               encode(charmap.ISO8859_1, log),
+		"Japanese":              "[金 12月 4 09:00:00 2026] Linux version 6.8.0\n" + records,
+		"zero bytes":            strings.Repeat("\x00", 4096) + log,
+		"gzip":                  zip(log),
+		"gzip in two parts":     zip(log[:900]) + zip(log[900:]),
+	} {
+		if got, err := read(content); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %d findings in %d lines, %v", name, len(got.Findings), got.Lines, err)
+		}
+	}
+
+	noise := make([]byte, 2000)
+	_, err = rand.NewChaCha8([32]byte{}).Read(noise)
+	must(err)
+	for content, want := range map[string]string{
+		"\xfd7zXZ\x00" + string(noise): "is not text", "BZh91AY&SY" + string(noise): "is not text", "PK\x03\x04" + log: "is not text",
+		"LPKSHHRH" + log: "is not text", zip(log)[:1000]: "unexpected EOF",
+	} {
+		if _, err := read(content); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.10q: got %v, want %q", content, err, want)
+		}
+	}
+}
