@@ -64,7 +64,7 @@ func TestBlankDisksBecomeOneArray(t *testing.T) {
 				t.Errorf("jobs: %+v", jobs)
 			}
 			m.expect(m.pass(), "ok")
-			if got := disk.CheckMounts(m.Host.Host); got.State != "ok" {
+			if got := disk.Mounts(disk.Look(m.Host.Host)); got.State != "ok" {
 				t.Errorf("%+v", got)
 			}
 		})

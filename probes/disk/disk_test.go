@@ -97,15 +97,13 @@ func TestTheDirectoriesMustSitOnTheArray(t *testing.T) {
 		tree files
 		want result.Finding
 	}{
-		"all bound":      {record.With(mounts(array, a, b)), result.OK.Say("/a, /b are on the array")},
-		"one unbound":    {record.With(mounts(array, a)), result.Failed.Because("NotOnArray", "/mnt/nvme: /b")},
-		"one covered":    {record.With(mounts(array, a, b, "8:1 /x /b /dev/sda1")), result.Failed.Because("NotOnArray", "/mnt/nvme: /b")},
-		"array gone":     {record.With(mounts()), result.Failed.Because("NotOnArray", "/a, /b")},
-		"early in boot":  {record.With(mounts(), files{"/proc/uptime": "20 0"}), result.Waiting.Because("NotOnArray", "/a, /b")},
-		"no array":       {nil, result.Skipped.Because("NoArray", "no directory")},
-		"no mount table": {record, result.Unknown.Because("CannotProbe", "mountinfo")},
-		"damaged record": {files{RecordPath: "{"}, result.Unknown.Because("CannotProbe", "damaged")},
+		"all bound":     {record.With(mounts(array, a, b)), result.OK.Say("/a, /b are on the array")},
+		"one unbound":   {record.With(mounts(array, a)), result.Failed.Because("NotOnArray", "/mnt/nvme: /b")},
+		"one covered":   {record.With(mounts(array, a, b, "8:1 /x /b /dev/sda1")), result.Failed.Because("NotOnArray", "/mnt/nvme: /b")},
+		"array gone":    {record.With(mounts()), result.Failed.Because("NotOnArray", "/a, /b")},
+		"early in boot": {record.With(mounts(), files{"/proc/uptime": "20 0"}), result.Waiting.Because("NotOnArray", "/a, /b")},
+		"no array":      {nil, result.Skipped.Because("NoArray", "no directory")},
 	} {
-		t.Run(name, func(t *testing.T) { probetest.Want(t, CheckMounts(probetest.Host(t, c.tree)), c.want) })
+		t.Run(name, func(t *testing.T) { probetest.Want(t, Mounts(look(t, c.tree)), c.want) })
 	}
 }

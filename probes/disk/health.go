@@ -23,7 +23,7 @@ type Facts struct {
 
 type array struct {
 	name, state, degraded string
-	// ours is set for the one that okenode has mounted.
+	// ours is set for the one that okenode has mounted, or that runs on the recorded disks.
 	ours bool
 }
 
@@ -31,6 +31,13 @@ type space struct {
 	point string
 	// used is the fuller of blocks and inodes, from 0 to 1.
 	used float64
+	err  error
+}
+
+func fullness(fs syscall.Statfs_t) float64 {
+	// As df has it, the blocks that are kept for root do not count. Some filesystems have no count of inodes.
+	blocks, inodes := fs.Blocks-min(fs.Bfree, fs.Blocks), fs.Files-min(fs.Ffree, fs.Files)
+	return max(float64(blocks)/float64(max(blocks+fs.Bavail, 1)), float64(inodes)/float64(max(fs.Files, 1)))
 }
 
 // Look gathers the facts.
@@ -40,7 +47,7 @@ func Look(h *host.Host) *Facts {
 	if err == nil {
 		f.record, err = host.Load[Record](h, RecordPath)
 	}
-	if err == nil && len(f.record.Binds) > 0 {
+	if err == nil && f.record.MountPoint != "" {
 		f.mounts, err = h.Mounts()
 	}
 	f.err = err
@@ -50,7 +57,9 @@ func Look(h *host.Host) *Facts {
 	mount, mounted := f.mounts.At(f.record.MountPoint)
 	for _, dir := range h.Glob("/sys/block/md*") {
 		if a := (array{name: path.Base(dir), state: h.Text(dir + "/md/array_state"), degraded: h.Text(dir + "/md/degraded")}); a.state != "" && a.state != "clear" {
-			a.ours = mounted && h.Text(dir+"/dev") == mount.Device
+			a.ours = mounted && h.Text(dir+"/dev") == mount.Device || a.state != "inactive" && slices.ContainsFunc(disks, func(d Disk) bool {
+				return slices.Contains(f.record.Serials, d.Serial) && slices.Contains(d.Holders, a.name)
+			})
 			f.arrays = append(f.arrays, a)
 		}
 	}
@@ -60,10 +69,9 @@ func Look(h *host.Host) *Facts {
 	}
 	for _, point := range points {
 		var fs syscall.Statfs_t
-		if !h.Captured && syscall.Statfs(h.Path(point), &fs) == nil && fs.Blocks > 0 {
-			// As df has it, the blocks that are kept for root do not count.
-			used := float64(fs.Blocks-fs.Bfree) / float64(fs.Blocks-fs.Bfree+fs.Bavail)
-			f.spaces = append(f.spaces, space{point, max(used, float64(fs.Files-fs.Ffree)/float64(max(fs.Files, 1)))})
+		if !h.Captured {
+			err := syscall.Statfs(h.Path(point), &fs)
+			f.spaces = append(f.spaces, space{point, fullness(fs), err})
 		}
 	}
 	return f
@@ -92,7 +100,7 @@ func Array(f *Facts) result.Finding {
 				finding.Message, finding.Devices = finding.Message+"; missing: "+strings.Join(gone, ", "), gone
 			}
 		}
-		if a.state != "inactive" { // one that does not run holds nothing up unless it is ours
+		if a.state != "inactive" { // one that does not run holds nothing up; ours is then named below
 			findings = append(findings, finding)
 		}
 	}
@@ -117,7 +125,9 @@ func Space(f *Facts) result.Finding {
 	const remedy = "See `df` and `df -i`, and free some; kubelet evicts pods from a full disk."
 	var findings []result.Finding
 	for _, s := range f.spaces {
-		if s.used >= 0.99 {
+		if s.err != nil {
+			findings = append(findings, result.Unknown.Because("CannotProbe", "the free space of %s cannot be read: %v", s.point, s.err).On(s.point))
+		} else if s.used >= 0.99 {
 			findings = append(findings, result.Failed.Because("DiskFull", "%s is full", s.point).On(s.point).Fix(remedy))
 		} else if s.used >= 0.9 {
 			findings = append(findings, result.Warning.Because("DiskFilling", "%s is over 90%% full", s.point).On(s.point).Fix(remedy))
@@ -129,7 +139,9 @@ func Space(f *Facts) result.Finding {
 // Readings returns the measurements.
 func (f *Facts) Readings() (readings []result.Reading) {
 	for _, s := range f.spaces {
-		readings = append(readings, result.Reading{Name: "filesystem_used_ratio", Device: s.point, Value: s.used})
+		if s.err == nil {
+			readings = append(readings, result.Reading{Name: "filesystem_used_ratio", Device: s.point, Value: s.used})
+		}
 	}
 	return readings
 }

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"fmt"
 	"os"
 	"runtime"
 	"strings"
@@ -18,6 +19,9 @@ type smart struct {
 	err      error
 }
 
+// adminIoctl is NVME_IOCTL_ADMIN_CMD.
+const adminIoctl = 0xc0484e41
+
 // adminCommand is the kernel's struct nvme_admin_cmd. Asking by ioctl saves a process for each disk and minute.
 type adminCommand struct {
 	opcode    uint8
@@ -33,7 +37,7 @@ type adminCommand struct {
 }
 
 func readSMART(h *host.Host, d Disk) smart {
-	const adminIoctl, getLogPage, healthLog, retainEvent = 0xc0484e41, 0x02, 0x02, 1 << 15
+	const getLogPage, healthLog, retainEvent = 0x02, 0x02, 1 << 15
 	if h.Captured {
 		return smart{Disk: d, err: host.ErrCaptured}
 	}
@@ -70,7 +74,7 @@ var criticalWarnings = []struct {
 
 // NVMe is the disk.nvme check: no disk has a critical warning.
 func NVMe(f *Facts) result.Finding {
-	if f.err != nil {
+	if f.err != nil && len(f.disks) == 0 {
 		return result.NotChecked("disk.array")
 	} else if len(f.disks) == 0 {
 		return result.Skipped.Because("NoLocalDisks", "this machine has no local NVMe disks")
@@ -84,6 +88,9 @@ func NVMe(f *Facts) result.Finding {
 					state = result.Failed
 				}
 			}
+		}
+		if d.warnings>>len(criticalWarnings) != 0 {
+			texts = append(texts, fmt.Sprintf("reports the critical warning %#02x", d.warnings))
 		}
 		if d.err != nil {
 			findings = append(findings, result.Unknown.Because("CannotProbe", "cannot read the health log: %v", d.err).On(d.Serial))

@@ -3,6 +3,7 @@ package rdma
 import (
 	"net/netip"
 	"strconv"
+	"strings"
 
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -51,6 +52,8 @@ func Address(f *Facts) result.Finding {
 			return unread("GIDs")
 		case p.gid < 0 && f.shape.AuthenticatedPorts == 0: // Oracle asks no address of the GB shapes
 			return result.Skipped.Because("NotSupported", "this shape's ports need no address")
+		case p.gid < 0 && f.guessed && !p.supplicant && !strings.HasPrefix(p.netdev, "rdma"): // it may be a spare front-end port
+			return result.Warning.Because("NoAddress", "has no address").Fix("If it is not the fabric's, list those that are in rdma.ports.")
 		case p.gid < 0 && (f.configuring || !p.unaddressedLong && !f.once):
 			return result.Waiting.Because("NoAddress", "has no address yet")
 		case p.gid < 0:

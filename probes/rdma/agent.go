@@ -21,8 +21,9 @@ const (
 )
 
 type agent struct {
-	found bool
-	State string
+	// awaited is set where it has the fabric to configure. The GB shapes work without.
+	found, awaited bool
+	State          string
 }
 
 func readAgent(h *host.Host) agent {
@@ -54,12 +55,10 @@ func Agent(f *Facts) result.Finding {
 		name += " " + v.String()
 	}
 	switch {
-	case f.moot.State == result.Skipped:
-		return f.moot
 	case f.moot.State != "":
-		return result.NotChecked("rdma.link")
-	case !f.agent.found && f.shape.AuthenticatedPorts <= 0:
-		return result.Skipped.Because("NoAgent", "this shape does not wait for Oracle Cloud Agent")
+		return f.unjudged()
+	case !f.agent.awaited && f.agent.State != completed:
+		return result.Skipped.Because("NoAgent", "this machine does not wait for Oracle Cloud Agent")
 	case f.configuring:
 		return result.Waiting.Because("AgentNotDone", "%s has not configured the fabric yet", name)
 	case f.agent.State != completed:

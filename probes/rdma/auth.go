@@ -25,7 +25,8 @@ func supplicantUnit(netdev string) string {
 }
 
 type authentication struct {
-	authenticates bool
+	// supplicant is set where the port has one of its own, running or not.
+	supplicant bool
 	// refusal is why the port is not authorised; authErr is why that cannot be told.
 	refusal          string
 	authErr          error
@@ -34,8 +35,8 @@ type authentication struct {
 
 func (p *Probe) authentication(ctx context.Context, port port) (a authentication) {
 	h, socket := p.Host, supplicantDir+port.netdev
-	a.authenticates = p.Shape.AuthenticatedPorts > 0 || port.netdev != "" && (h.Exists(socket) || h.Exists(supplicantUnit(port.netdev)))
-	if !a.authenticates {
+	a.supplicant = port.netdev != "" && (h.Exists(socket) || h.Exists(supplicantUnit(port.netdev)))
+	if !a.supplicant && p.Shape.AuthenticatedPorts <= 0 {
 		return a
 	} else if h.Captured || port.netdev == "" {
 		a.authErr = errors.New("its supplicant was not asked")
@@ -78,9 +79,16 @@ func askSupplicant(ctx context.Context, socket string) (map[string]string, error
 
 // Auth is the rdma.auth check: each port has passed 802.1X, without which the switch drops its traffic.
 func Auth(f *Facts) result.Finding {
+	// On some shapes only half of the ports authenticate. Those that are out of sight may be among them.
+	lacking := f.shape.AuthenticatedPorts
+	for _, p := range f.ports {
+		if p.supplicant || p.inPod || !p.up() {
+			lacking--
+		}
+	}
 	return f.each("every port has passed 802.1X", func(p port) result.Finding {
 		switch {
-		case !p.authenticates:
+		case !p.supplicant && lacking <= 0:
 			return result.Skipped.Because("No8021X", "the ports do not use 802.1X")
 		case p.authErr != nil:
 			return result.Unknown.Because("CannotProbe", "may not be authenticated: %v", p.authErr)

@@ -51,11 +51,22 @@ func (p *Probe) count(port port, past *history, now time.Duration) (c counts) {
 		}
 		counter.See(value, now)
 	}
+	read := func(file string) (uint64, bool) {
+		if slices.Contains(past.refused, file) {
+			return 0, false
+		}
+		text, err := p.Host.Read(file)
+		if errors.Is(err, syscall.EINVAL) {
+			past.refused = append(past.refused, file)
+		}
+		n, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64)
+		return n, err == nil
+	}
 	downs := "/sys/class/net/" + port.netdev + "/carrier_down_count"
 	if port.infiniBand {
 		downs = port.dir() + "counters/link_downed"
 	}
-	if n, ok := p.Host.Number(downs); ok {
+	if n, ok := read(downs); ok {
 		see(&past.Downs, n)
 		c.downs, c.flaps = &n, past.Downs.Peak(flapWindow)
 	}
@@ -63,15 +74,8 @@ func (p *Probe) count(port port, past *history, now time.Duration) (c counts) {
 		past.Errors = map[string]*trend.Counter{}
 	}
 	for _, e := range errorLimits {
-		if slices.Contains(past.refused, e.file) {
-			continue
-		}
-		text, err := p.Host.Read(port.dir() + e.file)
-		if errors.Is(err, syscall.EINVAL) {
-			past.refused = append(past.refused, e.file)
-		}
-		n, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64)
-		if err != nil {
+		n, ok := read(port.dir() + e.file)
+		if !ok {
 			continue
 		}
 		_, name, _ := strings.Cut(e.file, "/")
@@ -95,6 +99,8 @@ func Flaps(f *Facts) result.Finding {
 				Fix("Ask Oracle to look at the cable and the transceiver. It clears after a quiet hour.")
 		case p.flaps > 0:
 			return result.Warning.Because("PortDropped", "dropped within the last hour").Fix("Nothing to do unless it returns.")
+		case f.blind:
+			return oneLook
 		}
 		return passes
 	})
@@ -107,6 +113,8 @@ func Errors(f *Facts) result.Finding {
 			return result.Skipped.Because("NotSupported", "the ports have no error counters")
 		} else if len(p.rising) > 0 {
 			return result.Warning.Because("PortErrors", "has a rising %s", strings.Join(p.rising, " and ")).Fix("See `mlxlink`. If only this port has it, ask Oracle to look at the cable.")
+		} else if f.blind {
+			return oneLook
 		}
 		return passes
 	})

@@ -20,25 +20,29 @@ import (
 // setupLasts is how long what hardly changes is not read again.
 const setupLasts = 10 * time.Minute
 
-// setup is what joins the ports to the GPUs, and the agent's version.
-type setup struct {
-	read         time.Time
-	agentVersion string
+// modules are the ways in which an adapter can reach GPU memory.
+type modules struct{ nvidiaLoaded, peermem, dmabuf bool }
 
-	nvidiaLoaded, peermem, dmabuf bool
+func readModules(h *host.Host) modules {
+	m := modules{nvidiaLoaded: h.Exists("/sys/module/nvidia"), peermem: h.Exists("/sys/module/nvidia_peermem") || h.Exists("/sys/module/nv_peer_mem")}
+	if m.peermem {
+		return m
+	}
+	if kernel, err := version.ParseGeneric(h.Text("/proc/sys/kernel/osrelease")); err == nil && kernel.AtLeast(version.MajorMinor(5, 12)) {
+		m.dmabuf = strings.Contains(h.Text("/proc/driver/nvidia/version"), "Open Kernel Module")
+	}
+	return m
+}
+
+// setup is what costs a process or a walk of the PCI bus to read.
+type setup struct {
+	agentVersion string
 	// bridges lie between a GPU and a port. Some redirect, and some cannot be read.
 	bridges, redirecting, unreadable []string
 }
 
-func readSetup(ctx context.Context, h *host.Host, f *Facts, earlier setup) setup {
-	s := setup{read: time.Now(), agentVersion: agentVersion(ctx, h), nvidiaLoaded: h.Exists("/sys/module/nvidia")}
-	s.peermem = h.Exists("/sys/module/nvidia_peermem") || h.Exists("/sys/module/nv_peer_mem")
-	if kernel, err := version.ParseGeneric(h.Text("/proc/sys/kernel/osrelease")); err == nil && kernel.AtLeast(version.MajorMinor(5, 12)) {
-		s.dmabuf = strings.Contains(h.Text("/proc/driver/nvidia/version"), "Open Kernel Module")
-	}
-	if s.bridges = earlier.bridges; len(s.bridges) == 0 {
-		s.bridges = bridgesBetween(h, f.ports)
-	}
+func readSetup(ctx context.Context, h *host.Host, ports []port) setup {
+	s := setup{agentVersion: agentVersion(ctx, h), bridges: bridgesBetween(h, ports)}
 	for _, bridge := range s.bridges {
 		if redirects, err := redirects(h.Path(pciDir + "/" + bridge + "/config")); err != nil {
 			s.unreadable = append(s.unreadable, bridge)
@@ -100,8 +104,8 @@ func redirects(config string) (bool, error) {
 // GPUDirect is the rdma.gpudirect check: the adapters can reach GPU memory in one of the two ways.
 func GPUDirect(f *Facts) result.Finding {
 	switch {
-	case f.moot.State == result.Skipped:
-		return f.moot
+	case f.moot.State != "":
+		return f.unjudged()
 	case !f.nvidiaLoaded:
 		return result.Skipped.Because("NoNVIDIADriver", "NVIDIA's kernel module is not loaded")
 	case f.peermem:
@@ -116,8 +120,8 @@ func GPUDirect(f *Facts) result.Finding {
 // ACS is the rdma.acs check: no bridge sends traffic between a GPU and its port through the CPU.
 func ACS(f *Facts) result.Finding {
 	switch name := strings.ToUpper(f.shape.Name); {
-	case f.moot.State == result.Skipped:
-		return f.moot
+	case f.moot.State != "":
+		return f.unjudged()
 	case strings.HasPrefix(name, "VM.") || strings.Contains(name, ".GB") || strings.Contains(name, ".B300"):
 		return result.Skipped.Because("NotSupported", "virtual machines, Grace and ConnectX-8 need ACS")
 	case len(f.bridges) == 0:

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"okenode/probes/trend"
 )
 
 // details are what is read of a fabric port that is or has been up.
@@ -22,11 +24,15 @@ const confirmTime = 25 * time.Second
 
 func (p *Probe) inspect(ctx context.Context, port *port, now time.Duration) {
 	h, past := p.Host, p.memory.Ports[port.key()]
-	port.infiniBand = h.Text(port.dir()+"link_layer") == "InfiniBand"
-	if port.inPod { // what the pod does to the link is not ours to count
-		past.Downs.Last = nil
+	past.Name = port.name
+	if port.inPod || !port.up() { // it gets its full time to be set up when it is back
+		past.unaddressed, past.unauthorised = trend.Streak{}, trend.Streak{}
+	}
+	if port.inPod || port.missing { // what a pod does to the link is not ours to count
+		past.rebase()
 		return
 	}
+	port.infiniBand = h.Text(port.dir()+"link_layer") == "InfiniBand"
 	port.counts = p.count(*port, past, now)
 	if !port.up() { // its rate means nothing
 		return

@@ -9,7 +9,10 @@ import (
 	"okenode/probes/result"
 )
 
-const portRemedy = "Look at `rdma link` and the kernel log; a port that stays down needs Oracle's service. Without a cluster network, set rdma.ports to []."
+const (
+	nameRemedy = "Set instance.shape (or --shape), or list the fabric ports in rdma.ports."
+	portRemedy = "Look at `rdma link` and the kernel log; a port that stays down needs Oracle's service. Without a cluster network, set rdma.ports to []."
+)
 
 // Link is the rdma.link check: every fabric port is there and active.
 func Link(f *Facts) result.Finding {
@@ -34,11 +37,10 @@ func Link(f *Facts) result.Finding {
 		}
 		findings = append(findings, finding.On(p.name))
 	}
-	const name = "Set instance.shape (or --shape), or list the fabric ports in rdma.ports."
 	if short := f.shape.Ports - len(f.ports); f.guessed && short > 0 {
 		findings = append(findings, result.Failed.Because("PortMissing", "the shape has %d more", short).On(f.doubtful...).Fix(portRemedy))
 	} else if len(f.doubtful) > 0 && f.shape.Ports <= 0 {
-		findings = append(findings, result.Unknown.Because("FabricPortsUnknown", "whether %s should be up is not known", strings.Join(f.doubtful, ", ")).Fix(name))
+		findings = append(findings, result.Unknown.Because("FabricPortsUnknown", "whether %s should be up is not known", strings.Join(f.doubtful, ", ")).Fix(nameRemedy))
 	}
 	finding := result.Merge(result.OK.Say("all %d fabric ports are up", len(f.ports)), findings...)
 	switch {

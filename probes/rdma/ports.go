@@ -37,6 +37,11 @@ func (p port) up() bool {
 	return strings.HasPrefix(p.state, "4") && (p.physical == "" || strings.HasPrefix(p.physical, "5"))
 }
 
+// renamed reports whether udev has named the device after its slot, as in ibp3s0 and rocep12s0f1.
+func (p port) renamed() bool {
+	return p.address != "" && (strings.HasPrefix(p.name, "ib") || strings.HasPrefix(p.name, "roce"))
+}
+
 // rdmamapMu guards rdmamap's paths, which are globals.
 var rdmamapMu sync.Mutex
 
@@ -64,8 +69,8 @@ func listPorts(h *host.Host) []port {
 		}
 		if netdevs, _ := h.List(dir + "/device/net"); len(netdevs) > 0 {
 			ports[i].netdev = netdevs[0]
-		} else {
-			ports[i].netdev = h.Text(dir + "/ports/1/gid_attrs/ndevs/0") // soft-RoCE has no PCI device
+		} else if ports[i].address == "" { // soft-RoCE; on an adapter this file may also name an interface inside a pod
+			ports[i].netdev = h.Text(dir + "/ports/1/gid_attrs/ndevs/0")
 		}
 	}
 	return ports

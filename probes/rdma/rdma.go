@@ -4,6 +4,7 @@ package rdma
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -36,14 +37,19 @@ type Probe struct {
 	Settings Settings
 	Keep     host.Keep
 
-	memory memory
-	setup  setup
+	memory   memory
+	setup    setup
+	setupDue time.Duration
 }
 
 type memory struct {
 	host.Versioned
 	// AllUp is set once every port has been up, which ends the wait for them.
 	AllUp bool `json:"allUp,omitempty"`
+	// Connected is set once something has shown that the machine has a cluster network.
+	Connected bool `json:"connected,omitempty"`
+	// Looked is roughly when the last look was; the exact time would have the file written at each.
+	Looked time.Duration `json:"looked"`
 	// Ports are those that have been up, by PCI address or else by name.
 	Ports map[string]*history `json:"ports"`
 }
@@ -56,6 +62,30 @@ type history struct {
 	unauthorised, unaddressed trend.Streak
 	// refused are counters that this function does not give; each try logs a firmware error.
 	refused []string
+}
+
+// rebase makes the next values a baseline, after a time in which the port was not ours to count.
+func (h *history) rebase() {
+	h.Downs.Last = nil
+	for _, c := range h.Errors {
+		if c != nil {
+			c.Last = nil
+		}
+	}
+}
+
+func recall(h *host.Host, now time.Duration) memory {
+	m, _ := host.Load[memory](h, memoryPath) // a damaged file is as good as none
+	if m.Ports == nil {
+		return memory{Versioned: host.V1, Ports: map[string]*history{}}
+	}
+	maps.DeleteFunc(m.Ports, func(_ string, past *history) bool { return past == nil })
+	if now-m.Looked > flapWindow { // what rose while no daemon ran cannot be put in any window
+		for _, past := range m.Ports {
+			past.rebase()
+		}
+	}
+	return m
 }
 
 // Facts is one look at the fabric ports.
@@ -73,7 +103,9 @@ type Facts struct {
 	// linking lasts until the ports have been up, and configuring until Oracle's agent has done.
 	linking, configuring bool
 	// once is set in a single look, which cannot wait to see whether something lasts.
-	once bool
+	// It is also blind if no daemon has left it counters to compare with.
+	once, blind bool
+	modules
 	setup
 }
 
@@ -81,19 +113,20 @@ type Facts struct {
 func (p *Probe) Look(ctx context.Context) *Facts {
 	h, now := p.Host, p.Host.Uptime()
 	if p.memory.Ports == nil {
-		if p.memory, _ = host.Load[memory](h, memoryPath); p.memory.Ports == nil { // a damaged file is as good as none
-			p.memory = memory{Versioned: host.V1, Ports: map[string]*history{}}
-		}
+		p.memory = recall(h, now)
 	}
 	f := &Facts{shape: p.Shape, mtu: cmp.Or(p.Settings.MTU, p.Shape.PortMTU), agent: readAgent(h), once: p.Keep == nil}
+	f.blind = f.once && (len(p.memory.Ports) == 0 || now-p.memory.Looked > flapWindow)
+	pluginsOff := p.Instance.ID != "" && !p.Instance.ClusterNetwork
+	f.agent.awaited = p.Shape.AuthenticatedPorts != 0 && f.agent.found || p.Shape.AuthenticatedPorts > 0 && !pluginsOff
 	f.configuring = now < p.Settings.BootWindow && f.agent.State != completed
-	f.linking = f.configuring && !p.memory.AllUp
+	f.linking = f.configuring && (!p.memory.AllUp || f.agent.awaited) // the agent bounces ports that were already up
 	if p.choose(f, listPorts(h)); f.moot.State != "" {
 		return f
 	}
 	for i := range f.ports {
-		if port := &f.ports[i]; port.up() || p.memory.Ports[port.key()] != nil && !port.missing {
-			p.memory.Ports[port.key()] = cmp.Or(p.memory.Ports[port.key()], &history{Name: port.name})
+		if port := &f.ports[i]; port.up() || p.memory.Ports[port.key()] != nil {
+			p.memory.Ports[port.key()] = cmp.Or(p.memory.Ports[port.key()], &history{})
 			p.inspect(ctx, port, now)
 		}
 	}
@@ -101,12 +134,19 @@ func (p *Probe) Look(ctx context.Context) *Facts {
 		f.moot = result.Skipped.Because("NoClusterNetwork", "this machine was launched without a cluster network")
 		return f
 	}
-	p.memory.AllUp = p.memory.AllUp || !slices.ContainsFunc(f.ports, func(p port) bool { return !p.up() })
-	host.Save(p.Keep, memoryPath, p.memory)
-	if time.Since(p.setup.read) > setupLasts || now < p.Settings.BootWindow {
-		p.setup = readSetup(ctx, h, f, p.setup)
+	// A guess may not hold every port yet, which only the shape's count can tell.
+	if !f.guessed || p.Shape.Ports > 0 && len(f.ports) >= p.Shape.Ports {
+		p.memory.AllUp = p.memory.AllUp || !slices.ContainsFunc(f.ports, func(p port) bool { return !p.up() && !p.inPod })
 	}
-	f.setup = p.setup
+	p.memory.Looked = now.Truncate(flapWindow / 2)
+	host.Save(p.Keep, memoryPath, p.memory)
+	if now >= p.setupDue {
+		p.setup, p.setupDue = readSetup(ctx, h, f.ports), now+setupLasts
+		if now < p.Settings.BootWindow {
+			p.setupDue = now + time.Minute
+		}
+	}
+	f.setup, f.modules = p.setup, readModules(h)
 	return f
 }
 
@@ -122,7 +162,7 @@ func (p *Probe) choose(f *Facts, devices []port) {
 	case p.Shape.Ports == 0:
 	case len(p.Shape.PortAddresses) > 0 && !namesOnly(devices):
 		wanted = p.Shape.PortAddresses
-	case len(p.Shape.PortNames) > 0:
+	case len(p.Shape.PortNames) > 0 && !slices.ContainsFunc(devices, port.renamed):
 		wanted = p.Shape.PortNames
 	default:
 		f.guessed = true
@@ -131,6 +171,8 @@ func (p *Probe) choose(f *Facts, devices []port) {
 	switch {
 	case (f.guessed || len(wanted) > 0) && !h.Exists("/sys/class"):
 		f.moot = result.Unknown.Because("CannotProbe", "/sys/class is missing")
+	case f.guessed && len(wanted)+len(f.doubtful) == 0 && p.Shape.Ports < 0 && (p.Instance.ClusterNetwork || f.agent.found):
+		f.moot = result.Unknown.Because("FabricPortsUnknown", "this machine is set up for a cluster network, and shows no fabric port").Fix(nameRemedy)
 	case len(wanted)+len(f.doubtful) == 0 && p.Shape.Ports <= 0 || len(wanted) == 0 && !f.guessed:
 		f.moot = result.Skipped.Because("NoRDMA", "this machine has no fabric ports")
 	}
@@ -143,16 +185,26 @@ func (p *Probe) choose(f *Facts, devices []port) {
 			f.ports = append(f.ports, d)
 			continue
 		}
-		d := port{name: w, missing: true}
-		if strings.Contains(w, ":") {
-			d.address = strings.ToLower(w)
-		}
-		if known := p.memory.Ports[d.key()]; known != nil {
-			d.name = known.Name
-		}
-		d.inPod = h.Exists(pciDir+"/"+d.address+"/driver") && movableToPods(h) && podsRun()
+		// A pod that takes the whole device takes its interface too; one that is left means that the RDMA driver is absent.
+		d := p.absent(w)
+		dir := pciDir + "/" + d.address
+		d.inPod = h.Exists(dir+"/driver") && len(h.Glob(dir+"/net/*")) == 0 && movableToPods(h) && podsRun()
 		f.ports = append(f.ports, d)
 	}
+}
+
+// absent returns a port that has no device, with the name or the address that it had.
+func (p *Probe) absent(wanted string) port {
+	d := port{name: wanted, missing: true}
+	if strings.Contains(wanted, ":") {
+		d.address = strings.ToLower(wanted)
+	}
+	for key, past := range p.memory.Ports {
+		if key == d.address || past.Name == wanted && strings.Contains(key, ":") {
+			d.name, d.address = past.Name, key
+		}
+	}
+	return d
 }
 
 // namesOnly reports whether there are devices and none has a PCI address, as with soft-RoCE.
@@ -163,11 +215,14 @@ func namesOnly(ports []port) bool {
 // unconnected reports whether nothing says that this machine has a cluster network. The same
 // shape can be launched without one, and its ports are then there but never set up.
 func (p *Probe) unconnected(f *Facts) bool {
-	if p.Settings.Ports != nil || p.Instance.ClusterNetwork || f.agent.found || p.Shape.AuthenticatedPorts == 0 {
+	// With Oracle's plugins off, someone may still have set the ports up.
+	p.memory.Connected = p.memory.Connected || f.agent.found ||
+		slices.ContainsFunc(f.ports, func(p port) bool { return p.inPod || p.up() && (p.infiniBand || p.gid >= 0 || !p.hasGIDs) })
+	if p.memory.Connected || p.Settings.Ports != nil || p.Instance.ClusterNetwork || p.Shape.AuthenticatedPorts == 0 {
 		return false
 	}
-	if p.Instance.ID != "" { // The metadata says that Oracle's plugins are off; someone may still have set the ports up.
-		return !slices.ContainsFunc(f.ports, func(p port) bool { return p.inPod || p.up() && (p.infiniBand || p.gid >= 0 || !p.hasGIDs) }) && !p.memory.AllUp
+	if p.Instance.ID != "" { // the metadata says that they are off
+		return true
 	}
 	return !f.linking && len(f.ports) > 0 && len(p.memory.Ports) == 0 && !slices.ContainsFunc(f.ports, func(p port) bool { return p.missing || p.state == "" })
 }
@@ -195,12 +250,18 @@ func (f *Facts) Inventory() (devices []result.Device, readings []result.Reading)
 	return devices, readings
 }
 
-// each judges every port that is up and is the host's.
-func (f *Facts) each(fine string, judge func(port) result.Finding) result.Finding {
+// unjudged is what the checks other than rdma.link say where there are no ports to judge.
+func (f *Facts) unjudged() result.Finding {
 	if f.moot.State == result.Skipped {
 		return f.moot
-	} else if len(f.ports) == 0 || f.moot.State != "" {
-		return result.NotChecked("rdma.link")
+	}
+	return result.NotChecked("rdma.link")
+}
+
+// each judges every port that is up and is the host's.
+func (f *Facts) each(fine string, judge func(port) result.Finding) result.Finding {
+	if len(f.ports) == 0 || f.moot.State != "" {
+		return f.unjudged()
 	}
 	var findings []result.Finding
 	for _, p := range f.ports {
@@ -220,6 +281,7 @@ func (f *Facts) each(fine string, judge func(port) result.Finding) result.Findin
 var (
 	passes  = result.Finding{State: result.OK}
 	inPod   = result.Skipped.Because("InPod", "a pod has taken the port")
+	oneLook = result.Skipped.Because("OneLook", "one look cannot tell; the daemon follows the counters")
 	notRoCE = result.Skipped.Because("InfiniBand", "InfiniBand has no such thing")
 )
 

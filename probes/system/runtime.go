@@ -11,6 +11,8 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strings"
+	"syscall"
 	"time"
 
 	"okenode/probes/cluster"
@@ -48,6 +50,8 @@ type service struct {
 	answer  error
 	unit    host.Unit
 	unitErr error
+	// fresh is set if the unit has only just become active.
+	fresh bool
 	// settled is set once the trouble has outlasted a restart and the boot.
 	settled bool
 }
@@ -58,7 +62,7 @@ var errUnwell = errors.New("it answers that it is not well")
 func (r *Runtime) Look(ctx context.Context) *Facts {
 	h := r.Host
 	data, err := h.Read(cluster.KubeletConfig)
-	if err != nil && !errors.Is(err, os.ErrPermission) {
+	if errors.Is(err, os.ErrNotExist) {
 		return &Facts{}
 	}
 	config := struct{ HealthzPort int }{10248}
@@ -70,6 +74,7 @@ func (r *Runtime) Look(ctx context.Context) *Facts {
 		}
 		if s.answer != nil {
 			s.unit, s.unitErr = h.Unit(ctx, name+".service")
+			s.fresh = time.Since(s.unit.ActiveSince).Abs() < restartTime
 		}
 		now := h.Uptime()
 		s.settled = (down.See(s.trouble() != "", now, restartTime) || r.Once) && now > bootTime
@@ -83,6 +88,9 @@ func (r *Runtime) Look(ctx context.Context) *Facts {
 }
 
 func get(ctx context.Context, network, address, path string) error {
+	if strings.HasSuffix(address, ":0") { // kubelet's way to turn its port off
+		return syscall.ECONNREFUSED
+	}
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	conn, err := new(net.Dialer).DialContext(ctx, network, address)
@@ -90,7 +98,7 @@ func get(ctx context.Context, network, address, path string) error {
 		return err
 	}
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(answerTimeout)) // it fails only on a closed socket
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	if _, err := fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n", path); err != nil {
 		return err
 	}
@@ -110,8 +118,12 @@ func (s service) trouble() string {
 		return "is " + s.unit.State
 	case errors.Is(s.answer, errUnwell):
 		return "answers that it is not well"
-	case errors.Is(s.answer, os.ErrDeadlineExceeded), errors.Is(s.answer, context.DeadlineExceeded):
+	case errors.Is(s.answer, host.ErrCaptured), errors.Is(s.answer, os.ErrPermission):
+		return ""
+	case !errors.Is(s.answer, syscall.ECONNREFUSED) && !errors.Is(s.answer, os.ErrNotExist):
 		return "runs and does not answer"
+	case s.fresh: // one that keeps crashing is active for a moment each time
+		return "has just started and does not listen"
 	}
 	return ""
 }
