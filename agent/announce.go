@@ -19,7 +19,7 @@ const maxSaid = 16
 
 // say logs a result once, when it is news, and makes an event of a check's fault, warning or recovery.
 func (b *board) say(kind string, old, res result.Result) {
-	alarms := kind == "check" && (res.State.Bad() || res.State == result.Warning)
+	alarms := kind == "check" && alarming(res.State)
 	gist := string(res.State) + res.Reason + strings.Join(res.Devices, ",")
 	if res.State == result.Running || alarms && res.Subject == "" { // a site's program may word one fault anew each time
 		gist += res.Message
@@ -39,16 +39,17 @@ func (b *board) say(kind string, old, res result.Result) {
 	}
 	b.said[res.Name] = append(said[max(0, len(said)+1-maxSaid):], gist)
 	fine := res.State == result.OK || res.State == result.Skipped
-	if fine && !b.alarmed[res.Name] && (old.Reason == result.Unseen.Reason || old.Echoes()) {
+	_, alarmed := b.alarms[res.Name]
+	if fine && !alarmed && (old.Reason == result.Unseen.Reason || old.Echoes()) {
 		return // there was nothing to take back
 	}
 	line := report.Describe(res)
 	switch {
 	case alarms:
-		line, b.alarmed[res.Name] = b.report.Page(res), true
+		line = b.report.Page(res)
 		b.event(res.State, res.Reason, line)
-	case fine && b.alarmed[res.Name]:
-		delete(b.alarmed, res.Name)
+	case fine && alarmed:
+		delete(b.alarms, res.Name)
 		b.event(result.OK, "Recovered", line)
 	}
 	if res.Remedy != "" {
@@ -86,13 +87,18 @@ func (b *board) sayCordon(old, cordon string) {
 	}
 	if ours(cordon) && !ours(old) {
 		b.notice(result.Notice{State: result.Waiting, Reason: "Cordoned", Message: "okenode holds the node cordoned for " + cmp.Or(strings.Join(holding, ", "), "its checks")})
-	} else if ours(old) && !ours(cordon) {
+	} else if ours(old) && cordon == report.CordonOther {
+		b.notice(result.Notice{State: result.OK, Reason: "CordonTakenOver", Message: "the cordon is no longer okenode's, so okenode will not lift it"})
+	} else if ours(old) && cordon == "" {
 		b.notice(result.Notice{State: result.OK, Reason: "CordonLifted", Message: "okenode's cordon is lifted"})
 	}
 }
 
-// event drops what the reporter cannot take: the journal has it too.
+// event drops what the reporter cannot take: the journal has it too. Half of the room is kept for faults.
 func (b *board) event(state result.State, reason, message string) {
+	if !state.Bad() && len(b.events) >= maxEvents/2 {
+		return
+	}
 	select {
 	case b.events <- result.Notice{State: state, Reason: reason, Message: message}:
 	default:

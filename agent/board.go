@@ -42,21 +42,26 @@ type board struct {
 	said map[string][]string
 	// lastTried holds, by step, the last change that was started.
 	lastTried map[string]string
-	// alarmed holds the checks whose recovery is worth an event.
-	alarmed map[string]bool
+	// alarms holds each check's fault or warning until the check is fine again, so that neither a
+	// restart nor a spell of not knowing loses when it began, or that its end is worth an event.
+	alarms map[string]result.Finding
 	// readings are by group of checks.
 	readings map[string][]result.Reading
-	// earlier is the report of the daemon before this one, in this boot.
-	earlier report.Report
 }
 
 func newBoard(h *host.Host, log *zap.Logger, console func(string)) *board {
 	b := &board{host: h, log: log, console: console, report: report.New(nil, nil),
 		changed: make(chan struct{}, 1), exportable: make(chan struct{}, 1), events: make(chan result.Notice, maxEvents),
-		said: map[string][]string{}, lastTried: map[string]string{}, alarmed: map[string]bool{}, readings: map[string][]result.Reading{}}
-	b.earlier, _ = host.Load[report.Report](h, report.StatusPath) // a restart keeps this boot's timeline
+		said: map[string][]string{}, lastTried: map[string]string{}, alarms: map[string]result.Finding{}, readings: map[string][]result.Reading{}}
+	earlier, _ := host.Load[report.Report](h, report.StatusPath) // that of the daemon before this one, in this boot
+	for _, res := range earlier.Checks {
+		if alarming(res.State) {
+			b.alarms[res.Name] = res.Finding
+		}
+	}
 	b.update(func(r *report.Report) {
-		r.PID, r.BootID, r.HostSerial, r.Timeline = os.Getpid(), h.BootID(), instance.HostSerial(h), b.earlier.Timeline
+		r.PID, r.BootID, r.HostSerial = os.Getpid(), h.BootID(), instance.HostSerial(h)
+		r.Timeline, r.Cordon = earlier.Timeline, earlier.Cordon
 		r.Checks = []result.Result{{Name: configCheck, Finding: result.Unseen}}
 	})
 	return b
@@ -147,14 +152,14 @@ func (b *board) set(results []result.Result, kind string, res result.Result) []r
 		i, results = len(results), append(results, result.Result{Finding: result.Unseen})
 	}
 	old := results[i]
-	if kind == "check" && res.Since.IsZero() && (res.State.Bad() || res.State == result.Warning) {
-		same := old
-		if old.Reason == result.Unseen.Reason {
-			same = b.earlier.Find(res.Name)
+	if kind == "check" && alarming(res.State) {
+		if same := b.alarms[res.Name]; res.Since.IsZero() && same.Reason == res.Reason {
+			res.Since = same.Since
 		}
-		if res.Since = same.Since; same.Reason != res.Reason || res.Since.IsZero() {
+		if res.Since.IsZero() {
 			res.Since = time.Now().UTC().Truncate(time.Second)
 		}
+		b.alarms[res.Name] = res.Finding
 	}
 	b.say(kind, old, res)
 	// While a retry runs, why the last try failed is still the news.
@@ -166,6 +171,8 @@ func (b *board) set(results []result.Result, kind string, res result.Result) []r
 	results[i] = res
 	return results
 }
+
+func alarming(s result.State) bool { return s.Bad() || s == result.Warning }
 
 // wake leaves a signal on a channel with room for one.
 func wake(c chan<- struct{}) {

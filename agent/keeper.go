@@ -16,6 +16,9 @@ import (
 // between loses nothing: the position in the kernel log is in the same file.
 const keepDelay = 200 * time.Millisecond
 
+// keepRetry is for a write that failed, since a probe may have nothing new to keep for days.
+const keepRetry = time.Minute
+
 // keeper stores what the probes remember, so that no probe waits for a disk.
 type keeper struct {
 	machine *step.Machine
@@ -40,10 +43,12 @@ func (k *keeper) keep(path string, data []byte) {
 // run writes what has changed, and once more when ctx ends.
 func (k *keeper) run(ctx context.Context) {
 	written, failing := map[string]string{}, map[string]bool{}
+	var retry <-chan time.Time
 	for running := true; running; {
 		select {
 		case <-ctx.Done():
 		case <-k.due:
+		case <-retry:
 		}
 		running = host.Sleep(ctx, keepDelay)
 		k.mu.Lock()
@@ -59,7 +64,9 @@ func (k *keeper) run(ctx context.Context) {
 			} else if !failing[path] {
 				k.log.Warn("a restart may forget what the checks have seen: " + err.Error())
 			}
-			failing[path] = err != nil
+			if failing[path] = err != nil; err != nil {
+				retry = time.After(keepRetry)
+			}
 		}
 	}
 }

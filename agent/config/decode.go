@@ -148,6 +148,10 @@ func (c *Config) decodeSection(n *yaml.Node, key string, f field) {
 			seen[next.name] = line
 			c.decode(pair[1], at, next)
 			if f.value.Kind() == reflect.Map {
+				if choices := f.tag.Get("oneof"); choices != "" && next.value.IsZero() && !c.faulty(at) {
+					c.Sources[at] = fmt.Sprintf("%s:%d", c.file, line)
+					c.mistake(at, "has no value; write one of "+strings.ReplaceAll(choices, " ", ", "))
+				}
 				if f.value.IsNil() {
 					f.value.Set(reflect.MakeMap(f.value.Type()))
 				}
@@ -253,7 +257,9 @@ func setScalar(f field, text string) error {
 	case v.Kind() == reflect.Slice:
 		v.Set(reflect.ValueOf([]string{text}).Convert(v.Type()))
 	case len(choices) > 0:
-		i := slices.IndexFunc(choices, func(choice string) bool { return fold(choice) == fold(text) })
+		// Tools that read YAML 1.1, such as Ansible, write a bare on or off back as a boolean.
+		word := map[string]string{"true": "on", "false": "off"}[fold(text)]
+		i := slices.IndexFunc(choices, func(choice string) bool { return fold(choice) == fold(text) || choice == word })
 		if i < 0 {
 			return fmt.Errorf("%.40q is not a choice; write one of %s", text, strings.Join(choices, ", "))
 		}

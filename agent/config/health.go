@@ -29,8 +29,10 @@ func (c *Config) normaliseHealth() {
 	for i := range health.Site {
 		key, check := fmt.Sprintf("health.site[%d]", i), &health.Site[i]
 		switch check.Name = strings.ToLower(check.Name); {
+		case check.Name == "":
+			c.check(key, errors.New("needs a name, such as name: rttcc"))
 		case !siteName.MatchString(check.Name):
-			c.check(key, errors.New("needs a name of up to 32 letters, digits, - and _, such as name: rttcc"))
+			c.check(key+".name", errors.New("is not a name of up to 32 letters, digits, - and _; write one such as rttcc"))
 		case slices.Contains(names, check.Name):
 			c.check(key+".name", errors.New("is the name of an earlier check; give each its own"))
 		}
@@ -49,8 +51,8 @@ func (c *Config) normaliseHealth() {
 			c.checkNames("health.classes", "reason", []string{name}, append([]string{"Xid79", "SXid12028"}, kmsg.Reasons()...))
 		} else if given[reason] != "" {
 			c.check(key, fmt.Errorf("is the same as %s; keep one of the two", given[reason]))
-		} else if given[reason] = key; health.Log.Classes[name] == "" {
-			c.check(key, errors.New("has no class; write one, such as warning"))
+		} else {
+			given[reason] = key
 		}
 	}
 }

@@ -32,8 +32,9 @@ func Quiet() { klog.SetLogger(logr.Discard()) }
 // client is one credential's connection. It knows core/v1 alone, as the Clientset costs 8 MiB.
 type client struct {
 	rest       *rest.RESTClient
-	transport  *http.Transport
 	credential cluster.Credential
+	// close drops the connections. CloseIdleConnections would miss one whose watch is still ending, for good.
+	close func()
 }
 
 // connect has a transport of its own, which uses no proxy and which a rotation can drop.
@@ -59,16 +60,23 @@ func connect(credential cluster.Credential, fallback cluster.Settings) (*client,
 	if err != nil {
 		return nil, err
 	}
-	c := &client{credential: credential, transport: &http.Transport{
+	open, closeAll := context.WithCancel(context.Background())
+	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := (&net.Dialer{Timeout: requestTimeout}).DialContext(ctx, network, address)
+		if err == nil {
+			context.AfterFunc(open, func() { _ = conn.Close() })
+		}
+		return conn, err
+	}
+	c := &client{credential: credential, close: closeAll}
+	transport := &http.Transport{
 		TLSClientConfig: tlsConfig, TLSHandshakeTimeout: requestTimeout, ForceAttemptHTTP2: true,
-		DialContext: (&net.Dialer{Timeout: requestTimeout}).DialContext, ResponseHeaderTimeout: requestTimeout,
+		DialContext: dial, ResponseHeaderTimeout: requestTimeout,
 		HTTP2: &http.HTTP2Config{SendPingTimeout: time.Minute}, // finds a watch whose server has vanished
-	}}
-	c.rest, err = rest.RESTClientForConfigAndClient(config, &http.Client{Transport: c.transport})
+	}
+	c.rest, err = rest.RESTClientForConfigAndClient(config, &http.Client{Transport: transport})
 	return c, err
 }
-
-func (c *client) close() { c.transport.CloseIdleConnections() }
 
 // own selects the one Node that the credential may list.
 func (c *client) own() *rest.Request {

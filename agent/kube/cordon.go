@@ -33,12 +33,16 @@ func cordonedBy(node *corev1.Node) string {
 	return ""
 }
 
+func (r *Reporter) joining(node *corev1.Node) bool {
+	return node.Annotations[versionKey] == "" && r.WeJoined()
+}
+
 // cordon carries out lifecycle's decision, on the very Node that it was made for.
 func (r *Reporter) cordon(ctx context.Context, c *client, node *corev1.Node) (*corev1.Node, error) {
 	if r.Policy == "" {
 		return node, nil
 	}
-	have := lifecycle.Node{Cordon: cordonOf(node), Retaken: retaken(node), Joining: node.Annotations[versionKey] == "" && r.WeJoined()}
+	have := lifecycle.Node{Cordon: cordonOf(node), Retaken: retaken(node), Joining: r.joining(node)}
 	want := lifecycle.Decide(r.Policy, have, r.Report().Checks)
 	if want == have.Cordon {
 		return node, nil

@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -21,6 +21,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"okenode/agent/kube"
+	"okenode/agent/report"
 	"okenode/probes/cluster"
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -30,6 +31,7 @@ import (
 const (
 	phaseKey   = "okenode.io/phase"
 	versionKey = "okenode.io/version"
+	cordonKey  = "okenode.io/cordon"
 	currentPEM = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 	// thisMachine reaches loopback and, unlike 127.0.0.1, is not exempt from Go's proxy settings.
 	thisMachine = "0.0.0.0"
@@ -39,6 +41,9 @@ var (
 	api     *controlplane.Cluster
 	proxied atomic.Int32
 	serial  atomic.Int32
+
+	fine = result.OK.Say("fine")
+	lost = result.Failed.Because("GPULost", "it is gone").On("0000:0f:00.0").Needs(result.Reboot)
 )
 
 func TestMain(m *testing.M) {
@@ -80,30 +85,38 @@ type machine struct {
 	name, root string
 	reporter   kube.Reporter
 	changed    chan struct{}
+	events     chan result.Notice
 
-	mu          sync.Mutex
-	annotations map[string]string
-	finding     result.Finding
-	node        string
-	observed    int
+	mu           sync.Mutex
+	report       report.Report
+	finding      result.Finding
+	node, cordon string
+	observed     int
 }
 
 func newMachine(t *testing.T) *machine {
 	m := &machine{
 		T: t, name: fmt.Sprint("10.0.1.", serial.Add(1)), root: t.TempDir(), changed: make(chan struct{}, 1),
-		annotations: map[string]string{phaseKey: "Ready", versionKey: "1.0.0"},
+		events: make(chan result.Notice, 256), report: report.New(nil, nil),
+	}
+	m.report.Phase = report.Ready
+	for _, name := range []string{"gpu.count", "gpu.xid", "rdma.link", "disk.array", "runtime.kubelet"} {
+		m.report.Checks = append(m.report.Checks, result.Result{Name: name, Finding: fine})
 	}
 	m.reporter = kube.Reporter{
-		Kubelet: cluster.Kubelet{Host: &host.Host{Root: m.root}}, Changed: m.changed,
-		Annotations: func() map[string]string {
+		Kubelet: cluster.Kubelet{Host: &host.Host{Root: m.root}}, Changed: m.changed, Events: m.events,
+		Version: "1.0.0", WeJoined: func() bool { return true },
+		Report: func() report.Report {
 			m.mu.Lock()
 			defer m.mu.Unlock()
-			return maps.Clone(m.annotations)
+			r := m.report
+			r.Checks = slices.Clone(r.Checks)
+			return r
 		},
-		Observe: func(f result.Finding, node string) {
+		Observe: func(f result.Finding, node, cordon string) {
 			m.mu.Lock()
 			defer m.mu.Unlock()
-			m.finding, m.node, m.observed = f, node, m.observed+1
+			m.finding, m.node, m.cordon, m.observed = f, node, cordon, m.observed+1
 		},
 	}
 	return m
@@ -168,19 +181,53 @@ func (m *machine) get() (node corev1.Node) {
 }
 
 // start runs a fresh Reporter until stop, or the end of the test.
-func (m *machine) start() (stop func()) {
+func (m *machine) start() (stop func() *kube.Reporter) {
 	ctx, cancel := context.WithCancel(m.Context())
 	var running sync.WaitGroup
 	reporter := m.reporter
 	running.Go(func() { reporter.Run(ctx) })
-	stop = func() { cancel(); running.Wait() }
-	m.Cleanup(stop)
+	stop = func() *kube.Reporter { cancel(); running.Wait(); return &reporter }
+	m.Cleanup(func() { stop() })
 	return stop
 }
 
 func (m *machine) setPhase(phase string) {
+	m.change(func(r *report.Report) { r.Phase = report.Phase(phase) })
+}
+
+func (m *machine) set(check string, f result.Finding) {
+	m.change(func(r *report.Report) {
+		r.Checks[slices.IndexFunc(r.Checks, func(res result.Result) bool { return res.Name == check })].Finding = f
+	})
+}
+
+// restart starts as the daemon does, with nothing looked at. firstLook ends that.
+func (m *machine) restart() (stop func() *kube.Reporter) {
+	m.change(func(r *report.Report) {
+		r.Phase = report.Starting
+		for i := range r.Checks {
+			r.Checks[i].Finding = result.Unseen
+		}
+	})
+	stop = m.start()
+	m.rest()
+	return stop
+}
+
+// firstLook finds everything fine but gpu.count.
+func (m *machine) firstLook(count result.Finding) {
+	m.change(func(r *report.Report) {
+		r.Phase = report.Ready
+		for i := range r.Checks {
+			r.Checks[i].Finding = fine
+		}
+		r.Checks[0].Finding = count
+	})
+}
+
+func (m *machine) change(change func(*report.Report)) {
 	m.mu.Lock()
-	m.annotations[phaseKey] = phase
+	change(&m.report)
 	m.mu.Unlock()
 	select {
 	case m.changed <- struct{}{}:
@@ -221,11 +268,16 @@ func (m *machine) awaitPhase(phase string) (node corev1.Node) {
 	return node
 }
 
-// settle has the Reporter go round twice, so that any write it would make has been made.
 func (m *machine) settle(phase string) {
-	for range 2 {
+	m.setPhase(phase)
+	m.rest()
+}
+
+// rest has the Reporter go round a few times, so that any write it would make has been made.
+func (m *machine) rest() {
+	for range 3 {
 		_, _, before := m.last()
-		m.setPhase(phase)
+		m.change(func(*report.Report) {})
 		m.await("another round", func() bool { _, _, now := m.last(); return now > before })
 	}
 }

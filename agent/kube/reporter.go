@@ -243,7 +243,9 @@ func (r *Reporter) reconcile(ctx context.Context, c *client, node *corev1.Node) 
 	finding := result.OK.Say("the Node %s exists", name)
 	// The cordon comes first: our annotations end a Node's time as a new one.
 	patched, err := r.cordon(ctx, c, node)
-	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+	// A webhook that is down must not hold back the conditions. Only a new Node waits, as it has one chance of its cordon.
+	broken := apierrors.IsInternalError(err) && !r.joining(node)
+	if broken || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
 		finding = result.Warning.Because("CordonRefused", "the cluster does not let this node set its own cordon: %v", err).
 			Fix("Allow it, or set health.cordon to never and act on the conditions.")
 		patched, err = node, nil

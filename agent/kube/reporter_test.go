@@ -49,8 +49,11 @@ func TestRefusedCertificateIsReportedUntilRenewed(t *testing.T) {
 	m.start()
 	m.awaitPhase("Ready")
 	m.rotate(-time.Hour)
-	m.setPhase("Unhealthy")
+	m.setPhase("Ready") // the credential is read after each round, so that no report waits for the array
 	m.mentions(m.awaitFinding(result.Unknown, "CredentialRefused").Remedy, "journalctl -u kubelet")
+	_, _, before := m.last()
+	m.setPhase("Unhealthy")
+	m.await("another try", func() bool { _, _, now := m.last(); return now > before })
 	if got := m.get().Annotations[phaseKey]; got != "Ready" {
 		t.Errorf("the phase is %s, so the replaced certificate was used", got)
 	}

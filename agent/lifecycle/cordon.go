@@ -43,8 +43,8 @@ type Node struct {
 
 // Decide returns what the cordon should be.
 func Decide(policy string, n Node, checks []result.Result) Cordon {
-	var holding, overruled []string
-	newFault := false
+	var suspects, overruled []string
+	holding, newFault := false, false
 	list, _ := strings.CutPrefix(n.Mark, waived)
 	for _, c := range checks {
 		switch {
@@ -55,8 +55,8 @@ func Decide(policy string, n Node, checks []result.Result) Cordon {
 		case c.State.Bad():
 			newFault = true
 		}
-		if c.Holds() {
-			holding = append(holding, c.Name)
+		if holding = holding || c.Holds(); c.Holds() || c.Echoes() { // a pause may hide the very fault that is overruled
+			suspects = append(suspects, c.Name)
 		}
 	}
 	// Only a policy that would cordon again has to remember what was overruled.
@@ -68,17 +68,17 @@ func Decide(policy string, n Node, checks []result.Result) Cordon {
 	}
 	switch {
 	case n.Ours() && n.On && !n.Retaken:
-		if len(holding) == 0 || policy == Never || n.Mark == Fault && policy != Always {
+		if !holding || policy == Never || n.Mark == Fault && policy != Always {
 			return Cordon{}
 		}
 		return n.Cordon
 	case n.Ours(): // a person has lifted ours, or made it theirs
-		return leave(holding)
+		return leave(suspects)
 	case n.On && newFault: // whoever lifts this cordon does so with these faults in view
-		return leave(append(overruled, holding...))
+		return leave(append(overruled, suspects...))
 	case n.On:
 		return leave(overruled)
-	case n.Joining && n.Mark == "" && policy != Never && len(holding) > 0:
+	case n.Joining && n.Mark == "" && policy != Never && holding:
 		return Cordon{On: true, Mark: Join}
 	case policy == Always && newFault:
 		return Cordon{On: true, Mark: Fault}

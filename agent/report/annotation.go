@@ -13,6 +13,8 @@ const (
 	// With these, a report without results fits even if JSON escapes every byte.
 	maxName = 256
 	maxWord = 64
+	// minCause is what is always left of the message that most needs a person.
+	minCause = 256
 )
 
 // Annotation is the report as the Node carries it: no larger than 8 KiB, and without what
@@ -22,13 +24,19 @@ func (r Report) Annotation() string {
 	r.Node, r.Instance = result.Shorten(r.Node, maxName), result.Shorten(r.Instance, maxName)
 	r.Shape, r.BootID = result.Shorten(r.Shape, maxWord), result.Shorten(r.BootID, maxWord)
 	r.HostSerial, r.Steps, r.Checks = result.Shorten(r.HostSerial, maxWord), slices.Clone(r.Steps), slices.Clone(r.Checks)
+	cause, _ := r.Cause()
 	for limit := 1024; ; limit /= 2 {
 		for _, results := range [][]result.Result{r.Steps, r.Checks} {
 			for i := range results {
 				res := &results[i]
 				res.Name, res.Reason = result.Shorten(res.Name, maxWord), result.Shorten(res.Reason, maxWord)
-				res.Changes, res.Message, res.Remedy = nil, result.Shorten(res.Message, limit), result.Shorten(res.Remedy, limit)
-				res.Devices = res.Devices[:min(len(res.Devices), limit/16)]
+				res.Changes, res.Message, res.Remedy = nil, cut(res.Message, limit), cut(res.Remedy, limit)
+				if res.Name == cause.Name {
+					res.Message = cut(cause.Message, max(limit, minCause))
+				}
+				if len(res.Devices) > limit/16 { // the rest would read as ok
+					res.Devices, r.GPUs, r.Ports = res.Devices[:limit/16], nil, nil
+				}
 				if limit < 1024 && (res.State == result.OK || res.State == result.Skipped || res.Echoes()) { // the first to go
 					res.Message = ""
 				}
@@ -37,7 +45,7 @@ func (r Report) Annotation() string {
 				}
 			}
 		}
-		if limit < 128 {
+		if limit < 256 { // without Others their states cannot be told
 			r.GPUs, r.Ports = nil, nil
 		}
 		r.Timeline = r.Timeline[max(0, len(r.Timeline)-limit/64):]
@@ -53,6 +61,14 @@ func (r Report) Annotation() string {
 			}
 		}
 	}
+}
+
+// cut leaves nothing of a text where only a stump would fit.
+func cut(text string, limit int) string {
+	if limit < 32 {
+		return ""
+	}
+	return result.Shorten(text, limit)
 }
 
 // worseHalf keeps the half of the results that most needs a person.

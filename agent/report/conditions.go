@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,7 +29,9 @@ func (r Report) Conditions() []Condition {
 	for _, c := range conditions {
 		checks := slices.DeleteFunc(slices.Clone(r.Checks), func(res result.Result) bool { return !slices.Contains(c.subjects, res.About()) })
 		condition := r.condition(checks)
-		condition.Type = c.name
+		// What the API server would store differently would be written again without end.
+		condition.Type, condition.Reason = c.name, cmp.Or(condition.Reason, "NoReason")
+		condition.Message = cmp.Or(result.Plain(condition.Message, maxMessage), result.Unseen.Message)
 		all = append(all, condition)
 	}
 	return all
@@ -66,12 +69,13 @@ func (r Report) condition(checks []result.Result) Condition {
 
 const (
 	maxCause       = 400
+	maxMessage     = 4 << 10
 	maxPageDevices = 4
 )
 
 // Page is one line that is enough to wake someone with, and to open a ticket with.
 func (r Report) Page(res result.Result) string {
-	parts := []string{result.Shorten(Describe(res), maxCause)}
+	parts := []string{result.Plain(Describe(res), maxCause)}
 	add := func(pairs ...string) {
 		var words []string
 		for pair := range slices.Chunk(pairs, 2) {
@@ -87,6 +91,9 @@ func (r Report) Page(res result.Result) string {
 		known := slices.Concat(r.GPUs, r.Ports, []result.Device{{ID: id}})
 		d := known[slices.IndexFunc(known, func(d result.Device) bool { return d.ID == id })]
 		add("device", id, "pci", d.Address, "uuid", d.UUID, "serial", d.Serial)
+	}
+	if more := len(res.Devices) - maxPageDevices; more > 0 {
+		add("more-devices", strconv.Itoa(more))
 	}
 	since := ""
 	if !res.Since.IsZero() {

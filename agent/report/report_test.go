@@ -19,7 +19,7 @@ func results(text string) (all []result.Result) {
 		name, state, _ := strings.Cut(word, "=")
 		f := result.Finding{State: result.State(state)}
 		if state == "unseen" {
-			f = report.Unseen
+			f = result.Unseen
 		}
 		all = append(all, result.Result{Name: name, Finding: f})
 	}

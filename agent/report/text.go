@@ -40,8 +40,9 @@ func (r Report) Print(w io.Writer, diffs bool) error {
 	others := r.Checks
 	for _, g := range []grid{newGrid("gpu", r.GPUs), newGrid("rdma", r.Ports)} {
 		if len(g.devices) > 0 {
-			table(&out, g.heading, slices.DeleteFunc(slices.Clone(others), func(res result.Result) bool { return res.About() != g.subject }), g, false)
-			others = slices.DeleteFunc(slices.Clone(others), func(res result.Result) bool { return res.About() == g.subject })
+			hasCells := func(res result.Result) bool { return res.About() == g.subject && res.Subject == "" } // a site's check names no device
+			table(&out, g.heading, slices.DeleteFunc(slices.Clone(others), func(res result.Result) bool { return !hasCells(res) }), g, false)
+			others = slices.DeleteFunc(slices.Clone(others), hasCells)
 		}
 	}
 	table(&out, "CHECK", others, grid{}, false)
@@ -64,8 +65,12 @@ func table(out *strings.Builder, heading string, results []result.Result, g grid
 	if out.Len() > 0 {
 		out.WriteString("\n")
 	}
+	width := 16
+	for _, res := range results {
+		width = max(width, len(res.Name))
+	}
 	row := func(name, state, text string) {
-		out.WriteString(strings.TrimRight(fmt.Sprintf("%-16s %-8s %s", name, state, text), " ") + "\n")
+		out.WriteString(strings.TrimRight(fmt.Sprintf("%-*s %-8s %s", width, name, state, text), " ") + "\n")
 	}
 	row(heading, "STATE", g.line(func(i int) string { return g.labels[i] }))
 	for _, res := range results {

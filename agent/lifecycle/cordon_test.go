@@ -1,0 +1,202 @@
+package lifecycle_test
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"okenode/agent/lifecycle"
+	"okenode/probes/result"
+)
+
+var findings = map[string]result.Finding{
+	"ok": {State: result.OK}, "warning": {State: result.Warning}, "skipped": {State: result.Skipped},
+	"failed": {State: result.Failed}, "blocked": {State: result.Blocked}, "waiting": {State: result.Waiting},
+	"unseen": result.Unseen, "echo": result.NotChecked("gpu.driver"),
+	"paused": result.Unknown.Because("Paused", ""), "unsure": result.Unknown.Because("ExpectedCountUnknown", ""),
+}
+
+// checks reads "name=finding ...".
+func checks(text string) (all []result.Result) {
+	for _, word := range strings.Fields(text) {
+		name, finding, _ := strings.Cut(word, "=")
+		all = append(all, result.Result{Name: name, Finding: findings[finding]})
+	}
+	return all
+}
+
+func on(mark string) lifecycle.Cordon  { return lifecycle.Cordon{On: true, Mark: mark} }
+func off(mark string) lifecycle.Cordon { return lifecycle.Cordon{Mark: mark} }
+
+func TestDecide(t *testing.T) {
+	const never, onJoin, always = lifecycle.Never, lifecycle.OnJoin, lifecycle.Always
+	type node = lifecycle.Node
+	joining, member := node{Joining: true}, node{}
+	for name, c := range map[string]struct {
+		policy string
+		node   node
+		checks string
+		want   lifecycle.Cordon
+	}{
+		"a fit node joins open":                  {onJoin, joining, "a=ok b=warning c=skipped d=unsure e=echo", off("")},
+		"a failure holds a new node":             {onJoin, joining, "a=ok b=failed", on("join")},
+		"so does a wait":                         {onJoin, joining, "a=waiting", on("join")},
+		"so does a check that has not run":       {always, joining, "a=unseen", on("join")},
+		"so does a pause":                        {onJoin, joining, "a=paused", on("join")},
+		"the cluster's own checks do not":        {always, joining, "cluster.node=blocked", off("")},
+		"never leaves a new node open":           {never, joining, "a=failed", off("")},
+		"a member is exempt":                     {onJoin, member, "a=failed", off("")},
+		"always cordons a member for a fault":    {always, member, "a=failed", on("fault")},
+		"but not for a restart or a pause":       {always, member, "a=unseen b=waiting c=paused", off("")},
+		"ours outlasts a restart":                {onJoin, node{Cordon: on("join")}, "a=unseen", on("join")},
+		"ours outlasts a pause":                  {always, node{Cordon: on("fault")}, "a=paused b=echo", on("fault")},
+		"ours ends when nothing holds":           {onJoin, node{Cordon: on("join")}, "a=warning b=unsure c=echo", off("")},
+		"never lifts ours":                       {never, node{Cordon: on("join")}, "a=failed", off("")},
+		"onJoin lifts what always has left":      {onJoin, node{Cordon: on("fault")}, "a=failed", off("")},
+		"another's stays on a fit node":          {always, node{Cordon: on("")}, "a=ok", on("")},
+		"another's is not claimed at the join":   {onJoin, node{Cordon: on(""), Joining: true}, "a=failed", on("")},
+		"another's remembers the faults in view": {always, node{Cordon: on("waived:b")}, "a=failed b=failed", on("waived:a,b")},
+		"one that was set again is another's":    {onJoin, node{Cordon: on("join"), Retaken: true}, "a=ok", on("")},
+		"an uncordon ends the hold":              {onJoin, node{Cordon: off("join")}, "a=failed", off("")},
+		"an uncordon waives what held":           {always, node{Cordon: off("fault")}, "b=failed a=unseen c=ok d=unsure", off("waived:a,b")},
+		"and what a pause hides":                 {always, node{Cordon: off("fault")}, "a=paused b=echo", off("waived:a,b")},
+		"a waiver outlasts a restart":            {always, node{Cordon: off("waived:a")}, "a=unseen b=unseen", off("waived:a")},
+		"a waiver ends with its fault":           {always, node{Cordon: off("waived:a,b")}, "a=ok b=failed", off("waived:b")},
+		"a waiver covers no other fault":         {always, node{Cordon: off("waived:gpu.sxid")}, "gpu.sxid=failed gpu.xid=failed", on("fault")},
+		"only always keeps waivers":              {onJoin, node{Cordon: off("waived:a")}, "a=failed", off("")},
+	} {
+		if got := lifecycle.Decide(c.policy, c.node, checks(c.checks)); got != c.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
+		}
+	}
+}
+
+// world is a Node, its checks and what a person has done. It knows whose cordon it is without the mark.
+type world struct {
+	policy string
+	node   lifecycle.Node
+	states map[string]string
+	theirs bool
+	// overruled are the faults that a person uncordoned in spite of, and that have not passed since.
+	overruled map[string]bool
+	// known are the faults that the daemon has seen and that have not passed since.
+	known map[string]bool
+}
+
+func (w *world) checks() (all []result.Result) {
+	for _, name := range slices.Sorted(maps.Keys(w.states)) {
+		all = append(all, result.Result{Name: name, Finding: findings[w.states[name]]})
+	}
+	return all
+}
+
+func (w *world) restart() {
+	for name := range w.states {
+		w.states[name] = "unseen"
+	}
+}
+
+func (w *world) uncordon() {
+	for name := range w.known {
+		if f := findings[w.states[name]]; w.node.On && (f.State.Bad() || w.node.Ours() && (f.Holds() || f.Echoes())) {
+			w.overruled[name] = true
+		}
+	}
+	w.node.On, w.node.Retaken, w.theirs = false, false, false
+}
+
+func (w *world) cordon() {
+	if !w.node.On {
+		w.node.On, w.node.Retaken, w.theirs = true, true, true
+	}
+}
+
+func (w *world) act(random *rand.Rand) string {
+	switch random.IntN(12) {
+	case 0:
+		w.restart()
+		return "restart"
+	case 1:
+		w.cordon()
+		return "cordon"
+	case 2:
+		w.uncordon()
+		return "uncordon"
+	case 3:
+		w.uncordon()
+		w.restart()
+		return "uncordon while down"
+	case 4:
+		w.uncordon()
+		w.cordon()
+		w.restart()
+		return "uncordon and cordon while down"
+	case 5:
+		if w.node.Ours() {
+			w.node.Mark, w.theirs = "", true
+		}
+		return "take over"
+	}
+	name, kinds := fmt.Sprint("gpu.", random.IntN(3)), append(slices.Sorted(maps.Keys(findings)), "ok", "ok", "ok", "failed", "failed")
+	w.states[name] = kinds[random.IntN(len(kinds))]
+	return name + "=" + w.states[name]
+}
+
+// decide returns the rule that the decision breaks, if any.
+func (w *world) decide() string {
+	holding, newFault, everyFaultNew := false, false, true
+	for _, c := range w.checks() {
+		if c.State.Passes() {
+			delete(w.overruled, c.Name)
+			delete(w.known, c.Name)
+		} else if c.State.Bad() {
+			w.known[c.Name], newFault = true, newFault || !w.overruled[c.Name]
+			everyFaultNew = everyFaultNew && !strings.Contains(w.node.Mark, c.Name)
+		}
+		holding = holding || c.Holds()
+	}
+	before, got := w.node, lifecycle.Decide(w.policy, w.node, w.checks())
+	w.node.Cordon, w.node.Joining = got, false
+	switch cordons := got.On && !before.On; {
+	case w.theirs && (!got.On || got.Ours()):
+		return "someone else's cordon is undone or claimed"
+	case cordons && !got.Ours():
+		return "our cordon has no mark"
+	case cordons && (w.policy == lifecycle.Never || w.policy == lifecycle.OnJoin && !before.Joining):
+		return "the policy allows no cordon"
+	case cordons && !before.Joining && !newFault:
+		return "an uncordon is fought"
+	case got.On && !w.theirs && !holding:
+		return "a fit node is held"
+	case !got.On && holding && w.policy != lifecycle.Never && (before.Joining || before.On):
+		return "an unfit node is let go"
+	case !got.On && w.policy == lifecycle.Always && newFault && everyFaultNew && !before.Ours():
+		return "a new fault is not cordoned"
+	case lifecycle.Decide(w.policy, w.node, w.checks()) != got:
+		return "the decision does not settle"
+	}
+	if got.On && !before.On { // a new cordon is a new question
+		clear(w.overruled)
+	}
+	return ""
+}
+
+func TestNoHistoryBreaksTheRules(t *testing.T) {
+	for seed := range uint64(3000) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		w := world{
+			policy: []string{lifecycle.Never, lifecycle.OnJoin, lifecycle.Always}[seed%3], node: lifecycle.Node{Joining: random.IntN(2) == 0},
+			states: map[string]string{"gpu.0": "ok", "gpu.1": "ok", "gpu.2": "ok"}, overruled: map[string]bool{}, known: map[string]bool{},
+		}
+		var history []string
+		for range 40 {
+			history = append(history, w.act(random))
+			if broken := w.decide(); broken != "" {
+				t.Fatalf("seed %d, %s: %s, with %+v after %q", seed, w.policy, broken, w.node, history)
+			}
+		}
+	}
+}
