@@ -92,7 +92,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	keeper := newKeeper(d.Machine, d.Log)
 	runner, checks := Runner(h, cfg, inst), probes.New(h, cfg.Shape(), inst, cfg.Checks, keeper.keep)
 	d.board.update(func(r *report.Report) {
-		r.Instance, r.Shape, r.RetryAt = inst.ID, cfg.Instance.Shape, time.Time{}
+		r.Instance, r.Shape, r.GPUs, r.RetryAt = inst.ID, cfg.Instance.Shape, gpu.Remembered(h), time.Time{}
 		r.Checks = append([]result.Result{{Name: report.NodeCheck, Finding: result.Unseen}}, checks.Results()...)
 		for _, s := range runner.Steps {
 			r.Steps = append(r.Steps, result.Result{Name: s.Name, Finding: result.Unseen})

@@ -40,7 +40,7 @@ func (b *board) say(kind string, old, res result.Result) {
 	b.said[res.Name] = append(said[max(0, len(said)+1-maxSaid):], gist)
 	fine := res.State == result.OK || res.State == result.Skipped
 	_, alarmed := b.alarms[res.Name]
-	if fine && !alarmed && (old.Reason == result.Unseen.Reason || old.Echoes()) {
+	if fine && !alarmed && (old.Reason == result.Unseen.Reason || old.Echoes() || old.State == result.Skipped && res.State == result.Skipped) {
 		return // there was nothing to take back
 	}
 	line := report.Describe(res)

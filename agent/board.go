@@ -61,7 +61,7 @@ func newBoard(h *host.Host, log *zap.Logger, console func(string)) *board {
 	}
 	b.update(func(r *report.Report) {
 		r.PID, r.BootID, r.HostSerial = os.Getpid(), h.BootID(), instance.HostSerial(h)
-		r.Timeline, r.Cordon = earlier.Timeline, earlier.Cordon
+		r.Timeline, r.Node, r.Cordon = earlier.Timeline, earlier.Node, earlier.Cordon
 		r.Checks = []result.Result{{Name: configCheck, Finding: result.Unseen}}
 	})
 	return b

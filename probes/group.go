@@ -15,6 +15,8 @@ const (
 	interval = time.Minute
 )
 
+var firstRun = result.Waiting.Because("FirstRun", "its first run has not ended")
+
 // Outcome is what one look gives.
 type Outcome struct {
 	// Group names the look, and so whose Devices and Readings these replace.
@@ -62,7 +64,7 @@ func add[F any](s *Suite, p plan, look func(context.Context) F, list checks[F], 
 	for _, c := range list {
 		res := result.Result{Name: c.name, Finding: result.Unseen}
 		if p.site { // it may take minutes, which the daemon's start should not
-			g.last.Group, res.Subject, res.Finding = c.name, p.subject, result.Waiting.Because("FirstRun", "its first run has not ended")
+			g.last.Group, res.Subject, res.Finding = c.name, p.subject, firstRun
 		}
 		g.last.Results = append(g.last.Results, s.moderate(res))
 	}
@@ -71,7 +73,7 @@ func add[F any](s *Suite, p plan, look func(context.Context) F, list checks[F], 
 			g.lead = i
 		}
 	}
-	blank, wanted := g.last, slices.ContainsFunc(g.last.Results, func(r result.Result) bool { return r.State != result.Skipped })
+	blank, wanted := g.last, slices.ContainsFunc(g.last.Results, func(r result.Result) bool { return s.modes[r.Name] != "off" })
 	g.look = func(ctx context.Context) Outcome {
 		o := Outcome{Group: blank.Group, Results: slices.Clone(blank.Results)}
 		if !wanted {

@@ -57,6 +57,8 @@ func (s *Suite) moderate(res result.Result) result.Result {
 	switch mode := s.modes[res.Name]; {
 	case mode == "off":
 		res.Finding = result.Skipped.Because("CheckOff", "health.checks turns it off")
+	case mode == "warn" && res.Reason == firstRun.Reason:
+		res.State = result.Skipped // it could do no more than warn, so nothing waits for it
 	case mode == "warn" && res.Holds() && res.State != result.Pending:
 		res.State = result.Warning
 	}

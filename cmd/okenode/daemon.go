@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -30,6 +31,8 @@ func (c *cli) run() *cobra.Command {
 	return &cobra.Command{
 		Use: "run", Short: "Be the daemon, which changes this machine; okenode.service runs it", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			// One core is plenty, and the runtime would keep caches and threads for each of a GPU machine's 224.
+			runtime.GOMAXPROCS(1)
 			d := agent.Daemon{Machine: step.LiveMachine(), ConfigPath: cmp.Or(c.configPath, config.DefaultPath), Version: version, Log: journal.New()}
 			if _, err := os.Stat(d.ConfigPath); err != nil {
 				return usageError{fmt.Errorf("%w; write a config, or use `okenode join`", err)}

@@ -45,6 +45,7 @@ type Probe struct {
 	failures int
 	known    *identities
 	trends   map[string]*trends
+	foreign  map[string]bool
 	// settleUntil is an uptime. linksUp and fabricUp end that wait early.
 	settleUntil       time.Duration
 	linksUp, fabricUp bool
@@ -96,13 +97,16 @@ const rateWindow = 10 * time.Minute
 // Look gathers the facts.
 func (p *Probe) Look(ctx context.Context) *Facts {
 	h, now := p.Host, p.Host.Uptime()
+	if p.trends == nil {
+		p.trends, p.foreign = map[string]*trends{}, map[string]bool{}
+	}
 	f := &Facts{shape: p.Shape, expected: p.Shape.GPUs, addresses: p.Shape.GPUAddresses, booting: now < p.Settings.BootWindow, once: p.Keep == nil}
 	if n := p.Settings.Expected; n != nil && *n != f.expected {
 		f.expected, f.addresses = *n, nil
 	}
 	// A GPU that is being reset reads as lost, so a pause covers the bus too.
 	if f.blind = Paused(h); f.blind == nil {
-		f.bus, f.blind = OnBus(h)
+		f.bus, f.blind = onBus(h, p.foreign)
 	} else {
 		p.trends = nil // what rose or held across the gap says nothing
 	}
@@ -145,9 +149,6 @@ func (f *Facts) nvidia() bool {
 }
 
 func (p *Probe) follow(g sample.GPU, f *Facts, now time.Duration) seen {
-	if p.trends == nil {
-		p.trends = map[string]*trends{}
-	}
 	t := cmp.Or(p.trends[g.Address], &trends{})
 	p.trends[g.Address] = t
 	if g.Replays.Known() {

@@ -19,14 +19,21 @@ type identities struct {
 	GPUs []result.Device `json:"gpus"`
 }
 
+func recall(h *host.Host) *identities {
+	known, _ := host.Load[identities](h, identitiesPath) // a damaged file is as good as none
+	if serial := instance.HostSerial(h); known.Version == 0 || serial != "" && serial != known.Host {
+		return &identities{Versioned: host.V1, Host: serial}
+	}
+	return &known
+}
+
+// Remembered names the GPUs before the first look, which a hung driver can keep waiting while an Xid is reported.
+func Remembered(h *host.Host) []result.Device { return recall(h).GPUs }
+
 // identify lists every GPU that is there or should be, by the best name that we have for it.
 func (p *Probe) identify(f *Facts) {
 	if p.known == nil {
-		known, _ := host.Load[identities](p.Host, identitiesPath) // a damaged file is as good as none
-		if serial := instance.HostSerial(p.Host); known.Version == 0 || serial != "" && serial != known.Host {
-			known = identities{Versioned: host.V1, Host: serial}
-		}
-		p.known = &known
+		p.known = recall(p.Host)
 	}
 	var present, remembered []string
 	for _, d := range f.bus {

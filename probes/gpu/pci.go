@@ -20,16 +20,23 @@ type Device struct {
 }
 
 // OnBus lists the NVIDIA and AMD GPUs, leaving out NVSwitches, audio and virtual functions.
-func OnBus(h *host.Host) ([]Device, error) {
+func OnBus(h *host.Host) ([]Device, error) { return onBus(h, map[string]bool{}) }
+
+// onBus notes other vendors' functions in foreign and does not read them again: a big machine has hundreds.
+func onBus(h *host.Host, foreign map[string]bool) ([]Device, error) {
 	entries, err := os.ReadDir(h.Path(pciDir))
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the PCI bus: %w", err)
 	}
 	var devices []Device
 	for _, e := range entries {
+		if foreign[e.Name()] {
+			continue
+		}
 		dir := pciDir + "/" + e.Name()
 		vendor := strings.ToLower(h.Text(dir + "/vendor"))
 		if vendor != "0x10de" && vendor != "0x1002" {
+			foreign[e.Name()] = vendor != "" && vendor != "0xffff"
 			continue
 		}
 		// Display controllers, and the processing accelerators that AMD's Instinct GPUs are.

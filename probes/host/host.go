@@ -6,11 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -80,18 +80,30 @@ func (root rootedLinks) Readlink(name string) (string, error) {
 // Read returns a file's content.
 func (h *Host) Read(p string) ([]byte, error) { return ReadFile(h.Path(p), maxFile) }
 
-// ReadFile returns the content of a file of at most limit bytes.
+// ReadFile returns the content of a file of at most limit bytes. A look reads hundreds of sysfs
+// attributes, and os.File would spend as many system calls again on offering each to the poller.
 func ReadFile(name string, limit int64) ([]byte, error) {
-	f, err := os.Open(name)
+	fd, err := syscall.Open(name, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	for errors.Is(err, syscall.EINTR) {
+		fd, err = syscall.Open(name, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	}
 	if err != nil {
-		return nil, err
+		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
 	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, limit+1))
-	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, limit>>20)
+	defer syscall.Close(fd)
+	for data := make([]byte, 0, 64); ; data = slices.Grow(data, 1) {
+		switch n, err := syscall.Read(fd, data[len(data):cap(data)]); {
+		case errors.Is(err, syscall.EINTR):
+		case err != nil:
+			return nil, &fs.PathError{Op: "read", Path: name, Err: err}
+		case n == 0:
+			return data, nil
+		case int64(len(data)+n) > limit:
+			return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, limit>>20)
+		default:
+			data = data[:len(data)+n]
+		}
 	}
-	return data, err
 }
 
 // Text returns a small file such as a sysfs attribute, trimmed, or "" if it cannot be read.

@@ -68,8 +68,8 @@ func (n *node) must(err error) {
 }
 
 func start(b *testing.B) *node {
-	// A socket's path is limited to 107 bytes, which b.TempDir would pass.
-	root, err := os.MkdirTemp("", "okenode-bench")
+	// In memory, as /sys, /proc and /run are.
+	root, err := os.MkdirTemp("/dev/shm", "okenode-bench")
 	n := &node{B: b, root: root, versions: make(chan version, 4096)}
 	n.must(err)
 	b.Cleanup(func() { n.must(os.RemoveAll(root)) })

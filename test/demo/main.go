@@ -1,4 +1,4 @@
-// Command demo boots a blank machine with okenode's user data, and shows it become a node.
+// Command demo boots a blank machine with okenode's user data, and shows it become a node and report a fault.
 package main
 
 import (
@@ -94,5 +94,16 @@ func show(ctx context.Context, l *lab.Lab, guest *lab.Guest) error {
 	heading("A pod, running from the array")
 	display(l.Cluster.Kubectl(ctx, "get", "pods", "-o", "wide"))
 	display(guest.Run(ctx, "echo; findmnt -l -t xfs -o TARGET,SOURCE; echo; "+scenario.PodFiles))
+
+	const conditions = `go-template={{range .status.conditions}}{{if eq .type "GPUHealthy" "RDMAHealthy" "StorageHealthy" "RuntimeHealthy"}}` +
+		`{{printf "%-15s %-6s %s" .type .status .reason}}{{if ne .status "True"}}{{"\n    "}}{{.message}}{{end}}{{"\n"}}{{end}}{{end}}`
+	heading("The Node's conditions")
+	display(l.Cluster.Kubectl(ctx, "get", "node", lab.NodeName, "-o", conditions))
+	heading("A GPU falls off the bus, as a drill: echo '" + scenario.Xid79 + "' >/dev/kmsg")
+	display(guest.Run(ctx, "echo '"+scenario.Xid79+"' >/dev/kmsg"))
+	display(l.Cluster.Kubectl(ctx, "wait", "--for=condition=GPUHealthy=False", "--timeout=1m", "node/"+lab.NodeName))
+	display(l.Cluster.Kubectl(ctx, "get", "node", lab.NodeName, "-o", conditions))
+	heading("okenode check")
+	display(guest.Run(ctx, "okenode check; [ $? = 1 ]"))
 	return errors.Join(errs...)
 }

@@ -53,14 +53,6 @@ func TestUserDataMakesABlankMachineANode(t *testing.T) {
 		n.equal("the warnings", n.sh("journalctl -q -u okenode -p warning"), "")
 		n.contains(n.sh("systemctl show okenode -p Type -p StatusText -p WatchdogUSec"), "Type=notify", "StatusText=Ready as node "+lab.NodeName, "WatchdogUSec=2min")
 	})
-	n.part("a dead port and a lost GPU reach the Node, and clear", func(n *node) {
-		n.sh("ip link set rdma1 down")
-		n.awaitPhase(report.Unhealthy)
-		n.contains(n.field(`.metadata.annotations.okenode\.io/report`), "PortDown", "mlx5_1")
-		n.sh("ip link set rdma1 up")
-		n.awaitPhase(report.Ready)
-		n.contains(n.sh("mv /run/lab/pci/0000:2d:00.0 /run; okenode check || echo exit $?; mv /run/0000:2d:00.0 /run/lab/pci"), "GPUMissing", "0000:2d:00.0", "exit 1")
-	})
 
 	const processes = "; systemctl show -p MainPID crio kubelet; pgrep conmon; systemctl show -p UnitsLoadTimestampMonotonic"
 	before, changes := n.sh(files+processes), n.sh(applied)

@@ -147,6 +147,29 @@ func (n *node) awaitPhase(phase report.Phase) {
 	n.eventually("the Node's phase "+string(phase), func() bool { return n.field(`.metadata.annotations.okenode\.io/phase`) == string(phase) })
 }
 
+// condition waits until the Node's condition has the status and reason, and returns its message.
+func (n *node) condition(name, status, reason string) string {
+	n.Helper()
+	var message string
+	n.eventually(name+" to be "+status+" for "+reason, func() (found bool) {
+		at := `.status.conditions[?(@.type=="` + name + `")]`
+		message, found = strings.CutPrefix(n.field(at+".status} {"+at+".reason} {"+at+".message"), status+" "+reason+" ")
+		return found
+	})
+	return message
+}
+
+// event waits until the Node has an event with the reason, and returns the messages of all such.
+func (n *node) event(reason string) string {
+	n.Helper()
+	var messages string
+	n.eventually("the event "+reason, func() bool {
+		messages = n.kubectl("get", "events", "--field-selector", "source=okenode,reason="+reason, "-o", "jsonpath={.items[*].message}")
+		return messages != ""
+	})
+	return messages
+}
+
 func (n *node) contains(text string, words ...string) {
 	n.Helper()
 	for _, word := range words {

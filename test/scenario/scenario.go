@@ -17,13 +17,16 @@ import (
 const Package = "dist/okenode_amd64.deb"
 
 // Settings is a config without its cluster part. The guest has the GPUs of its shape, but
-// fewer disks and ports.
+// fewer disks and ports, and no switch that asks for 802.1X. Only a drill can log an Xid in it.
 const Settings = `repos:
   mirrors: ["` + lab.RepositoryBaseURL + `/ubuntu-{codename}/kubernetes-{minor}"]
 storage:
   expectedDisks: 4
 rdma:
   ports: [mlx5_0, mlx5_1]
+health:
+  drill: true
+  checks: {rdma.auth: off}
 node:
   labels:
     example.com/pool: gpu
@@ -64,14 +67,18 @@ func UserData(ctx context.Context, l *lab.Lab, root string, flags ...string) ([]
 // AwaitNode is a script that waits for okenode to be installed, and then for its verdict.
 const AwaitNode = `for i in $(seq 600); do [ -e /run/okenode/status.json ] && break; sleep 1; done; okenode status --wait --timeout 10m`
 
-// RunPod starts a pod that writes /scratch/hello to a volume in kubelet's directory, and waits for it.
-func RunPod(ctx context.Context, l *lab.Lab, name string) error {
-	err := l.Cluster.Apply(ctx, `apiVersion: v1
+// Xid79 is the kernel's line for the second GPU falling off the bus.
+const Xid79 = "NVRM: Xid (PCI:0000:2d:00): 79, GPU has fallen off the bus."
+
+// CreatePod makes a pod that writes /scratch/hello to a volume in kubelet's directory. Like a
+// user's, it bears the taints of a GPU node, but not a cordon.
+func CreatePod(ctx context.Context, l *lab.Lab, name string) error {
+	return l.Cluster.Apply(ctx, `apiVersion: v1
 kind: Pod
 metadata: {name: `+name+`}
 spec:
   terminationGracePeriodSeconds: 0
-  tolerations: [{operator: Exists}]
+  tolerations: [{key: nvidia.com/gpu, operator: Exists}]
   volumes: [{name: scratch, emptyDir: {}}]
   containers:
     - name: main
@@ -80,10 +87,14 @@ spec:
       command: [sh, -c, "echo hello from $HOSTNAME | tee /scratch/hello; exec sleep 99999"]
       volumeMounts: [{name: scratch, mountPath: /scratch}]
 `)
-	if err != nil {
+}
+
+// RunPod makes that pod and waits until it runs.
+func RunPod(ctx context.Context, l *lab.Lab, name string) error {
+	if err := CreatePod(ctx, l, name); err != nil {
 		return err
 	}
-	_, err = l.Cluster.Kubectl(ctx, "wait", "--for=condition=Ready", "--timeout=5m", "pod/"+name)
+	_, err := l.Cluster.Kubectl(ctx, "wait", "--for=condition=Ready", "--timeout=5m", "pod/"+name)
 	return err
 }
 

@@ -15,7 +15,6 @@ install "$3" opt/lab/kubelet
 rm etc/ssh/ssh_host_*
 install -m 600 "$4/host_key" etc/ssh/ssh_host_ed25519_key
 "$work/scripts/pod-image.sh" usr/bin/busybox var/lib/containers/storage
-ldconfig -r .
 
 # What came from the host or served only the build. dpkg must sync again, or power cuts prove nothing.
 rm etc/dpkg/dpkg.cfg.d/99mmdebstrap etc/apt/sources.list
@@ -45,7 +44,7 @@ done
 
 units=etc/systemd/system
 ln -s /usr/lib/systemd/system/systemd-networkd.service /usr/lib/systemd/system/cloud-init.target \
-	/$units/lab-hardware.service $units/multi-user.target.wants
+	/$units/lab-hardware.service /$units/nvidia-fabricmanager.service $units/multi-user.target.wants
 
 # In software emulation each unit and generator costs a noticeable part of a second, generators at every reload.
 for unit in getty.target timers.target e2scrub_reap.service blk-availability.service lvm2-monitor.service \
@@ -63,4 +62,6 @@ for generator in usr/lib/systemd/system-generators/*; do
 	[ "${generator##*/}" = systemd-fstab-generator ] || ln -s /dev/null "etc/systemd/system-generators/${generator##*/}"
 done
 
+# Last, since fakeroot does not see a static program free an inode, and would mistake the next file that takes it.
+ldconfig -r .
 mke2fs -q -t ext4 -E lazy_itable_init=0,assume_storage_prezeroed=1 -d . "$4/disk.raw" 8G
