@@ -137,7 +137,7 @@ func claim(h *host.Host) (*os.File, error) {
 	if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
 		return nil, errors.Join(errors.New("the daemon already runs; see `okenode status`"), lock.Close())
 	}
-	return lock, os.WriteFile(h.Path(gpu.LockPath), nil, 0o600)
+	return lock, errors.Join(os.WriteFile(h.Path(gpu.LockPath), nil, 0o600), os.WriteFile(h.Path(gpu.SiteLockPath), nil, 0o600))
 }
 
 // feedWatchdog stops feeding if the report is stuck, which would make it a lie.

@@ -163,8 +163,8 @@ func (s *Suite) keepLooking(ctx context.Context, g *group, publish func(Outcome)
 			s.logGroup().wake()
 		}
 		next, gap := g.every, cmp.Or(g.gap, eventGap)
-		if !g.site && slices.ContainsFunc(o.Results, func(r result.Result) bool { return r.Holds() && !r.State.Bad() }) {
-			next = soon
+		if slices.ContainsFunc(o.Results, func(r result.Result) bool { return r.Reason == "Paused" || !g.site && r.Holds() && !r.State.Bad() }) {
+			next = min(next, soon)
 		}
 		if g == s.logGroup() {
 			gap = 0 // only a new entry wakes it, and those are bounded

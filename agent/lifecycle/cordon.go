@@ -55,7 +55,8 @@ func Decide(policy string, n Node, checks []result.Result) Cordon {
 		case c.State.Bad():
 			newFault = true
 		}
-		if holding = holding || c.Holds(); c.Holds() || c.Echoes() { // a pause may hide the very fault that is overruled
+		// A device that gets worse may stop telling, so only passing ends a fault's cordon.
+		if holding = holding || c.Holds() || n.Mark == Fault; c.Holds() || c.Echoes() { // a pause may hide the very fault that is overruled
 			suspects = append(suspects, c.Name)
 		}
 	}

@@ -54,6 +54,7 @@ func TestDecide(t *testing.T) {
 		"ours outlasts a restart":                {onJoin, node{Cordon: on("join")}, "a=unseen", on("join")},
 		"ours outlasts a pause":                  {always, node{Cordon: on("fault")}, "a=paused b=echo", on("fault")},
 		"ours ends when nothing holds":           {onJoin, node{Cordon: on("join")}, "a=warning b=unsure c=echo", off("")},
+		"a fault's outlasts not knowing":         {always, node{Cordon: on("fault")}, "a=unsure", on("fault")},
 		"never lifts ours":                       {never, node{Cordon: on("join")}, "a=failed", off("")},
 		"onJoin lifts what always has left":      {onJoin, node{Cordon: on("fault")}, "a=failed", off("")},
 		"another's stays on a fit node":          {always, node{Cordon: on("")}, "a=ok", on("")},
@@ -156,7 +157,7 @@ func (w *world) decide() string {
 			w.known[c.Name], newFault = true, newFault || !w.overruled[c.Name]
 			everyFaultNew = everyFaultNew && !strings.Contains(w.node.Mark, c.Name)
 		}
-		holding = holding || c.Holds()
+		holding = holding || c.Holds() || w.node.Mark == lifecycle.Fault && !c.State.Passes()
 	}
 	before, got := w.node, lifecycle.Decide(w.policy, w.node, w.checks())
 	w.node.Cordon, w.node.Joining = got, false

@@ -30,7 +30,7 @@ func (r Report) Print(w io.Writer, diffs bool) error {
 		if r.Cordon == CordonOther {
 			out.WriteString("Cordon    not okenode's, so okenode leaves it\n")
 		} else if r.Cordon != "" {
-			out.WriteString("Cordon    okenode's, until no check is failed or waiting; `kubectl uncordon` overrules it\n")
+			out.WriteString("Cordon    okenode's, until the checks pass; `kubectl uncordon` overrules it\n")
 		}
 		if wait := time.Until(r.RetryAt); wait > 0 {
 			fmt.Fprintf(&out, "Next try  in %v\n", wait.Round(time.Second))

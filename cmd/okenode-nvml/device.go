@@ -14,7 +14,8 @@ type device struct {
 	nvml.Device
 	has func(symbol string) bool
 	// gravest is the worst of the grave codes so far.
-	gravest sample.Code
+	gravest    sample.Code
+	unanswered int
 }
 
 // grave are the codes that speak of the GPU and not of the query, the worst last.
@@ -29,6 +30,9 @@ func ask[T any](d *device, function string, query func() (T, nvml.Return)) sampl
 	code := sample.Code(ret)
 	if code == sample.Success {
 		return sample.Answer[T]{Value: value}
+	}
+	if !code.Inapplicable() {
+		d.unanswered++
 	}
 	if slices.Index(grave, code) > slices.Index(grave, d.gravest) {
 		d.gravest = code
@@ -72,7 +76,7 @@ func (d *device) sample() sample.GPU {
 	}
 	d.memory(&g)
 	d.nvlink(&g)
-	g.Code = d.gravest
+	g.Code, g.Unanswered = d.gravest, d.unanswered
 	return g
 }
 
@@ -88,11 +92,11 @@ func (d *device) field(id uint32, scopes int) sample.Answer[uint64] {
 			values[i] = nvml.FieldValue{FieldId: id, ScopeId: uint32(i)}
 		}
 		if ret := d.GetFieldValues(values); ret != nvml.SUCCESS {
-			return 0, inapplicable(ret)
+			return 0, ret
 		}
 		for _, v := range values {
 			if ret := nvml.Return(v.NvmlReturn); ret != nvml.SUCCESS {
-				return 0, inapplicable(ret)
+				return 0, ret
 			}
 			switch nvml.ValueType(v.ValueType) {
 			case nvml.VALUE_TYPE_UNSIGNED_LONG, nvml.VALUE_TYPE_UNSIGNED_LONG_LONG, nvml.VALUE_TYPE_SIGNED_LONG_LONG:
@@ -105,14 +109,6 @@ func (d *device) field(id uint32, scopes int) sample.Answer[uint64] {
 		}
 		return sum, nvml.SUCCESS
 	})
-}
-
-// inapplicable is for a field or a link, which a driver that has never heard of it calls an invalid argument.
-func inapplicable(ret nvml.Return) nvml.Return {
-	if ret == nvml.ERROR_INVALID_ARGUMENT {
-		return nvml.ERROR_NOT_SUPPORTED
-	}
-	return ret
 }
 
 func (d *device) memory(g *sample.GPU) {
@@ -154,7 +150,7 @@ func (d *device) nvlink(g *sample.GPU) {
 		for link := range nvml.NVLINK_MAX_LINKS {
 			if state, ret := d.GetNvLinkState(link); ret == nvml.SUCCESS {
 				up = append(up, state == nvml.FEATURE_ENABLED)
-			} else if inapplicable(ret) != nvml.ERROR_NOT_SUPPORTED {
+			} else if !sample.Code(ret).Inapplicable() {
 				return nil, ret
 			}
 		}
@@ -175,7 +171,7 @@ func (d *device) nvlink(g *sample.GPU) {
 		for link := range links {
 			n, ret := d.GetNvLinkErrorCounter(link, nvml.NVLINK_ERROR_DL_RECOVERY)
 			if ret != nvml.SUCCESS {
-				return 0, inapplicable(ret)
+				return 0, ret
 			}
 			sum += n
 		}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -137,12 +138,17 @@ func (c *cli) pause() *cobra.Command {
 func awaitChild(ctx context.Context, h *host.Host) error {
 	ctx, cancel := context.WithTimeout(ctx, childWait)
 	defer cancel()
-	lock, err := gpu.Lock(ctx, h)
-	if err != nil {
-		return errors.New("GPU probing is paused, but an earlier okenode-nvml is stuck in the driver and may block a reset; only a reboot ends it")
+	for path, holder := range map[string]string{
+		gpu.LockPath:     "an earlier okenode-nvml is stuck in the driver; only a reboot ends it",
+		gpu.SiteLockPath: "a site check has not ended; run `okenode pause` again to wait longer",
+	} {
+		lock, err := gpu.Lock(ctx, h, path, syscall.LOCK_EX)
+		if err != nil {
+			return errors.New("GPU probing is paused, but a reset may find the GPUs in use: " + holder)
+		}
+		for _, f := range lock {
+			_ = f.Close() // nothing was written
+		}
 	}
-	for _, f := range lock {
-		err = f.Close()
-	}
-	return err
+	return nil
 }

@@ -35,17 +35,9 @@ func (d Disk) String() string { return d.Serial + " (" + d.Name + ")" }
 
 // List returns the local NVMe disks in the order of their serials.
 func List(h *host.Host) ([]Disk, error) {
-	if !h.Exists("/sys/block") {
-		return nil, errors.New("cannot list the disks: /sys/block is missing")
-	}
-	var disks []Disk
-	for _, dir := range h.Glob("/sys/block/nvme*") {
-		if name := path.Base(dir); namespace.MatchString(name) && local(h, dir) && h.Text(dir+"/size") != "0" {
-			disks = append(disks, Disk{Name: name, Serial: cmp.Or(h.Text(dir+"/device/serial"), name)})
-		}
-	}
+	disks, err := identify(h)
 	if len(disks) == 0 {
-		return nil, nil
+		return nil, err
 	}
 	mounts, err := h.Mounts()
 	if err != nil {
@@ -62,6 +54,20 @@ func List(h *host.Host) ([]Disk, error) {
 			d.Partitions = append(d.Partitions, path.Base(part))
 		}
 		t.trace(d, dir)
+	}
+	return disks, nil
+}
+
+// identify returns only their names and serials.
+func identify(h *host.Host) ([]Disk, error) {
+	if !h.Exists("/sys/block") {
+		return nil, errors.New("cannot list the disks: /sys/block is missing")
+	}
+	var disks []Disk
+	for _, dir := range h.Glob("/sys/block/nvme*") {
+		if name := path.Base(dir); namespace.MatchString(name) && local(h, dir) && h.Text(dir+"/size") != "0" {
+			disks = append(disks, Disk{Name: name, Serial: cmp.Or(h.Text(dir+"/device/serial"), name)})
+		}
 	}
 	slices.SortStableFunc(disks, func(a, b Disk) int { return cmp.Compare(a.Serial, b.Serial) })
 	return disks, nil

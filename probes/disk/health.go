@@ -43,7 +43,7 @@ func fullness(fs syscall.Statfs_t) float64 {
 // Look gathers the facts.
 func Look(h *host.Host) *Facts {
 	f := &Facts{booting: h.Uptime() < BootWindow}
-	disks, err := List(h)
+	disks, err := identify(h)
 	if err == nil {
 		f.record, err = host.Load[Record](h, RecordPath)
 	}
@@ -58,7 +58,7 @@ func Look(h *host.Host) *Facts {
 	for _, dir := range h.Glob("/sys/block/md*") {
 		if a := (array{name: path.Base(dir), state: h.Text(dir + "/md/array_state"), degraded: h.Text(dir + "/md/degraded")}); a.state != "" && a.state != "clear" {
 			a.ours = mounted && h.Text(dir+"/dev") == mount.Device || a.state != "inactive" && slices.ContainsFunc(disks, func(d Disk) bool {
-				return slices.Contains(f.record.Serials, d.Serial) && slices.Contains(d.Holders, a.name)
+				return slices.Contains(f.record.Serials, d.Serial) && h.Exists("/sys/block/"+d.Name+"/holders/"+a.name)
 			})
 			f.arrays = append(f.arrays, a)
 		}

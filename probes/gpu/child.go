@@ -14,11 +14,16 @@ import (
 
 	"okenode/probes/gpu/sample"
 	"okenode/probes/host"
+	"okenode/probes/result"
 )
 
-// LockPath is held by the NVML child, so that the daemon, its successor and `okenode check`
-// never have two between them. The daemon creates it.
-const LockPath = host.RunDir + "/nvml.lock"
+// The daemon creates the locks.
+const (
+	// LockPath is held by the NVML child, so that the daemon, its successor and `okenode check` never have two between them.
+	LockPath = host.RunDir + "/nvml.lock"
+	// SiteLockPath is shared by the site's checks of the GPUs, so that a pause can wait for them.
+	SiteLockPath = host.RunDir + "/site.lock"
+)
 
 const installedChild = "/usr/libexec/okenode/okenode-nvml"
 
@@ -44,13 +49,15 @@ func operatorLibrary(h *host.Host) []string {
 	return nil
 }
 
-// Lock waits until no NVML child runs. It returns no file where no daemon has run.
-func Lock(ctx context.Context, h *host.Host) ([]*os.File, error) {
-	lock, err := os.Open(h.Path(LockPath))
-	if err != nil {
-		return nil, nil //nolint:nilerr // there is nobody to wait for
+// Lock waits for one of the locks, as syscall.LOCK_EX or LOCK_SH. It returns no file where no daemon has run.
+func Lock(ctx context.Context, h *host.Host, path string, how int) ([]*os.File, error) {
+	lock, err := os.Open(h.Path(path))
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, result.Unknown.Because("CannotProbe", "only root may ask the GPUs beside the daemon").Fix("Run it with sudo, or see `okenode status`.").Err()
 	}
-	for syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+	for syscall.Flock(int(lock.Fd()), how|syscall.LOCK_NB) != nil {
 		select {
 		case <-ctx.Done():
 			return nil, errors.Join(host.ErrStuck, lock.Close())
@@ -70,7 +77,7 @@ func (p *Probe) sample(ctx context.Context) (s sample.Sample, err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.Settings.Timeout)
 	defer cancel()
-	lock, err := Lock(ctx, p.Host)
+	lock, err := Lock(ctx, p.Host, LockPath, syscall.LOCK_EX)
 	if err != nil {
 		return s, err
 	}
@@ -83,6 +90,7 @@ func (p *Probe) sample(ctx context.Context) (s sample.Sample, err error) {
 	if p.Program == "" {
 		p.Program = childPath()
 	}
+	p.child.Env = []string{"GOMAXPROCS=1"} // or its runtime prepares for every core first
 	stdout, stderr, err := p.child.Run(ctx, append([]string{p.Program}, operatorLibrary(p.Host)...), lock...)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		cause, _, _ := bytes.Cut(stderr, []byte("\n")) // a stack trace follows

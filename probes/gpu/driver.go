@@ -74,7 +74,7 @@ func Driver(f *Facts) result.Finding {
 	case code == sample.Success:
 		return result.OK.Say("driver %s answers", result.Plain(f.nvml.Driver, 40))
 	case slices.Contains(noDriver, code):
-		return failedUnless(f.booting).Because("DriverNotLoaded", "the PCI bus has %d GPUs, but no NVIDIA driver is ready (NVML code %d)", len(f.bus), code).
+		return failedUnless(f.driverDue).Because("DriverNotLoaded", "the PCI bus has %d GPUs, but no NVIDIA driver is ready (NVML code %d)", len(f.bus), code).
 			Fix("Install or load the driver; nvidia-smi should list the GPUs.")
 	case code == sample.VersionMismatch:
 		v := f.versions

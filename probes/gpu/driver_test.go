@@ -23,8 +23,8 @@ func (m *machine) wantDriver(finding result.Finding) {
 
 func TestNVMLThatCannotStartIsToldOnce(t *testing.T) {
 	for state, want := range map[string]result.Finding{
-		"init 9":  result.Failed.Because("DriverNotLoaded", "code 9"),
-		"init 27": result.Failed.Because("DriverNotLoaded", "code 27"),
+		"init 9":  result.Waiting.Because("DriverNotLoaded", "code 9"),
+		"init 27": result.Waiting.Because("DriverNotLoaded", "code 27"),
 		"init 4":  result.Unknown.Because("NVMLUnavailable", "code 4"),
 		"init 15": result.Failed.Because("GPULost", "cannot start").Needs(result.Reboot),
 		"init 8":  result.Failed.Because("HardwareFault", "too little power").Needs(result.Service),
@@ -33,18 +33,37 @@ func TestNVMLThatCannotStartIsToldOnce(t *testing.T) {
 	}
 }
 
-func TestADriverHasTheBootWindowToLoad(t *testing.T) {
+func TestADriverHasTheWindowToLoadWheneverItIsFirstMissed(t *testing.T) {
 	m := healthy(t, "init 9")
-	m.now = 29 * time.Minute
+	for range 3 {
+		m.wantDriver(result.Waiting.Because("DriverNotLoaded", "code 9"))
+		m.now += 9 * time.Minute
+	}
+	m.wantDriver(result.Failed.Because("DriverNotLoaded", "code 9"))
+}
+
+func TestASingleLookGivesADriverOnlyTheBootWindow(t *testing.T) {
+	m := healthy(t, "init 9")
+	m.now, m.Keep = 29*time.Minute, nil
 	m.wantDriver(result.Waiting.Because("DriverNotLoaded", "code 9"))
 	m.wantDriver(result.Failed.Because("DriverNotLoaded", "code 9"))
+}
+
+func TestAQueryThatKeepsFailingHoldsTheNodeAndBecomesAFault(t *testing.T) {
+	m, unanswered := healthy(t, lastGPU("uncorrected=-999")), result.Unknown.Because("QueryFailed", "code 999").On(last)
+	for range 2 {
+		if f := m.want(verdicts{"ecc": unanswered}); !ECC(f).Holds() {
+			t.Error("a GPU that does not answer would get pods")
+		}
+	}
+	m.want(verdicts{"ecc": failed("QueryFailed", "code 999", result.Reboot)})
 }
 
 func TestWithoutALibraryTheDriverIsNotLoadedUntilTheOperatorBringsOne(t *testing.T) {
 	// An unloadable file ends the search, so a real driver on this machine is not found either.
 	m := newMachine(t, bus(8).With(managerRuns, files{"/lib/libnvidia-ml.so.1": ""}), nvml.H100State(8))
 	t.Setenv("LD_LIBRARY_PATH", m.Host.Path("/lib"))
-	m.wantDriver(result.Failed.Because("DriverNotLoaded", "code 12"))
+	m.wantDriver(result.Waiting.Because("DriverNotLoaded", "code 12"))
 	_, err := nvml.Build(t.Context(), m.Host.Path("/run/nvidia/driver/usr/lib64"))
 	probetest.Must(t, err)
 	m.want(nil)

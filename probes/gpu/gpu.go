@@ -28,7 +28,7 @@ const (
 	failureLimit = 3
 	// settleTime is how long links and the fabric get after a driver has come late or a pause has ended.
 	settleTime = 10 * time.Minute
-	// sustained tells a slowdown or heat that is a fault from one that follows a burst of load.
+	// sustained, within rateWindow, tells a slowdown or heat that is a fault from one that follows a burst of load.
 	sustained = 5 * time.Minute
 )
 
@@ -41,20 +41,25 @@ type Probe struct {
 	// Program is the NVML child; the installed one if empty.
 	Program string
 
-	child    host.Child
-	failures int
-	known    *identities
-	trends   map[string]*trends
-	foreign  map[string]bool
+	child        host.Child
+	failures     int
+	driverAbsent trend.Streak
+	known        *identities
+	trends       map[string]*trends
+	foreign      map[string]bool
 	// settleUntil is an uptime. linksUp and fabricUp end that wait early.
 	settleUntil       time.Duration
 	linksUp, fabricUp bool
 }
 
 type trends struct {
-	narrow, slowed, hot trend.Streak
+	narrow, hot, silent trend.Streak
 	replays, linkErrors trend.Counter
-	ranFree             bool
+	// slowTime counts the time spent slowed, so that a slowdown that comes and goes adds up.
+	slowTime        trend.Counter
+	slowFor, looked time.Duration
+	slowedBy        string
+	ranFree         bool
 }
 
 // Facts is one look at the GPUs.
@@ -66,13 +71,14 @@ type Facts struct {
 	// blind is why nothing was looked at.
 	blind error
 
-	nvml       sample.Sample
-	nvmlErr    error
-	persistent bool
-	versions   versions
-	manager    manager
-	// booting is for the driver; the other two last until what they wait for has been seen once.
-	booting, linksTraining, fabricStarting bool
+	nvml               sample.Sample
+	nvmlErr            error
+	persistent         bool
+	versions           versions
+	manager            manager
+	booting, driverDue bool
+	// These last until what they wait for has been seen once.
+	linksTraining, fabricStarting bool
 	// once is set in a single look, which cannot wait to see whether something lasts.
 	once bool
 
@@ -85,7 +91,9 @@ type Facts struct {
 type seen struct {
 	sample.GPU
 	// These have lasted.
-	narrow, slowed, hot bool
+	narrow, hot, silent bool
+	// slowedBy is set for an hour after a sustained slowdown, which the cordon itself would end by emptying the node.
+	slowedBy string
 	// ranFree is set once it has been seen without a slowdown.
 	ranFree bool
 	// These are the highest recent rises within rateWindow.
@@ -118,6 +126,9 @@ func (p *Probe) Look(ctx context.Context) *Facts {
 		p.failures = 0
 	}
 	f.persistent = p.failures >= failureLimit
+	// The GPU Operator brings a driver long after a join by hand, and takes it away to upgrade it.
+	absent := answered && slices.Contains(noDriver, f.nvml.Code)
+	f.driverDue = !f.once && !p.driverAbsent.See(absent, now, p.Settings.BootWindow) || f.booting
 	if f.nvml.Code == sample.VersionMismatch {
 		f.versions = driverVersions(ctx, h)
 	}
@@ -157,14 +168,24 @@ func (p *Probe) follow(g sample.GPU, f *Facts, now time.Duration) seen {
 	if g.LinkErrors.Known() {
 		t.linkErrors.See(g.LinkErrors.Value, now)
 	}
-	t.ranFree = t.ranFree || slowdown(g) == ""
+	if cause := slowdown(g); cause == "" {
+		t.ranFree = true
+	} else if t.slowTime.Last != nil {
+		t.slowFor, t.slowedBy = t.slowFor+min(now-t.looked, 90*time.Second), cause
+	}
+	t.slowTime.See(uint64(t.slowFor), now)
+	slowedBy := ""
+	if t.looked = now; t.slowTime.Peak(rateWindow) > uint64(sustained) {
+		slowedBy = t.slowedBy
+	}
 	return seen{
-		GPU:     g,
-		ranFree: t.ranFree,
-		narrow:  t.narrow.See(g.Width.Known() && g.Width.Value < wantedWidth(f.shape, g), now, 0),
-		slowed:  t.slowed.See(slowdown(g) != "", now, sustained),
-		hot:     t.hot.See(heat(g) != "", now, sustained),
-		replays: t.replays.Peak(rateWindow), linkErrors: t.linkErrors.Peak(rateWindow),
+		GPU:      g,
+		ranFree:  t.ranFree,
+		narrow:   t.narrow.See(g.Width.Known() && g.Width.Value < wantedWidth(f.shape, g), now, 0),
+		slowedBy: slowedBy,
+		silent:   t.silent.See(g.Unanswered > 0, now, 2*time.Minute),
+		hot:      t.hot.See(heat(g) != "", now, sustained),
+		replays:  t.replays.Peak(rateWindow), linkErrors: t.linkErrors.Peak(rateWindow),
 	}
 }
 
@@ -202,6 +223,9 @@ func (f *Facts) each(fine string, judge func(seen) result.Finding) result.Findin
 		if i := slices.IndexFunc(f.gpus, func(g seen) bool { return g.Address == d.ID }); i >= 0 {
 			if finding = judge(f.gpus[i]); finding.State.Rank() > result.OK.Rank() && !finding.Echoes() {
 				finding.Message = "GPU " + d.ID + " " + finding.Message
+			}
+			if finding.Reason == "QueryFailed" && f.gpus[i].silent {
+				finding.State, finding.Action, finding.Remedy = result.Failed, result.Reboot, rebootRemedy
 			}
 		}
 		findings = append(findings, finding.On(d.ID))

@@ -8,11 +8,21 @@ import (
 	"okenode/probes/result"
 )
 
-func TestSlowdownAndHeatCountOnlyOnceTheyLast(t *testing.T) {
+func TestASlowdownThatComesAndGoesAddsUpAndOutlastsTheLoad(t *testing.T) {
+	for words, cause := range map[string]string{"clock_events=0x8": "its hardware", "clock_events=0x48": "heat", "clock_events=0x88": "power brake"} {
+		m, slowed := healthy(t, ""), verdicts{"thermal": failed("Slowdown", cause, result.Service)}
+		for _, now := range []string{"", words, words, words, "", words, words} {
+			m.set(lastGPU(now)).want(nil)
+		}
+		m.want(slowed)
+		m.set(lastGPU("")).want(slowed)
+		m.now += time.Hour
+		m.want(nil)
+	}
+}
+
+func TestHeatCountsOnlyOnceItLasts(t *testing.T) {
 	for words, want := range map[string]result.Finding{
-		"clock_events=0x8":      failed("Slowdown", "its hardware", result.Service),
-		"clock_events=0x48":     failed("Slowdown", "heat", result.Service),
-		"clock_events=0x88":     failed("Slowdown", "power brake", result.Service),
 		"clock_events=0x20":     warns("Hot", "lowers its clocks", ""),
 		"temperature=88":        warns("Hot", "limit of 87 C", ""),
 		"memory_temperature=96": warns("Hot", "limit of 95 C", ""),
@@ -34,7 +44,7 @@ func TestSlowdownAndHeatCountOnlyOnceTheyLast(t *testing.T) {
 
 func TestAGPUThatIsSlowFromTheFirstLookNeverPasses(t *testing.T) {
 	m := healthy(t, lastGPU("clock_events=0x80"))
-	for range 5 {
+	for range 6 {
 		m.want(verdicts{"thermal": result.Waiting.Because("Slowdown", "power brake").On(last)})
 	}
 	m.want(verdicts{"thermal": failed("Slowdown", "power brake", result.Service)})

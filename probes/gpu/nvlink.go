@@ -23,7 +23,8 @@ func NVLink(f *Facts) result.Finding {
 			want = max(want, g.linksUp())
 		}
 	}
-	fabricDown := Fabric(f).Holds()
+	fabric := Fabric(f)
+	fabricDown := fabric.Holds() && fabric.Reason != "QueryFailed"
 	return f.each("every NVLink is up", func(g seen) result.Finding {
 		switch up := g.linksUp(); {
 		case want == 0, len(f.all) == 1 && f.expected <= 1: // a lone GPU has nobody to link to

@@ -20,6 +20,8 @@ var ErrStuck = errors.New("it has not ended by its deadline")
 
 // Child runs a program that may get stuck in the kernel, one at a time.
 type Child struct {
+	// Env is added to our own.
+	Env []string
 	// gone is closed once nothing is left of the last one's process group.
 	gone chan struct{}
 }
@@ -42,7 +44,7 @@ func (c *Child) Run(ctx context.Context, argv []string, files ...*os.File) (stdo
 	}
 	var out, errOut capped
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = &out, &errOut, files
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles, cmd.Env = &out, &errOut, files, append(os.Environ(), c.Env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.WaitDelay = time.Second // for the pipes, which something that it left behind may hold
 	if err := cmd.Start(); err != nil {

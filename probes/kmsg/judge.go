@@ -48,8 +48,13 @@ func (l *Log) Look(peers []Peer, ports []result.Device) *Facts {
 			f.Notices = append(f.Notices, result.Notice{State: result.OK, Reason: "Acknowledged", Message: strings.TrimSuffix(fmt.Sprintf("%s acknowledged %s; %s", ack.By, e.Title(), ack.Note), "; ")})
 			return true
 		}
-		if !class.fault() && (class == Ignore || e.Boot != l.Boot || e.Reset || l.harmless(e, now, ports)) {
+		if !class.fault() && (class == Ignore || e.Boot != l.Boot || e.Reset) {
 			return true
+		}
+		// A line that means nothing is kept unseen while it keeps coming, or each would be news again.
+		over := class.fault() || now-e.At > time.Minute
+		if !class.fault() && l.harmless(e, now, ports) {
+			return over
 		}
 		if class == Application {
 			if e.told < e.Count() {
@@ -59,13 +64,16 @@ func (l *Log) Look(peers []Peer, ports []result.Device) *Facts {
 			return false
 		}
 		finding := l.finding(e, class, peers)
+		if finding.State.Bad() && offFabric(e, ports, peers) {
+			finding.State, finding.Action, finding.Message = result.Warning, "", finding.Message+"; it is not a fabric port"
+		}
 		if finding.State.Rank() > result.OK.Rank() {
 			if device != "" {
 				finding = finding.On(device)
 			}
 			f.findings[e.Check] = append(f.findings[e.Check], finding)
 		}
-		return finding.State == result.OK
+		return finding.State == result.OK && over
 	})
 	host.Save(l.Keep, statePath, l.state)
 	return f
@@ -81,9 +89,15 @@ func port(ports []result.Device, device string) string {
 	return ""
 }
 
+// offFabric is for an adapter's line about a front-end port or a virtual function, or on a machine without a cluster network.
+func offFabric(e *Entry, ports []result.Device, peers []Peer) bool {
+	unconnected := slices.ContainsFunc(peers, func(p Peer) bool { return p.Reason == "NoClusterNetwork" })
+	return e.Check == "rdma.log" && !e.Drill && (unconnected || len(ports) > 0 && port(ports, e.Device) == "")
+}
+
 // harmless is for a warning that is over, or that is normal when and where it came.
 func (l *Log) harmless(e *Entry, now time.Duration, ports []result.Device) bool {
-	if e.Check == "rdma.log" && !e.Drill && (e.At < l.PortWindow || len(ports) > 0 && port(ports, e.Device) == "") {
+	if e.Check == "rdma.log" && !e.Drill && e.At < l.PortWindow || offFabric(e, ports, nil) {
 		return true
 	}
 	return now-e.At > warningLasts || e.Reason == reasonLinkDown && now-e.At > trend.Memory
@@ -98,13 +112,13 @@ func (e *Entry) headline() string {
 
 // overruled returns ok if the peer shows that the entry means nothing, and skipped if its next look may.
 func (e *Entry) overruled(class Class, p Peer) result.State {
-	decides, onFabric := p.Name == e.Decider, e.Check == "rdma.log" && !class.fault() && p.Name == "rdma.link"
+	decides, onFabric := p.Name == e.Decider, e.Check == "rdma.log" && p.Name == "rdma.link"
 	switch {
 	case e.Drill || !decides && !onFabric:
 	case p.State == result.Pending, decides && p.State == result.OK && !p.Started.After(e.changed):
 		return result.Skipped
 	case decides && p.State == result.OK && p.StateOf(e.Device) == result.OK,
-		onFabric && p.State == result.Skipped && p.Reason != "CheckOff": // the machine has no fabric
+		onFabric && !class.fault() && p.State == result.Skipped && p.Reason != "CheckOff": // the machine has no fabric
 		return result.OK
 	}
 	return ""

@@ -162,7 +162,7 @@ func (l *Log) add(r record) {
 	switch {
 	case !ok:
 	case e.Class == Cleared:
-		l.reset(e.Device, r.user)
+		l.reset(e, r.user)
 	case e.Kind == "fs" && !l.vital(e.Device):
 		e.Class = Warning
 		fallthrough
@@ -179,10 +179,11 @@ func (l *Log) vital(name string) bool {
 		path.Base(root.Source) == name || l.Host.Text("/sys/class/block/"+name+"/dev") == root.Device
 }
 
-// reset notes that a GPU, or every GPU, has been reset. A drill repairs only drills.
-func (l *Log) reset(gpu string, drill bool) {
+// reset notes that a GPU, or every GPU and switch, has been reset. A drill repairs only drills.
+func (l *Log) reset(cleared Event, drill bool) {
 	for _, e := range l.Entries {
-		if e.Check == "gpu.xid" && (gpu == "" || e.Device == gpu) && (e.Drill || !drill) && !e.Reset && (l.class(e) == NeedsReset || e.Code == xidRecovery) {
+		concerned := strings.HasPrefix(e.Check, "gpu.") && (cleared.Device == "" || e.Device == cleared.Device) && (e.Drill || !drill)
+		if concerned && !e.Reset && (l.class(e) == NeedsReset && !cleared.noReset || e.Code == xidRecovery) {
 			e.Reset, e.changed = true, time.Now()
 			l.tell(e)
 		}
@@ -208,7 +209,7 @@ func (l *Log) enter(r record, event Event) {
 		i, l.Entries = len(l.Entries), append(l.Entries, &Entry{Event: event, Drill: r.user})
 	}
 	e := l.Entries[i]
-	worse := event.Class.rank() > e.Class.rank()
+	worse := event.Class.rank() > e.Class.rank() || e.Check == "rdma.log" && !e.Class.fault() && e.At < l.PortWindow && r.at >= l.PortWindow
 	if e.Count() > 0 && event.Class.rank() < e.Class.rank() && e.Boot == l.Boot && !e.Reset {
 		return // a milder record neither renews a fault nor ends it
 	}

@@ -212,7 +212,45 @@ func TestAStateThatTheDriverKeepsOverrulesTheLine(t *testing.T) {
 	m.want("gpu.xid", onGPU(result.Warning, 63, ""))
 	m.stale, m.others = false, nil
 	m.want("gpu.xid", fine)
+	m.pass(2 * time.Minute)
+	m.want("gpu.xid", fine)
 	m.wantCount(1)
+}
+
+func TestTheEndOfADrainOfPeerTrafficIsNoReset(t *testing.T) {
+	const changed = "NVRM: Xid (PCI:0000:0f:00): 154, GPU recovery action changed from "
+	m := newMachine(t, Settings{})
+	m.logs(xidText(95), changed+"0x0 (None) to 0x3 (Drain P2P)", changed+"0x3 (Drain P2P) to 0x0 (None)")
+	m.want("gpu.xid", onGPU(result.Failed, 95, result.ResetGPU))
+	m.wantCount(1)
+}
+
+func TestLoadingTheDriverAnewResetsTheSwitchesToo(t *testing.T) {
+	m := newMachine(t, Settings{})
+	m.logs("nvidia-nvswitch2: SXid (PCI:0000:07:00.0): 20034, Fatal, Link 41 LTSSM Fault Up", recovered)
+	m.want("gpu.sxid", result.Failed.Because("SXid20034", "").On("0000:07:00.0").Needs(result.ResetGPU))
+	m.logs(loaded)
+	m.want("gpu.sxid", fine)
+}
+
+func TestAnAdapterOutsideTheFabricOnlyWarns(t *testing.T) {
+	m := newMachine(t, Settings{})
+	m.logs("mlx5_core 0000:99:00.2: wait_func:1140:(pid 1): DESTROY_CQ(0x401) timeout. Will cause a leak of a command resource")
+	m.want("rdma.log", result.Warning.Because("NICCommandTimeout", "not a fabric port").On("0000:99:00.2"))
+	m.ports, m.others["rdma.link"] = nil, result.Skipped.Because("NoClusterNetwork", "")
+	m.want("rdma.log", result.Warning.Because("NICCommandTimeout", "not a fabric port").On("0000:99:00.2"))
+}
+
+func TestAHarmlessLineThatKeepsComingIsNewsOnlyOnce(t *testing.T) {
+	m, news := newMachine(t, Settings{}), 0
+	m.News = func(string) { news++ }
+	for range 5 {
+		m.logs("mlx5_core 0000:9a:00.1 eth1: Link down")
+		m.want("rdma.log", fine)
+	}
+	if news != 1 {
+		t.Errorf("it woke the checks %d times", news)
+	}
 }
 
 func TestAFaultThatEachLookProvokesStaysInSight(t *testing.T) {

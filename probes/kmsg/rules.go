@@ -27,6 +27,8 @@ type Event struct {
 	Decider string `json:"decider,omitempty"`
 	// echo marks a second wording of an event that may be logged in both.
 	echo bool
+	// noReset marks the end of a recovery action that took no reset, such as draining peer traffic.
+	noReset bool
 }
 
 // Title is the event in words.
@@ -122,7 +124,7 @@ var (
 	process  = regexp.MustCompile(`^ pid=(\d{1,10}),(?: name=(.*?),)?`)
 	// These two are longer than a process's name can be, and end the line.
 	linkError = regexp.MustCompile(` Fatal +XC\d+ i\d+ Link -?\d+ \(0x([0-9a-f]{8})[ 0-9a-fx]*\)$`)
-	recovery  = regexp.MustCompile(`recovery action changed from .* to 0x([0-9a-f]+) \(([^()]{1,40})\)$`)
+	recovery  = regexp.MustCompile(`recovery action changed from 0x([0-9a-f]+) .* to 0x([0-9a-f]+) \(([^()]{1,40})\)$`)
 )
 
 // classifier reads lines in order, since a few take their meaning from an earlier one.
@@ -184,8 +186,9 @@ func xid(number, rest string) Event {
 		}
 	}
 	if m := recovery.FindStringSubmatch(rest); m != nil && code == xidRecovery {
-		e.Class = cmp.Or(map[string]Class{"0": Cleared, "1": NeedsReset, "2": NeedsReboot, "4": NeedsReset, "6": NeedsReset, "7": NeedsReboot}[m[1]], Warning)
-		e.Meaning = "the driver's recovery action is now " + result.Plain(m[2], 40)
+		actions := map[string]Class{"0": Cleared, "1": NeedsReset, "2": NeedsReboot, "4": NeedsReset, "6": NeedsReset, "7": NeedsReboot}
+		e.Class, e.noReset = cmp.Or(actions[m[2]], Warning), actions[m[1]] != NeedsReset
+		e.Meaning = "the driver's recovery action is now " + result.Plain(m[3], 40)
 	}
 	return e
 }

@@ -19,8 +19,10 @@ const (
 	flapWindow = 10 * time.Minute
 )
 
-// errorLimits are how far each counter may rise in ten minutes. They are few, since each read is a
-// command to the firmware, and only warn, since a peer's crash raises some on a healthy port.
+// The error counters are few and seldom read, since each read is a command to the firmware.
+const errorsInterval = 5 * time.Minute
+
+// errorLimits are how far each may rise in ten minutes. They only warn, since a peer's crash raises some on a healthy port.
 var errorLimits = []struct {
 	file  string
 	limit uint64
@@ -34,9 +36,13 @@ var errorLimits = []struct {
 }
 
 type counts struct {
-	// downs and errors are totals. flaps is the most drops in any flapWindow after the boot window.
-	downs     *uint64
-	flaps     uint64
+	// downs is a total. flaps is the most drops in any flapWindow after the boot window.
+	downs *uint64
+	flaps uint64
+	errorCounts
+}
+
+type errorCounts struct {
 	errors    uint64
 	hasErrors bool
 	// rising are the counters that passed their limit.
@@ -70,6 +76,10 @@ func (p *Probe) count(port port, past *history, now time.Duration) (c counts) {
 		see(&past.Downs, n)
 		c.downs, c.flaps = &n, past.Downs.Peak(flapWindow)
 	}
+	if now < past.errorsDue {
+		c.errorCounts = past.errorCounts
+		return c
+	}
 	if past.Errors == nil {
 		past.Errors = map[string]*trend.Counter{}
 	}
@@ -85,6 +95,7 @@ func (p *Probe) count(port port, past *history, now time.Duration) (c counts) {
 			c.rising = append(c.rising, name)
 		}
 	}
+	past.errorCounts, past.errorsDue = c.errorCounts, now+errorsInterval
 	return c
 }
 

@@ -97,12 +97,13 @@ func TestAnErrorCounterWarnsOnlyWhileItRisesFast(t *testing.T) {
 				want  result.Finding
 			}{
 				{time.Minute, "0", calm},
-				{2 * time.Minute, "90000", calm}, // in the boot window
-				{day, "", calm},                  // a failed read is not a zero
-				{day, "90000", calm},
+				{10 * time.Minute, "90000", calm}, // in the boot window
+				{day - time.Hour, "", calm},       // a failed read is not a zero
+				{day - errorsInterval, "90000", calm},
 				{day, "5", calm}, // reset
-				{day + time.Minute, fmt.Sprint(5 + e.limit), calm},
-				{day + 2*time.Minute, fmt.Sprint(6 + e.limit), rising},
+				{day + errorsInterval, fmt.Sprint(5 + e.limit), calm},
+				{day + errorsInterval + time.Minute, fmt.Sprint(6 + e.limit), calm}, // not read yet
+				{day + 2*errorsInterval, fmt.Sprint(6 + e.limit), rising},
 				{day + 2*time.Hour, fmt.Sprint(6 + e.limit), calm},
 			} {
 				m.write(inPort("mlx5_0", e.file, l.value))

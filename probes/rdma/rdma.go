@@ -62,11 +62,14 @@ type history struct {
 	unauthorised, unaddressed trend.Streak
 	// refused are counters that this function does not give; each try logs a firmware error.
 	refused []string
+	// errorCounts stand until errorsDue.
+	errorCounts errorCounts
+	errorsDue   time.Duration
 }
 
 // rebase makes the next values a baseline, after a time in which the port was not ours to count.
 func (h *history) rebase() {
-	h.Downs.Last = nil
+	h.Downs.Last, h.errorsDue = nil, 0
 	for _, c := range h.Errors {
 		if c != nil {
 			c.Last = nil

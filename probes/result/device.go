@@ -47,7 +47,7 @@ func (f Finding) Echoes() bool { return f.Reason == notChecked }
 // no answer from it. Not knowing for another cause, such as a shape that is new, does not count.
 func (f Finding) Holds() bool {
 	if f.State == Unknown {
-		return slices.Contains([]string{"CheckTimeout", "NVMLTimeout", "NVMLUnavailable", "Paused"}, f.Reason)
+		return slices.Contains([]string{"CheckTimeout", "NVMLTimeout", "NVMLUnavailable", "QueryFailed", "Paused"}, f.Reason)
 	}
 	return !f.State.Passes()
 }

@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"os/exec"
+	"syscall"
 	"time"
 
 	"okenode/probes/gpu"
@@ -31,12 +33,21 @@ const maxMessage = 200
 func (c *Check) Run(ctx context.Context, h *host.Host) result.Finding {
 	if h.Captured {
 		return result.Of(host.ErrCaptured, result.Unknown, "CannotProbe")
-	} else if c.Subject == "gpu" && gpu.Paused(h) != nil {
-		return result.NotChecked("gpu.driver")
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
-	stdout, stderr, err := c.child.Run(ctx, c.Command)
+	var lock []*os.File
+	if c.Subject == "gpu" {
+		var err error
+		lock, err = gpu.Lock(ctx, h, gpu.SiteLockPath, syscall.LOCK_SH)
+		for _, f := range lock {
+			defer f.Close()
+		}
+		if err = cmp.Or(gpu.Paused(h), err); err != nil {
+			return result.Of(err, result.Unknown, "CannotProbe")
+		}
+	}
+	stdout, stderr, err := c.child.Run(ctx, c.Command, lock...)
 	if err == nil { // what it prints may change with every run, and each change is a write to the API
 		return result.OK.Say("it passes")
 	}

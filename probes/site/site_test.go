@@ -84,5 +84,13 @@ func TestNothingRunsOnACapturedTreeOrOnPausedGPUs(t *testing.T) {
 	paused := probetest.Host(t, probetest.Files{"/proc/uptime": "1 0", gpu.PausePath: `{"version": 1, "uptime": 60000000000}`})
 	probetest.Want(t, c.Run(t.Context(), paused), result.Failed.Because("SiteCheckFailed", ""))
 	c.Subject = "gpu"
-	probetest.Want(t, c.Run(t.Context(), paused), result.NotChecked("gpu.driver"))
+	probetest.Want(t, c.Run(t.Context(), paused), result.Unknown.Because("Paused", ""))
+}
+
+func TestAPauseWaitsForACheckOfTheGPUs(t *testing.T) {
+	h := probetest.Host(t, probetest.Files{gpu.SiteLockPath: ""})
+	c := script("flock --nonblock " + h.Path(gpu.SiteLockPath) + " true || { echo held; exit 1; }")
+	probetest.Want(t, c.Run(t.Context(), h), result.OK.Say(""))
+	c.Subject = "gpu"
+	probetest.Want(t, c.Run(t.Context(), h), result.Failed.Because("SiteCheckFailed", "held"))
 }

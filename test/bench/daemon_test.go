@@ -54,7 +54,7 @@ func BenchmarkXidToCondition(b *testing.B) {
 
 // BenchmarkAtRest has Prometheus's scrape once a minute as the only thing that happens.
 func BenchmarkAtRest(b *testing.B) {
-	const minutes = 4
+	const minutes = 10 // everything that the daemon does on a timer comes round in this
 	n := start(b)
 	n.scrape()
 	time.Sleep(30 * time.Second) // the window then lies between the minute's looks

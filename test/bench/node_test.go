@@ -26,6 +26,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"okenode/bootstrap"
+	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/test/cluster"
 	"okenode/test/lab/process"
@@ -51,6 +52,7 @@ type node struct {
 	daemon            *exec.Cmd
 	kmsg              *os.File
 	sequence          int
+	booted            time.Time
 	// versions are the Node's, as its watch brings them.
 	versions chan version
 }
@@ -70,7 +72,7 @@ func (n *node) must(err error) {
 func start(b *testing.B) *node {
 	// In memory, as /sys, /proc and /run are.
 	root, err := os.MkdirTemp("/dev/shm", "okenode-bench")
-	n := &node{B: b, root: root, versions: make(chan version, 4096)}
+	n := &node{B: b, root: root, booted: time.Now().Add(-24 * time.Hour), versions: make(chan version, 4096)}
 	n.must(err)
 	b.Cleanup(func() { n.must(os.RemoveAll(root)) })
 	n.api, err = cluster.Start(b.Context(), b.TempDir(), cluster.Options{})
@@ -81,6 +83,7 @@ func start(b *testing.B) *node {
 	n.must(err)
 	n.layOut(credential)
 	n.watch(credential)
+	go n.tick()
 
 	var log bytes.Buffer
 	n.daemon = n.command("run")
@@ -143,6 +146,15 @@ func (n *node) layOut(credential []byte) {
 	}
 	for from, to := range programs {
 		n.must(process.Run(n.Context(), "install", "-D", from, filepath.Join(n.root, to)))
+	}
+}
+
+// tick keeps the uptime going, by which the probes time what they do less often.
+func (n *node) tick() {
+	for file := n.root + "/proc/uptime"; host.Sleep(n.Context(), time.Second); {
+		if os.WriteFile(file+".new", fmt.Appendf(nil, "%.2f 0\n", time.Since(n.booted).Seconds()), 0o644) == nil {
+			_ = os.Rename(file+".new", file) // the root goes away at the end
+		}
 	}
 }
 
@@ -217,7 +229,7 @@ func status(node corev1.Node, condition string) string {
 
 // log writes a record as the kernel would.
 func (n *node) log(text string) {
-	_, err := fmt.Fprintf(n.kmsg, "4,%d,86400000000,-;%s\n", n.sequence, text)
+	_, err := fmt.Fprintf(n.kmsg, "4,%d,%d,-;%s\n", n.sequence, time.Since(n.booted).Microseconds(), text)
 	n.must(err)
 	n.sequence++
 }

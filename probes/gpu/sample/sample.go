@@ -23,9 +23,10 @@ const (
 	NotReady          Code = 27
 )
 
-// Inapplicable reports whether this GPU or driver simply has no such thing.
+// Inapplicable reports whether this GPU or driver simply has no such thing. A driver calls a field
+// or a link that it has never heard of an invalid argument.
 func (c Code) Inapplicable() bool {
-	return c == NotSupported || c == FunctionNotFound || c == StructMismatch || c == Deprecated
+	return c == InvalidArgument || c == NotSupported || c == FunctionNotFound || c == StructMismatch || c == Deprecated
 }
 
 // Answer is one query's. Value means something only if Code is Success.
@@ -49,6 +50,8 @@ type Sample struct {
 type GPU struct {
 	// Code is the gravest thing that any query said of the GPU itself, such as GPUIsLost.
 	Code Code `json:"code"`
+	// Unanswered counts the queries that apply and failed.
+	Unanswered int `json:"unanswered,omitempty"`
 	// Address is in sysfs's form, 0000:0f:00.0.
 	Address string `json:"address,omitempty"`
 	Name    string `json:"name,omitempty"`
