@@ -52,7 +52,8 @@ func New(h *host.Host, shape instance.Shape, inst instance.Instance, settings Se
 		{"gpu.persistence", gpu.Persistence},
 	}, func(f *gpu.Facts, o *Outcome) { o.Devices, o.Readings = f.Inventory() })
 
-	add(s, plan{subject: "rdma"}, ports.Look, checks[*rdma.Facts]{
+	// The kernel announces a link that drops and a disk that goes, so these two can look less often.
+	add(s, plan{subject: "rdma", every: 2 * time.Minute}, ports.Look, checks[*rdma.Facts]{
 		{"rdma.link", rdma.Link},
 		{"rdma.rate", rdma.Rate},
 		{"rdma.flaps", rdma.Flaps},
@@ -65,7 +66,7 @@ func New(h *host.Host, shape instance.Shape, inst instance.Instance, settings Se
 		{"rdma.acs", rdma.ACS},
 	}, func(f *rdma.Facts, o *Outcome) { o.Devices, o.Readings = f.Inventory() })
 
-	add(s, plan{subject: "disk"}, func(context.Context) *disk.Facts { return disk.Look(h) }, checks[*disk.Facts]{
+	add(s, plan{subject: "disk", every: 2 * time.Minute}, func(context.Context) *disk.Facts { return disk.Look(h) }, checks[*disk.Facts]{
 		{"disk.array", disk.Array},
 		{"disk.mounts", disk.Mounts},
 		{"disk.nvme", disk.NVMe},

@@ -163,8 +163,12 @@ func (s *Suite) keepLooking(ctx context.Context, g *group, publish func(Outcome)
 			s.logGroup().wake()
 		}
 		next, gap := g.every, cmp.Or(g.gap, eventGap)
-		if slices.ContainsFunc(o.Results, func(r result.Result) bool { return r.Reason == "Paused" || !g.site && r.Holds() && !r.State.Bad() }) {
-			next = min(next, soon)
+		for _, r := range o.Results {
+			if r.Reason == "Paused" || !g.site && r.Holds() && !r.State.Bad() {
+				next = min(next, soon)
+			} else if !g.site && r.State.Bad() {
+				next = min(next, interval)
+			}
 		}
 		if g == s.logGroup() {
 			gap = 0 // only a new entry wakes it, and those are bounded

@@ -52,19 +52,16 @@ func BenchmarkXidToCondition(b *testing.B) {
 	b.ReportMetric(median(xids)/median(patches), "x-bare-patch")
 }
 
-// BenchmarkAtRest has Prometheus's scrape once a minute as the only thing that happens.
+// BenchmarkAtRest leaves the daemon alone, with its metrics served once and their textfile kept.
 func BenchmarkAtRest(b *testing.B) {
 	const minutes = 10 // everything that the daemon does on a timer comes round in this
 	n := start(b)
 	n.scrape()
 	time.Sleep(30 * time.Second) // the window then lies between the minute's looks
 	cpu, runs, resident := n.cpu(), n.runs(), 0.0
-	for range minutes {
-		for range 6 {
-			time.Sleep(10 * time.Second)
-			resident = max(resident, n.resident())
-		}
-		n.scrape()
+	for range minutes * 6 {
+		time.Sleep(10 * time.Second)
+		resident = max(resident, n.resident())
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(resident, "rss-MiB")
