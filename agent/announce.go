@@ -79,18 +79,21 @@ func (b *board) notice(n result.Notice) {
 // sayCordon tells of our own cordon's start and end.
 func (b *board) sayCordon(old, cordon string) {
 	ours := func(by string) bool { return by != "" && by != report.CordonOther }
-	var holding []string
-	for _, c := range b.report.Checks {
-		if c.Holds() && c.Name != report.NodeCheck {
-			holding = append(holding, c.Name)
+	switch {
+	case ours(cordon) && !ours(old):
+		state := result.OK // every join waits a moment for its checks
+		if b.report.Bad() {
+			state = result.Waiting
 		}
-	}
-	if ours(cordon) && !ours(old) {
-		b.notice(result.Notice{State: result.Waiting, Reason: "Cordoned", Message: "okenode holds the node cordoned for " + cmp.Or(strings.Join(holding, ", "), "its checks")})
-	} else if ours(old) && cordon == report.CordonOther {
+		b.notice(result.Notice{State: state, Reason: "Cordoned", Message: "okenode holds the node cordoned for " + cmp.Or(b.report.Holding(cordon), "its checks")})
+	case ours(old) && cordon == report.CordonOther:
 		b.notice(result.Notice{State: result.OK, Reason: "CordonTakenOver", Message: "the cordon is no longer okenode's, so okenode will not lift it"})
-	} else if ours(old) && cordon == "" {
-		b.notice(result.Notice{State: result.OK, Reason: "CordonLifted", Message: "okenode's cordon is lifted"})
+	case ours(old) && cordon == "":
+		message := "okenode's cordon is lifted"
+		if holding := b.report.Holding(old); holding != "" {
+			message = "okenode's cordon was overruled, in spite of " + holding
+		}
+		b.notice(result.Notice{State: result.OK, Reason: "CordonLifted", Message: message})
 	}
 }
 

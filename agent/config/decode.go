@@ -239,7 +239,7 @@ func setScalar(f field, text string) error {
 	case v.Type() == reflect.TypeFor[time.Duration]():
 		d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
 		if err != nil || d <= 0 {
-			return fmt.Errorf("%.40q is not a length of time; write a number above 0 with its unit, such as 90s or 10m", text)
+			return fmt.Errorf("%.40q is not a length of time; write a number above 0 with the unit s, m or h, such as 90s or 10m", text)
 		}
 		v.SetInt(int64(d))
 	case v.Kind() == reflect.Int:

@@ -63,6 +63,8 @@ func (c *Config) Normalise() {
 func (c *Config) checkCommand(key string, command []string) {
 	if len(command) == 0 || command[0] == "" || strings.Contains(command[0], " ") {
 		c.check(key, errors.New("needs a command, as a list: no shell reads it. Write command: [/bin/sh, -c, \"...\"]"))
+	} else if strings.Contains(command[0], "/") && !filepath.IsAbs(command[0]) {
+		c.check(key, errors.New("has a command with a relative path, and it runs on the node, from /; give the whole path"))
 	}
 }
 

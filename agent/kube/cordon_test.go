@@ -155,7 +155,10 @@ func TestAnUncordonIsNeverFought(t *testing.T) {
 	for policy, want := range map[string]lifecycle.Cordon{lifecycle.OnJoin: open, lifecycle.Always: {Mark: "waived:gpu.count"}} {
 		for _, down := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, daemon down %v", policy, down), func(t *testing.T) {
-				m := unfit(t, policy)
+				m, want := unfit(t, policy), want
+				if want.Mark != "" && !down { // a daemon that is up knows which device was overruled
+					want.Mark += "@" + lost.Devices[0]
+				}
 				stop := m.start()
 				m.wantCordon(held(lifecycle.Join))
 				if down {

@@ -125,6 +125,8 @@ func (r *Reporter) currentCredential() (cluster.Credential, error) {
 		r.credential = credential
 	} else if r.credential.Node != "" && r.Kubelet.Host.Exists(cluster.KubeletConfig) {
 		return r.credential, nil
+	} else if r.Kubelet.JustBootstrapped() { // kubelet writes its kubeconfig in place, and we may have met it half done
+		err = cluster.ErrNotJoined
 	}
 	return credential, err
 }

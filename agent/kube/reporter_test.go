@@ -226,3 +226,11 @@ func TestDrainedIsCordonedWithOnlyThePodsThatADrainLeaves(t *testing.T) {
 		}
 	}
 }
+
+func TestAKubeconfigThatKubeletIsStillWritingIsNoTrouble(t *testing.T) {
+	m := newMachine(t)
+	m.write(cluster.KubeletConfig, "{}")
+	m.write("/etc/kubernetes/kubelet.conf", "")
+	m.start()
+	m.awaitFinding(result.Pending, "NotJoined")
+}

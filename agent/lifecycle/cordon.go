@@ -45,19 +45,21 @@ type Node struct {
 func Decide(policy string, n Node, checks []result.Result) Cordon {
 	var suspects, overruled []string
 	holding, newFault := false, false
-	list, _ := strings.CutPrefix(n.Mark, waived)
+	waivers := strings.Split(strings.TrimPrefix(n.Mark, waived), ",")
 	for _, c := range checks {
-		switch {
-		case c.About() == "cluster" || c.State.Passes():
+		if c.About() == "cluster" || c.State.Passes() {
 			continue
-		case slices.Contains(strings.Split(list, ","), c.Name):
-			overruled = append(overruled, c.Name)
-		case c.State.Bad():
-			newFault = true
 		}
+		for _, w := range waivers {
+			if name, _, _ := strings.Cut(w, "@"); name == c.Name {
+				overruled = append(overruled, w)
+			}
+		}
+		unwaived := slices.ContainsFunc(faults(c), func(f string) bool { return !slices.Contains(waivers, f) })
+		newFault = newFault || c.State.Bad() && unwaived && !slices.Contains(waivers, c.Name)
 		// A device that gets worse may stop telling, so only passing ends a fault's cordon.
 		if holding = holding || c.Holds() || n.Mark == Fault; c.Holds() || c.Echoes() { // a pause may hide the very fault that is overruled
-			suspects = append(suspects, c.Name)
+			suspects = append(suspects, faults(c)...)
 		}
 	}
 	// Only a policy that would cordon again has to remember what was overruled.
@@ -85,4 +87,15 @@ func Decide(policy string, n Node, checks []result.Result) Cordon {
 		return Cordon{On: true, Mark: Fault}
 	}
 	return leave(overruled)
+}
+
+// faults names a failure by device, so that overruling one GPU's says nothing of another's.
+func faults(c result.Result) (names []string) {
+	if !c.State.Bad() || len(c.Devices) == 0 {
+		return []string{c.Name}
+	}
+	for _, device := range c.Devices {
+		names = append(names, c.Name+"@"+strings.ReplaceAll(device, ",", "_"))
+	}
+	return names
 }

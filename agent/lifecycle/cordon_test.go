@@ -19,11 +19,12 @@ var findings = map[string]result.Finding{
 	"paused": result.Unknown.Because("Paused", ""), "unsure": result.Unknown.Because("ExpectedCountUnknown", ""),
 }
 
-// checks reads "name=finding ...".
+// checks reads "name=finding[@device]... ...".
 func checks(text string) (all []result.Result) {
 	for _, word := range strings.Fields(text) {
 		name, finding, _ := strings.Cut(word, "=")
-		all = append(all, result.Result{Name: name, Finding: findings[finding]})
+		words := strings.Split(finding, "@")
+		all = append(all, result.Result{Name: name, Finding: findings[words[0]].On(words[1:]...)})
 	}
 	return all
 }
@@ -67,6 +68,10 @@ func TestDecide(t *testing.T) {
 		"a waiver outlasts a restart":            {always, node{Cordon: off("waived:a")}, "a=unseen b=unseen", off("waived:a")},
 		"a waiver ends with its fault":           {always, node{Cordon: off("waived:a,b")}, "a=ok b=failed", off("waived:b")},
 		"a waiver covers no other fault":         {always, node{Cordon: off("waived:gpu.sxid")}, "gpu.sxid=failed gpu.xid=failed", on("fault")},
+		"an uncordon waives a fault by device":   {always, node{Cordon: off("fault")}, "a=failed@1@2", off("waived:a@1,a@2")},
+		"which holds for that device":            {always, node{Cordon: off("waived:a@1,a@2")}, "a=failed@1", off("waived:a@1,a@2")},
+		"and through a restart":                  {always, node{Cordon: off("waived:a@1")}, "a=unseen", off("waived:a@1")},
+		"but not for another":                    {always, node{Cordon: off("waived:a@1")}, "a=failed@1@2", on("fault")},
 		"only always keeps waivers":              {onJoin, node{Cordon: off("waived:a")}, "a=failed", off("")},
 	} {
 		if got := lifecycle.Decide(c.policy, c.node, checks(c.checks)); got != c.want {

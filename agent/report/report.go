@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"okenode/agent/lifecycle"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -86,6 +87,17 @@ func (r Report) Bad() bool {
 
 // CordonOther is a cordon that is not ours.
 const CordonOther = "other"
+
+// Holding names the checks that keep a cordon of ours on.
+func (r Report) Holding(cordon string) string {
+	var names []string
+	for _, c := range r.Checks {
+		if c.Name != NodeCheck && (c.Holds() || cordon == lifecycle.Fault && !c.State.Passes() && !c.Echoes()) {
+			names = append(names, c.Name)
+		}
+	}
+	return strings.Join(names, ", ")
+}
 
 // TakeDevices takes the devices that a group of checks has found.
 func (r *Report) TakeDevices(group string, devices []result.Device) {

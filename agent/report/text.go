@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -18,6 +19,11 @@ func (r Report) Print(w io.Writer, diffs bool) error {
 		if machine := strings.Join(strings.Fields(r.Node+" "+r.Shape+" "+r.Instance), "  "); machine != "" {
 			fmt.Fprintf(&out, "Machine   %s\n", machine)
 		}
+		if r.Cordon == CordonOther {
+			out.WriteString("Cordon    not okenode's, so okenode leaves it\n")
+		} else if r.Cordon != "" {
+			fmt.Fprintf(&out, "Cordon    okenode's, for %s; `kubectl uncordon` overrules it\n", cmp.Or(r.Holding(r.Cordon), "its checks"))
+		}
 		heading := "Timeline"
 		for i, e := range r.Timeline {
 			fmt.Fprintf(&out, "%-9s %s  %s", heading, e.At.Local().Format(time.DateTime), e.Phase)
@@ -26,11 +32,6 @@ func (r Report) Print(w io.Writer, diffs bool) error {
 			}
 			out.WriteString("\n")
 			heading = ""
-		}
-		if r.Cordon == CordonOther {
-			out.WriteString("Cordon    not okenode's, so okenode leaves it\n")
-		} else if r.Cordon != "" {
-			out.WriteString("Cordon    okenode's, until the checks pass; `kubectl uncordon` overrules it\n")
 		}
 		if wait := time.Until(r.RetryAt); wait > 0 {
 			fmt.Fprintf(&out, "Next try  in %v\n", wait.Round(time.Second))

@@ -41,7 +41,7 @@ func (c *cli) explain() *cobra.Command {
 			if isCode {
 				x.Findings = []kmsg.Finding{settings.Describe(event)}
 			} else if err := explainFile(name, settings, &x); err != nil {
-				return usageError{fmt.Errorf("%w. Give a code, such as 79, or a file with the output of dmesg or `journalctl -k`", err)}
+				return usageError{fmt.Errorf("%w. Give a code such as 79, a reason of the kernel log such as NVMeTimeout (any other comes with its remedy in `okenode status`), or a file with the output of dmesg or `journalctl -k`", err)}
 			}
 			if c.output == "json" {
 				return printJSON(struct {

@@ -83,7 +83,7 @@ func (c *cli) showAck(ack kmsg.Ack) error {
 		return printJSON(ack)
 	}
 	for _, e := range ack.Faults {
-		fmt.Println("Acknowledged:", e.Title())
+		fmt.Println("Acknowledged:", e.Headline())
 	}
 	if len(ack.Faults) == 0 {
 		fmt.Println("The kernel log has no open fault. Any other check clears by itself once its device is well.")

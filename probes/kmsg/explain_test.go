@@ -51,6 +51,7 @@ type form struct{ kernel, user, newline, stamp string }
 
 var forms = map[string]form{
 	"dmesg":                     {kernel: "[ 3600.000000] ", newline: "\n               ", stamp: "3600.000000"},
+	"dmesg with spaced callers": {kernel: "[ 3600.000000] [  T441] ", newline: "\n[ 3600.000000] [  T441] ", stamp: "3600.000000"},
 	"dmesg with callers":        {kernel: "[ 3600.000000][  T441] ", newline: "\n[ 3600.000000][  T441] ", stamp: "3600.000000"},
 	"dmesg -t":                  {newline: "\n"},
 	"dmesg -H":                  {kernel: "[  +0.000012] ", newline: "\n              ", stamp: "+0.000012"},

@@ -45,7 +45,7 @@ func (l *Log) Look(peers []Peer, ports []result.Device) *Facts {
 	l.Entries = slices.DeleteFunc(l.Entries, func(e *Entry) bool {
 		class, device := l.class(e), cmp.Or(port(ports, e.Device), e.Device)
 		if ack, ok := acks.covering(e); ok {
-			f.Notices = append(f.Notices, result.Notice{State: result.OK, Reason: "Acknowledged", Message: strings.TrimSuffix(fmt.Sprintf("%s acknowledged %s; %s", ack.By, e.Title(), ack.Note), "; ")})
+			f.Notices = append(f.Notices, result.Notice{State: result.OK, Reason: "Acknowledged", Message: strings.TrimSuffix(fmt.Sprintf("%s acknowledged %s; %s", ack.By, e.Headline(), ack.Note), "; ")})
 			return true
 		}
 		if !class.fault() && (class == Ignore || e.Boot != l.Boot || e.Reset) {
@@ -58,7 +58,7 @@ func (l *Log) Look(peers []Peer, ports []result.Device) *Facts {
 		}
 		if class == Application {
 			if e.told < e.Count() {
-				f.Notices = append(f.Notices, result.Notice{State: result.Skipped, Reason: "ApplicationError", Message: strings.TrimSuffix(e.headline()+", in "+e.Process, ", in ")})
+				f.Notices = append(f.Notices, result.Notice{State: result.Skipped, Reason: "ApplicationError", Message: strings.TrimSuffix(e.Headline()+", in "+e.Process, ", in ")})
 			}
 			e.told = e.Count()
 			return false
@@ -103,7 +103,8 @@ func (l *Log) harmless(e *Entry, now time.Duration, ports []result.Device) bool 
 	return now-e.At > warningLasts || e.Reason == reasonLinkDown && now-e.At > trend.Memory
 }
 
-func (e *Entry) headline() string {
+// Headline is the title, which marks a drill as one.
+func (e *Entry) Headline() string {
 	if e.Drill {
 		return "DRILL: " + e.Title()
 	}
@@ -126,7 +127,7 @@ func (e *Entry) overruled(class Class, p Peer) result.State {
 
 // finding is ok for an entry that is settled, and skipped for one that waits unseen for its decider.
 func (l *Log) finding(e *Entry, class Class, peers []Peer) result.Finding {
-	finding := result.Warning.Because(e.Reason, "%s", e.headline()).Fix("%s", class.Advice())
+	finding := result.Warning.Because(e.Reason, "%s", e.Headline()).Fix("%s", class.Advice())
 	finding.Since = e.First
 	subject, _, _ := strings.Cut(e.Check, ".")
 	// passing needs a look that began after the last record.

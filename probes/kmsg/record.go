@@ -46,7 +46,7 @@ var (
 	syslog   = regexp.MustCompile(`^((?:[^:]|:\S)*? )?kernel: `)
 	hostname = regexp.MustCompile(` [^ :\]]+ $`)
 	colour   = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
-	bracket  = regexp.MustCompile(`^(?:\[ *([^\]]*\d[^\]]*)\]|(\d{4}-\d\d-\d\dT\S+))(?:\[ *[TC]\d+\])? *`)
+	bracket  = regexp.MustCompile(`^(?:\[ *([^\]]*\d[^\]]*)\]|(\d{4}-\d\d-\d\dT\S+))(?: ?\[ *[TC]\d+\])? *`)
 )
 
 // textParser reads a saved log: /dev/kmsg, dmesg with any stamps, journalctl or syslog.

@@ -59,7 +59,7 @@ func (c *Check) Run(ctx context.Context, h *host.Host) result.Finding {
 	case !exited:
 		return result.Unknown.Because("SiteCheckUnknown", "it cannot be started: %v", err).Fix("Correct its command in health.site.")
 	case exit.ExitCode() == 1:
-		return result.Failed.Because("SiteCheckFailed", "%s", said).Fix("Run its command, from health.site, by hand.")
+		return result.Failed.Because("SiteCheckFailed", "%s", said).Fix("Run it by hand: %s, with its arguments from health.site.", c.Command[0]) // those may hold secrets
 	}
 	return result.Unknown.Because("SiteCheckUnknown", "%s: %s", exit, said)
 }

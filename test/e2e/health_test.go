@@ -62,7 +62,7 @@ func TestFaultsReachTheNodeAndClear(t *testing.T) {
 		n.contains(n.event("ApplicationError"), "Xid 13", "trainer")
 		n.contains(n.sh("curl -fsS 127.0.0.1:9848/metrics"), `node="`+lab.NodeName+`",reason="Xid79"} 1`, `reason="Xid13"} 1`, "okenode_gpu_temperature_celsius")
 		n.contains(n.sh("dmesg | okenode explain -; okenode check || echo exit $?"), "needs-reboot", "For a ticket: gpu.xid failed", "exit 1")
-		n.contains(n.sh("okenode ack 79 --note reseated"), "Acknowledged: Xid 79")
+		n.contains(n.sh("okenode ack 79 --note reseated"), "Acknowledged: DRILL: Xid 79")
 		n.condition("GPUHealthy", "True", passing)
 		n.contains(n.event("Acknowledged"), "reseated")
 	})

@@ -49,6 +49,7 @@ func TestUserDataMakesABlankMachineANode(t *testing.T) {
 		}
 	})
 	n.part("the journal has fields, and no warning", func(n *node) {
+		n.Log("the daemon's memory:", n.sh("grep -E 'VmRSS|RssAnon' /proc/$(pgrep -x okenode)/status | xargs"))
 		n.contains(n.sh("journalctl -u okenode STEP=storage"), "create RAID0", "LAB3")
 		n.equal("the warnings", n.sh("journalctl -q -u okenode -p warning"), "")
 		n.contains(n.sh("systemctl show okenode -p Type -p StatusText -p WatchdogUSec"), "Type=notify", "StatusText=Ready as node "+lab.NodeName, "WatchdogUSec=2min")
