@@ -101,6 +101,7 @@ func newMachine(t *testing.T, disks int) *machine {
 	})
 	m.OnChange("cp ", m.real)
 	m.OnChange("sync ", fakehost.Say(""))
+	m.OnChange("udevadm trigger ", fakehost.Say(""))
 	return m
 }
 

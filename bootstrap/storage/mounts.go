@@ -67,6 +67,12 @@ func (s Step) planMounts(ctx context.Context, h *host.Host, plan *step.Plan, a *
 	}
 	if !arrayUp {
 		plan.Add(result.Safe, "mount the array at "+point, func(ctx context.Context, m *step.Machine) error {
+			// udev passes over a device that is locked, so a crash during mkfs can leave it, and so systemd, without the UUID.
+			if a.device != "" && !m.Exists("/dev/disk/by-uuid/"+a.filesystem) {
+				if _, err := m.Run(ctx, "udevadm", "trigger", "--action=change", "/dev/"+a.device); err != nil {
+					return err
+				}
+			}
 			return m.Control(ctx, step.Start, mountUnit(point))
 		})
 	}

@@ -53,6 +53,15 @@ func TestServicesStartOnceALateArrayIsMounted(t *testing.T) {
 	m.contains(strings.Join(m.Called("systemctl"), "\n"), "start var-log-pods.mount\nsystemctl enqueue crio.service\nsystemctl enqueue kubelet.service")
 }
 
+func TestUdevIsToldOfAFilesystemThatItMissed(t *testing.T) {
+	m := newMachine(t, 2)
+	m.Once("systemctl start mnt-nvme.mount", fakehost.Exit(1, "dependency"))
+	m.expect(m.pass(), "failed ChangeFailed")
+	m.never("udevadm")
+	m.expect(m.pass(), "ok")
+	m.contains(strings.Join(m.Called(""), "\n"), "udevadm trigger --action=change /dev/md127\nsystemctl start mnt-nvme.mount")
+}
+
 func TestServicesStoppedForTheMoveStartAfterACrash(t *testing.T) {
 	m := newMachine(t, 2)
 	m.joined("active")

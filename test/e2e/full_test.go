@@ -47,6 +47,20 @@ hooks:
 	n.contains(n.sh("cat /proc/mdstat; findmnt -n /var/lib/oke-crio; ls /mnt/nvme/var-lib-oke-crio; pgrep -a crio"), "raid10", "[/var-lib-oke-crio]", "overlay-containers", "--root /var/lib/oke-crio")
 }
 
+func TestAFilesystemThatUdevMissedIsMounted(t *testing.T) {
+	n := installed(t)
+	n.configure(scenario.Config(n.lab) + "steps: {download: off, packages: off, runtime: off, join: off}\n")
+	n.eventually("the array", func() bool { return strings.Contains(n.sh("okenode status || true"), "are on the array") })
+	// udev last saw the array without its superblock, as after a crash during mkfs.
+	n.sh(`systemctl stop okenode mnt-nvme.mount
+		echo 'KERNEL=="md*", OPTIONS:="nowatch"' >/etc/udev/rules.d/99-deaf.rules; udevadm control --reload
+		md=$(realpath /dev/md/okenode); link=/dev/disk/by-uuid/$(blkid -p -o value -s UUID $md)
+		head -c 512 $md >/run/superblock; dd if=/dev/zero of=$md count=1 conv=fsync; udevadm trigger --settle $md
+		dd if=/run/superblock of=$md conv=fsync; udevadm settle; test ! -e $link
+		systemctl start okenode`)
+	n.eventually("the mounts", func() bool { return n.sh("findmnt -n -o FSTYPE /var/log/pods || true") == "xfs" })
+}
+
 func TestTroubleBeforeTheJoinIsToldApart(t *testing.T) {
 	n := installed(t)
 	config := scenario.Config(n.lab)
