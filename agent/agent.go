@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -224,7 +223,6 @@ func (d *Daemon) runSteps(ctx context.Context, runner *step.Runner) {
 		passed := len(slices.DeleteFunc(results, func(res result.Result) bool { return !res.State.Passes() }))
 		if passed != done {
 			delay, done = firstRetry, passed
-			debug.FreeOSMemory() // the steps' work is the heap's peak, and an idle runtime is slow to give it back
 		}
 		if passed == len(runner.Steps) {
 			host.Sleep(ctx, wait.Jitter(driftInterval/2, 1))
