@@ -161,6 +161,11 @@ func (b *board) set(results []result.Result, kind string, res result.Result) []r
 		}
 		b.alarms[res.Name] = res.Finding
 	}
+	for _, note := range res.Notes {
+		if !slices.Contains(old.Notes, note) {
+			b.log.Info(res.Name+" note: "+note, zap.String(kind, res.Name))
+		}
+	}
 	b.say(kind, old, res)
 	// While a retry runs, why the last try failed is still the news.
 	if retry := res.State == result.Running && res.Message == b.lastTried[res.Name]; retry && old.Reason != "" && !old.State.Passes() {

@@ -99,6 +99,9 @@ func table(out *strings.Builder, heading string, results []result.Result, g grid
 		if res.Remedy != "" {
 			row("", "", "Remedy: "+res.Remedy)
 		}
+		for _, note := range res.Notes {
+			row("", "", "Note: "+note)
+		}
 		for _, c := range res.Changes {
 			if !diffs {
 				break

@@ -1,11 +1,13 @@
 package crio
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -95,7 +97,7 @@ func readConfig(h *host.Host) ([]configFile, error) {
 type effective struct {
 	defaultRuntime, defaultFrom string
 	ulimits                     []string
-	ulimitsFrom                 string
+	ulimitsFrom, shortNames     string
 	handlers                    map[string]handler
 }
 
@@ -103,6 +105,7 @@ func merge(files []configFile) effective {
 	e := effective{handlers: map[string]handler{}}
 	for _, f := range files {
 		r := f.Crio.Runtime
+		e.shortNames = cmp.Or(f.Crio.Image.ShortNameMode, e.shortNames)
 		if r.DefaultRuntime != "" {
 			e.defaultRuntime, e.defaultFrom = r.DefaultRuntime, f.path
 		}
@@ -115,6 +118,12 @@ func merge(files []configFile) effective {
 		}
 	}
 	return e
+}
+
+// same compares the settings, and not the files that they come from.
+func (e effective) same(other effective) bool {
+	return e.defaultRuntime == other.defaultRuntime && e.shortNames == other.shortNames && slices.Equal(e.ulimits, other.ulimits) &&
+		e.handlers["nvidia"].RuntimePath == other.handlers["nvidia"].RuntimePath
 }
 
 // checkPrograms catches what `crio config` passes and what then stops CRI-O or every container.

@@ -9,7 +9,9 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"okenode/bootstrap/oke"
 	"okenode/bootstrap/step"
+	"okenode/bootstrap/upgrade"
 	"okenode/probes/cluster"
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -35,6 +37,7 @@ type Step struct {
 	Settings  Settings
 	Cluster   cluster.Settings
 	Proxy     step.Proxy
+	Kubelet   cluster.Kubelet
 	ExtraArgs string
 	HasGPUs   bool
 	// AMD is set where the GPUs are not NVIDIA's, so that no toolkit is missed.
@@ -58,6 +61,9 @@ func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	final := merge(all)
 
 	plan := step.Plan{Finding: s.verdict(h, final)}
+	if s.Proxy.URL == "" && oke.TakenOver(s.Kubelet) && !h.Exists(dropInPath) && final.same(merge(others)) {
+		return plan, final.checkPrograms(h) // Oracle's script and the GPU Operator have said it all.
+	}
 	if _, wraps := ours.Crio.Runtime.Runtimes["nvidia"]; wraps {
 		toolkit, err := toolkitFile(h, base.RuntimePath)
 		if err != nil {
@@ -102,7 +108,7 @@ func changedSince(h *host.Host, u host.Unit, paths ...string) bool {
 func (s Step) dropIn(h *host.Host, earlier effective, base handler) (configFile, error) {
 	f := configFile{path: dropInPath}
 	runtime := &f.Crio.Runtime
-	if cluster.Minor(s.Cluster.KubernetesVersion) >= 34 { // from there on CRI-O refuses an ambiguous short image name
+	if cluster.Minor(upgrade.Target(h, s.Kubelet, s.Cluster.KubernetesVersion)) >= 34 { // from there on CRI-O refuses an ambiguous short image name
 		f.Crio.Image.ShortNameMode = "disabled"
 	}
 	if s.HasGPUs { // RDMA cannot register memory under the default limit

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"okenode/bootstrap/step"
+	"okenode/probes/cluster"
 	"okenode/probes/host"
 )
 
@@ -20,6 +21,12 @@ func holdPath(unit string) string { return step.UnitDir + "/" + unit + ".d/10-ok
 
 // Ours reports whether okenode has joined this machine, or is about to. Otherwise someone else has.
 func Ours(h *host.Host) bool { return h.Exists(holdPath("oke.service")) }
+
+// TakenOver reports whether the machine is a node that someone else has joined.
+func TakenOver(kubelet cluster.Kubelet) bool {
+	joined, _ := kubelet.Joined()
+	return joined && !Ours(kubelet.Host)
+}
 
 // Hold adds the changes that keep Oracle's units from starting before the join. A condition,
 // unlike a mask, lets the package's own scripts succeed.

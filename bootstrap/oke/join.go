@@ -37,6 +37,8 @@ type Step struct {
 	Cluster  cluster.Settings
 	Instance instance.Instance
 	Kubelet  cluster.Kubelet
+	// KubeletVersion asks the cluster what the Node runs.
+	KubeletVersion func(context.Context) (string, error)
 }
 
 // Plan asks the network only while the machine is not a node.
@@ -47,7 +49,7 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	}
 	credential, err := s.Kubelet.Credential()
 	if err == nil {
-		return s.planJoined(h, credential, progress)
+		return s.planJoined(ctx, h, credential, progress)
 	} else if !errors.Is(err, cluster.ErrNotJoined) {
 		return step.Plan{}, err
 	}
@@ -71,9 +73,10 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		if u, err := h.Unit(ctx, unit); err != nil {
 			return plan, err
 		} else if u.Live() {
-			plan.Add(result.Disruptive, "stop "+unit, func(ctx context.Context, m *step.Machine) error { return m.Control(ctx, step.Stop, unit) })
+			plan.Unit(step.Stop, unit)
 		}
 	}
+	planReturn(h, &plan)
 	planHooks(&plan, "beforeJoin", s.Hooks.BeforeJoin, &progress, &progress.Before)
 	if _, err := plan.Ensure(h, s.inputs(h)...); err != nil {
 		return plan, err
@@ -83,22 +86,25 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	return plan, nil
 }
 
-func (s *Step) planJoined(h *host.Host, credential cluster.Credential, progress hookProgress) (step.Plan, error) {
+func (s *Step) planJoined(ctx context.Context, h *host.Host, credential cluster.Credential, progress hookProgress) (step.Plan, error) {
 	if theirs, err := cluster.ParseCA(credential.CA); err == nil && !shareCertificate(theirs, s.Cluster.CA) {
 		return step.Only(result.Blocked.Because("OtherCluster", "kubelet belongs to the cluster at %s, whose CA is not cluster.ca", credential.Server).
-			Fix("okenode does not move a node between clusters. Correct cluster.ca, then `systemctl restart okenode`."))
+			Fix("Correct cluster.ca, then `systemctl restart okenode`. To move the node, drain it, `okenode leave` and `okenode join`."))
 	}
 	plan := step.Plan{Finding: result.OK.Say("kubelet has its credential as %s", credential.Node)}
 	if Ours(h) { // otherwise the flags are someone else's
 		if _, err := plan.Ensure(h, s.inputs(h)...); err != nil {
 			return plan, err
 		}
+	} else {
+		plan.Message += "; it was joined before okenode took it over"
 	}
 	if progress.Version != 0 {
 		planHooks(&plan, "afterJoin", s.Hooks.AfterJoin, &progress, &progress.After)
 		plan.Add(result.Safe, "note that the hooks have run", func(_ context.Context, m *step.Machine) error { return m.Write(step.File{Path: hooksPath}) })
 	}
-	return plan, nil
+	err := s.planUpgrade(ctx, h, &plan)
+	return plan, err
 }
 
 func shareCertificate(ca cluster.CA, configured string) bool {

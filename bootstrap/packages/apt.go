@@ -12,6 +12,7 @@ import (
 
 	"okenode/bootstrap/repos"
 	"okenode/bootstrap/step"
+	"okenode/bootstrap/upgrade"
 	"okenode/probes/cluster"
 	"okenode/probes/dpkg"
 	"okenode/probes/host"
@@ -41,6 +42,7 @@ type Apt struct {
 	Kubelet  cluster.Kubelet
 
 	lockedSince time.Time
+	downgrade   bool
 }
 
 func (a *Apt) name() string { return dpkg.NodePrefix + a.Version }
@@ -52,9 +54,10 @@ func (a *Apt) survey(h *host.Host) (dpkg.Status, *result.Finding, error) {
 		return status, new(result.OK.Say("%s is installed", a.name())), nil
 	}
 	joined, joinErr := a.Kubelet.Joined()
-	if joined {
-		return status, new(result.Warning.Because("VersionDiffers", "the config asks for %s, and this node has [%s]; okenode does not change the version under a joined node",
-			a.name(), strings.Join(status.NodeVersions, " ")).Fix("Set cluster.kubernetesVersion to what the node runs, or replace its boot volume.")), nil
+	request, asked := upgrade.Asked(h, a.Version)
+	if a.downgrade = asked && request.Downgrade; joined && !asked {
+		return status, new(result.Warning.Because("VersionDiffers", "the config asks for %s, and this node has [%s]; an edit alone does not change the version of a node",
+			a.name(), strings.Join(status.NodeVersions, " ")).Fix("Drain the node and run `okenode upgrade`, or set cluster.kubernetesVersion to what it runs.")), nil
 	}
 	if _, osErr := a.Repos.Find(h, a.Version); osErr != nil {
 		return status, nil, osErr
@@ -68,6 +71,9 @@ func (a *Apt) install(status dpkg.Status, flags ...string) []string {
 	argv = append(argv, "--yes", "--quiet", "--fix-broken", "--allow-downgrades",
 		"-o", "APT::Cmd::Pattern-Only=true", // or a missing 1.34.2 would match 1.34.20 as a regular expression
 		"-o", "Dir::Cache::archives="+archiveDir, a.name())
+	if a.downgrade { // Only with its suite named does apt take an older kubelet too.
+		argv[len(argv)-1] += "/" + repos.Suite
+	}
 	for _, other := range status.NodeVersions {
 		argv = append(argv, dpkg.NodePrefix+other+"-")
 	}

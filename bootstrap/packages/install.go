@@ -20,19 +20,24 @@ type Install struct{ Apt }
 func (i *Install) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	var plan step.Plan
 	status, verdict, err := i.survey(h)
-	if verdict != nil { // An image that comes with the package is held too.
-		if joined, err := i.Kubelet.Joined(); joined || err != nil {
-			return step.Only(*verdict)
-		}
+	joined, joinErr := i.Kubelet.Joined()
+	if verdict != nil {
 		plan.Finding = *verdict
 	}
-	if err = errors.Join(err, oke.Hold(ctx, h, &plan)); verdict != nil {
+	if !joined && joinErr == nil { // An image that comes with the package is held too.
+		err = errors.Join(err, oke.Hold(ctx, h, &plan))
+	}
+	if verdict != nil {
 		return plan, err
 	}
 	if status.Interrupted() {
 		plan.Add(result.Disruptive, "finish the work of an interrupted dpkg", i.repair)
 	}
-	plan.Add(result.Disruptive, "install "+i.name()+": its scripts turn off swap and the firewall, and flush iptables", i.apply)
+	summary := "install " + i.name()
+	if !joined {
+		summary += ": its scripts turn off swap and the firewall, and flush iptables"
+	}
+	plan.Add(result.Disruptive, summary, i.apply)
 	return plan, err
 }
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"okenode/bootstrap/step"
+	"okenode/bootstrap/upgrade"
 	"okenode/probes/cluster"
 	"okenode/probes/dpkg"
 	"okenode/probes/host"
@@ -22,7 +23,8 @@ const (
 	// SourcePath is the one definition of the OKE repository.
 	SourcePath = "/etc/apt/sources.list.d/okenode.sources"
 
-	suite = "stable"
+	// Suite is the one that Oracle's repositories have.
+	Suite = "stable"
 	// localRepository is baked into some images.
 	localRepository = "/opt/oke-node-client-packages/ubuntu-{codename}/kubernetes-{minor}"
 )
@@ -102,7 +104,7 @@ func canonical(uri string) string {
 func (s Source) unwanted(uri string, suites []string) bool {
 	bare := canonical(uri)
 	if slices.ContainsFunc(s.URIs, func(ours string) bool { return canonical(ours) == bare }) {
-		return slices.Contains(suites, suite)
+		return slices.Contains(suites, Suite)
 	}
 	if m := oracleLayout.FindStringSubmatch(bare); m != nil {
 		return m[2] != s.codename || m[3] != s.minor
@@ -129,11 +131,8 @@ type Step struct {
 // Plan looks only at files, so a dead mirror blocks nothing here.
 func (s Step) Plan(_ context.Context, h *host.Host) (step.Plan, error) {
 	// A node keeps the repository of what it runs, or `apt upgrade` would move its kubelet.
-	version := s.Version
+	version := upgrade.Target(h, s.Kubelet, s.Version)
 	status, _ := dpkg.Read(h)
-	if joined, _ := s.Kubelet.Joined(); joined && len(status.NodeVersions) > 0 && !slices.Contains(status.NodeVersions, version) {
-		version = status.NodeVersions[0]
-	}
 	installed := slices.Contains(status.NodeVersions, version)
 	src, err := s.Settings.Find(h, version)
 	if err != nil {
@@ -158,7 +157,7 @@ func (s Step) Plan(_ context.Context, h *host.Host) (step.Plan, error) {
 	if len(src.URIs) > 0 {
 		edits = append(edits, step.File{
 			Path: SourcePath, Why: fmt.Sprintf("the %s OKE %s repository", signed, src.minor),
-			Content: fmt.Sprintf("%sTypes: deb\nURIs: %s\nSuites: %s\nComponents: main\n%s\n", step.Header, strings.Join(src.URIs, " "), suite, trust),
+			Content: fmt.Sprintf("%sTypes: deb\nURIs: %s\nSuites: %s\nComponents: main\n%s\n", step.Header, strings.Join(src.URIs, " "), Suite, trust),
 		})
 	}
 	severity := result.Blocked

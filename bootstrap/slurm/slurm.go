@@ -1,34 +1,113 @@
-// Package slurm keeps okenode's hands off a machine that Slurm still owns.
+// Package slurm keeps okenode's hands off a machine that Slurm still owns, takes one over when
+// asked, and gives it back. It never cancels a job.
 package slurm
 
 import (
 	"context"
+	"fmt"
+	"regexp"
+	"slices"
 
 	"okenode/bootstrap/step"
+	"okenode/probes/cluster"
+	"okenode/probes/gpu"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
 
-// Step blocks while slurmd runs or would start again, and while any job does.
-type Step struct{}
+const (
+	unit = "slurmd.service"
+	// stopPath keeps slurmd from starting. Unlike a mask, it outlasts an Ansible run that writes and enables the unit.
+	stopPath   = step.UnitDir + "/" + unit + ".d/10-okenode-stop.conf"
+	recordPath = host.StateDir + "/slurm.json"
+)
 
-// Plan never has a change.
-func (Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
-	const remedy = "Drain the node in Slurm, let its jobs end, then `systemctl disable --now slurmd`. okenode changes nothing until then."
-	slurmd, err := h.Unit(ctx, "slurmd.service")
+// Settings is the slurm part of the config.
+type Settings struct {
+	HandOver bool `yaml:"handOver,omitempty"`
+	// Node is the machine's NodeName, if okenode cannot find it.
+	Node string `yaml:"node,omitempty"`
+}
+
+var nodeName = regexp.MustCompile(`^\w[\w.-]*$`)
+
+// ParseNode refuses a list or a range, which would drain other machines.
+func ParseNode(text string) (string, error) {
+	if !nodeName.MatchString(text) || text == "ALL" {
+		return "", fmt.Errorf("%.40q is not the name of one Slurm node; write it as `sinfo -N` shows it, such as gpu-017", text)
+	}
+	return text, nil
+}
+
+// record is what going back needs, and how the machine was before the move.
+type record struct {
+	host.Versioned
+	Node string `json:"node"`
+	// Reason is that of a drain which was there before ours.
+	Reason string `json:"reason,omitempty"`
+	// Disabled is set where slurmd did not start with the boot.
+	Disabled bool `json:"disabled,omitempty"`
+	// Baseline words each check that did not pass.
+	Baseline []string `json:"baseline,omitempty"`
+}
+
+// Step is the slurm step.
+type Step struct {
+	Settings Settings
+	// Later are the steps whose blockers must be known before the node is drained.
+	Later []step.Step
+	// Health runs the checks once.
+	Health func(context.Context) []result.Result
+}
+
+// Plan passes only once neither Slurm nor anyone else can be using the GPUs.
+func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
+	slurmd, err := h.Unit(ctx, unit)
 	if err != nil {
 		return step.Plan{}, err
 	}
-	// A job step outlives its slurmd.
-	switch running := h.Processes("slurmd", "slurmstepd"); {
-	case slurmd.Live():
-		return step.Only(result.Blocked.Because("SlurmActive", "slurmd is active, so Slurm can start a job here at any time").Fix(remedy))
-	case len(running) > 0:
-		return step.Only(result.Blocked.Because("SlurmActive", "Slurm still runs %s", running[0]).Fix(remedy))
-	case slurmd.Enabled: // Otherwise a mere restart of slurmd could let the join begin.
-		return step.Only(result.Blocked.Because("SlurmEnabled", "slurmd is enabled, so it would share the GPUs with kubelet after a reboot").Fix(remedy))
-	case slurmd.State == "" || h.Captured && !h.Exists("/etc"):
-		return step.Only(result.Unknown.Because("CannotPlan", "the captured tree does not tell whether slurmd runs"))
+	plan := step.Plan{Finding: standAside(h, slurmd)}
+	if s.Settings.HandOver && slurmd.Loaded {
+		if plan, err = s.planHandOver(ctx, h, slurmd); err != nil {
+			return plan, err
+		}
 	}
-	return step.Only(result.Skipped.Because("NoSlurm", "Slurm does not run here"))
+	if h.Exists(cluster.KubeletConfig) { // from here on the GPUs' users are pods
+		return plan, nil
+	}
+	computing, watching := gpu.Users(h)
+	if slurmd.Loaded {
+		noteLeftovers(ctx, h, &plan, watching)
+	}
+	if len(computing) > 0 && plan.State.Passes() && len(plan.Changes) == 0 {
+		plan.Finding = result.Waiting.Because("GPUsBusy", "the GPUs are in use outside any scheduler: %s", host.Some(computing)).
+			Fix("Let that end, or end it yourself; okenode kills nothing, and goes on by itself.")
+	}
+	return plan, nil
 }
+
+// standAside is the verdict on a machine that okenode has not been asked to take.
+func standAside(h *host.Host, slurmd host.Unit) result.Finding {
+	const remedy = "`okenode join --from-slurm` drains the node and waits for its jobs. okenode changes nothing until then."
+	// A job step outlives its slurmd.
+	switch running := append(h.Processes("slurmd"), jobSteps(h)...); {
+	case slurmd.Live():
+		return result.Blocked.Because("SlurmActive", "slurmd is active, so Slurm can start a job here at any time").Fix(remedy)
+	case len(running) > 0:
+		return result.Blocked.Because("SlurmActive", "Slurm still runs %s", running[0]).
+			Fix("Drain the node in Slurm, let its jobs end, and stop any slurmd that was started by hand. okenode changes nothing until then.")
+	case slurmd.Enabled && !h.Exists(stopPath): // Otherwise a mere restart of slurmd could let the join begin.
+		return result.Blocked.Because("SlurmEnabled", "slurmd is enabled, so it would share the GPUs with kubelet after a reboot").Fix(remedy)
+	case slurmd.State == "" || h.Captured && !h.Exists("/etc"):
+		return result.Unknown.Because("CannotPlan", "the captured tree does not tell whether slurmd runs")
+	}
+	return result.Skipped.Because("NoSlurm", "Slurm does not run here")
+}
+
+// jobSteps leaves out the one that, under cgroup v2, only keeps Slurm's scope alive and never ends.
+func jobSteps(h *host.Host) []host.Process {
+	return slices.DeleteFunc(h.Processes("slurmstepd"), func(p host.Process) bool { return slices.Contains(h.Args(p), "infinity") })
+}
+
+// Busy reports whether Slurm still runs on the machine.
+func Busy(h *host.Host) bool { return len(h.Processes("slurmd"))+len(jobSteps(h)) > 0 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,10 +38,16 @@ type File struct {
 	Why string
 	// Secret files are for root alone, and show no diff.
 	Secret bool
+	// Lasting changes are not undone by `okenode leave`.
+	Lasting bool
 }
 
 // Change returns what makes the file so, or nil if it already is.
 func (f File) Change(h *host.Host) (*Change, error) {
+	return f.change(h, func(m *Machine) error { return m.Replace(f) })
+}
+
+func (f File) change(h *host.Host, write func(*Machine) error) (*Change, error) {
 	old, err := h.Read(f.Path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -64,7 +69,7 @@ func (f File) Change(h *host.Host) (*Change, error) {
 		if now, _ := m.Read(f.Path); !bytes.Equal(now, old) {
 			return fmt.Errorf("%s has changed since it was planned", f.Path)
 		}
-		return m.Replace(f)
+		return write(m)
 	}
 	return c, nil
 }
@@ -89,34 +94,19 @@ func (p *Plan) Link(h *host.Host, path, target, why string) {
 	}
 	p.Add(result.Safe, fmt.Sprintf("link %s to %s: %s", path, target, why), func(_ context.Context, m *Machine) error {
 		name := m.LinkPath(path)
-		if err := errors.Join(m.backUp(path), makeDir(filepath.Dir(name))); err != nil {
+		if err := errors.Join(m.announce(path, linkMark+target, false), makeDir(filepath.Dir(name))); err != nil {
 			return err
 		}
 		return errors.Join(renameio.Symlink(target, name), syncDir(filepath.Dir(name)))
 	})
 }
 
-// Replace makes a file so, keeping a backup of what was there.
+// Replace makes a file so, in a way that can be undone.
 func (m *Machine) Replace(f File) error {
-	if err := m.backUp(f.Path); err != nil {
-		return fmt.Errorf("cannot back up %s: %w", f.Path, err)
-	}
-	return m.Write(f)
-}
-
-// backUp keeps the first version under the file's own path, and later ones under their hash.
-func (m *Machine) backUp(path string) error {
-	old, err := m.Read(path)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(old) == 0 {
-		return nil
-	} else if err != nil {
+	if err := m.announce(f.Path, digest([]byte(f.Content)), f.Lasting); err != nil {
 		return err
 	}
-	backup := BackupDir + path
-	if first, err := m.Read(backup); err == nil && !bytes.Equal(first, old) {
-		backup += fmt.Sprintf(".%.4x", sha256.Sum256(old))
-	}
-	return m.Write(File{Path: backup, Content: string(old), Secret: true})
+	return m.Write(f)
 }
 
 // Write makes a file so, atomically and durably. An existing file keeps its owner and mode.
@@ -190,6 +180,9 @@ func makeDir(dir string) error {
 	}
 	return syncDir(filepath.Dir(dir))
 }
+
+// SyncDirOf makes a rename or a new link at path outlast a power cut.
+func (m *Machine) SyncDirOf(path string) error { return syncDir(filepath.Dir(m.LinkPath(path))) }
 
 func syncDir(dir string) error {
 	d, err := os.Open(dir)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,6 +28,21 @@ const (
 type Machine struct {
 	*host.Host
 	Systemd
+}
+
+// Enable has a unit start with the next boot. It does not reload systemd.
+func (m *Machine) Enable(ctx context.Context, unit string) error {
+	return m.setEnabled(ctx, []string{unit}, "enable", "--no-reload")
+}
+
+func (m *Machine) setEnabled(ctx context.Context, units []string, how ...string) error {
+	if _, err := m.Run(ctx, slices.Concat([]string{"systemctl"}, how, units)...); err != nil {
+		return err
+	}
+	if wants := UnitDir + "/multi-user.target.wants/"; m.Exists(wants) { // systemctl syncs nothing
+		return syncDir(m.Path(wants))
+	}
+	return nil
 }
 
 // Verb is something to do to a unit.

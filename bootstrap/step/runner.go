@@ -17,7 +17,7 @@ const (
 	maxRepairs   = 3
 	repairWindow = time.Hour
 	// maxRounds bounds the applies of one pass, for a change that uncovers more to do.
-	maxRounds = 3
+	maxRounds = 4
 )
 
 // Runner takes the steps through passes. Each step comes after those that it needs in Steps.
@@ -82,7 +82,7 @@ func (r *Runner) Pass(ctx context.Context) []result.Result {
 const reasonAfter = "AfterOtherSteps"
 
 func (r *Runner) report(s Step, h *history, plan Plan) result.Result {
-	res := result.Result{Name: s.Name, Finding: plan.Redacted(), Changes: plan.described(), Seconds: h.applied.Round(100 * time.Millisecond).Seconds()}
+	res := result.Result{Name: s.Name, Finding: plan.Redacted(), Changes: plan.described(), Notes: plan.Notes, Seconds: h.applied.Round(100 * time.Millisecond).Seconds()}
 	if r.Progress != nil {
 		r.Progress(res)
 	}
@@ -103,7 +103,7 @@ func (r *Runner) run(ctx context.Context, s Step, h *history, unmet []string) Pl
 	plan := r.plan(ctx, s)
 	for round := 0; len(plan.Changes) > 0; round++ {
 		if obstacle, found := r.obstacle(ctx, s, h, plan, unmet); found {
-			return Plan{Finding: obstacle, Changes: plan.Changes}
+			return Plan{Finding: obstacle, Changes: plan.Changes, Notes: plan.Notes}
 		}
 		if err := r.apply(ctx, s, h, plan); err != nil {
 			h.settled = false
@@ -111,7 +111,7 @@ func (r *Runner) run(ctx context.Context, s Step, h *history, unmet []string) Pl
 			if plan = r.plan(ctx, s); finding.State == result.Blocked {
 				h.refused, h.refusal = plan.described(), finding
 			}
-			return Plan{Finding: finding, Changes: plan.Changes}
+			return Plan{Finding: finding, Changes: plan.Changes, Notes: plan.Notes}
 		}
 		if h.settled && round == 0 { // Only a repair that worked counts: the cap must not hide a failure.
 			h.repairs = append(h.repairs, time.Now())
@@ -153,6 +153,9 @@ func (r *Runner) obstacle(ctx context.Context, s Step, h *history, plan Plan, un
 		return result.Warning.Because("ObserveOnly", "steps.%s is observe, so this is left undone: %s", s.Name, todo), true
 	case !plan.State.Passes():
 		return plan.Finding, true
+	case !plan.safe() && s.HandsOff != nil && s.HandsOff():
+		return result.Warning.Because("TakenOver", "okenode restarts nothing on a node that it did not join, so this is left undone: %s", todo).
+			Fix("To have it, drain the node, `okenode leave` and `okenode join`. To do without, set steps.%s to off.", s.Name), true
 	case slices.Equal(h.refused, plan.described()):
 		return h.refusal, true
 	case len(h.repairs) >= maxRepairs:
@@ -182,7 +185,7 @@ func (r *Runner) apply(ctx context.Context, s Step, h *history, plan Plan) error
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		r.report(s, h, Plan{Finding: result.Running.Say("%s", c.Summary), Changes: plan.Changes[i:]})
+		r.report(s, h, Plan{Finding: result.Running.Say("%s", c.Summary), Changes: plan.Changes[i:], Notes: plan.Notes})
 		start := time.Now()
 		err := c.Apply(ctx, m)
 		h.applied += time.Since(start)

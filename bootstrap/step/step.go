@@ -3,7 +3,9 @@ package step
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -31,6 +33,8 @@ type Step struct {
 	// Needs order applying, not looking.
 	Needs []string
 	Mode  Mode
+	// HandsOff, if set, tells of a node that someone else has joined, where only safe changes are made.
+	HandsOff func() bool
 	Planner
 }
 
@@ -39,6 +43,7 @@ type Step struct {
 type Plan struct {
 	result.Finding
 	Changes []Change
+	Notes   []string
 }
 
 // Only returns a plan with a verdict and nothing to do.
@@ -54,6 +59,23 @@ type Change struct {
 // Add appends a change.
 func (p *Plan) Add(risk result.Risk, summary string, apply func(context.Context, *Machine) error) {
 	p.Changes = append(p.Changes, Change{Change: result.Change{Summary: summary, Risk: risk}, Apply: apply})
+}
+
+// Note adds something that a person should know, and that stands in nobody's way.
+func (p *Plan) Note(format string, args ...any) {
+	p.Notes = append(p.Notes, result.Redact(fmt.Sprintf(format, args...)))
+}
+
+// Unit adds a change that starts, stops or restarts a unit.
+func (p *Plan) Unit(verb Verb, name string) {
+	p.Add(result.Disruptive, string(verb)+" "+name, func(ctx context.Context, m *Machine) error { return m.Control(ctx, verb, name) })
+}
+
+// Disable adds a change that keeps the units, if there are any, out of the next boot.
+func (p *Plan) Disable(units ...string) {
+	if len(units) > 0 {
+		p.Add(result.Disruptive, "disable "+strings.Join(units, ", "), func(ctx context.Context, m *Machine) error { return m.setEnabled(ctx, units, "disable") })
+	}
 }
 
 // Reload has systemd read its units again, which can take GPUs away from running containers.

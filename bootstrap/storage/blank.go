@@ -12,26 +12,32 @@ import (
 	"okenode/probes/result"
 )
 
+// expected returns how many disks an array needs, and those among them that are known by serial.
+func (s Step) expected(found survey) (count int, serials []string) {
+	count, serials = s.Shape.Disks, found.record.Serials
+	if s.Settings.ExpectedDisks != nil {
+		count, serials = *s.Settings.ExpectedDisks, nil
+	}
+	if len(s.Settings.Disks) > 0 {
+		count, serials = len(s.Settings.Disks), s.Settings.Disks
+	}
+	if len(serials) > 0 {
+		count = max(count, len(serials))
+	}
+	return count, serials
+}
+
 // choose returns the disks of a new array: all of the machine's local disks, every one blank, or none.
 // It also says which were passed over.
 func (s Step) choose(h *host.Host, found survey) (chosen []disk.Disk, passedOver []string, err error) {
-	expected, remembered := s.Shape.Disks, found.record.Serials
-	if s.Settings.ExpectedDisks != nil {
-		expected, remembered = *s.Settings.ExpectedDisks, nil
-	}
-	if len(s.Settings.Disks) > 0 {
-		expected, remembered = len(s.Settings.Disks), s.Settings.Disks
-	}
-	if len(remembered) > 0 {
-		expected = max(expected, len(remembered))
-	}
+	expected, _ := s.expected(found)
 	if expected == 0 && s.Settings.ExpectedDisks != nil {
 		return nil, nil, nil
 	}
 	var boot []disk.Disk
 	for _, d := range found.disks {
 		switch {
-		case len(s.Settings.Disks) > 0 && !slices.Contains(s.Settings.Disks, d.Serial):
+		case !s.Settings.includes(d):
 			passedOver = append(passedOver, d.String()+" is not in storage.disks")
 		case d.Boot:
 			boot = append(boot, d)
@@ -50,18 +56,35 @@ func (s Step) choose(h *host.Host, found survey) (chosen []disk.Disk, passedOver
 	if err := proveBlank(h, append(boot, chosen...), found.signatures); err != nil {
 		return chosen, passedOver, err
 	}
-	if len(chosen) < expected {
-		gone := missing(remembered, chosen)
-		finding := late(h).Because("DisksMissing", "%d of the %d local NVMe disks expected are here [%s]", len(chosen), expected, strings.Join(serials(chosen), " "))
+	if err := s.enough(h, found); err != nil {
+		return nil, nil, err
+	}
+	return chosen, passedOver, nil
+}
+
+// enough refuses to build a smaller array than is expected.
+func (s Step) enough(h *host.Host, found survey) error {
+	expected, remembered := s.expected(found)
+	here := slices.DeleteFunc(slices.Clone(found.disks), func(d disk.Disk) bool { return d.Boot || !s.Settings.includes(d) })
+	if len(here) < expected {
+		gone := missing(remembered, here)
+		finding := late(h).Because("DisksMissing", "%d of the %d local NVMe disks expected are here [%s]", len(here), expected, strings.Join(serials(here), " "))
 		if len(gone) > 0 {
 			finding.Message += "; missing: " + strings.Join(gone, ", ")
 		}
-		return nil, nil, finding.On(gone...).Fix("Have the disk replaced. To build a smaller array on purpose, set storage.expectedDisks.").Err()
+		return finding.On(gone...).Fix("Have the disk replaced. To build a smaller array on purpose, set storage.expectedDisks.").Err()
 	}
-	if len(chosen) == 1 && s.Settings.Level == "raid10" {
-		return nil, nil, result.Blocked.Because("DisksMissing", "RAID10 needs two disks or more, and there is only %s", chosen[0]).Fix("Set storage.level to raid0.").Err()
+	if len(here) == 1 && s.Settings.Level == "raid10" {
+		return result.Blocked.Because("DisksMissing", "RAID10 needs two disks or more, and there is only %s", here[0]).Fix("Set storage.level to raid0.").Err()
 	}
-	return chosen, passedOver, nil
+	return nil
+}
+
+// openers leaves out udev, which opens a disk briefly after every change to it, and our own probes.
+func openers(h *host.Host, nodes []string) []host.User {
+	return slices.DeleteFunc(h.Users(func(file string) bool { return slices.Contains(nodes, file) }), func(u host.User) bool {
+		return strings.Contains(u.Name, "udev") || slices.Contains([]string{"okenode", "wipefs"}, u.Name)
+	})
 }
 
 // proveBlank names every disk that may not be formatted, and why. A probe that fails proves nothing.
@@ -69,7 +92,7 @@ func proveBlank(h *host.Host, disks []disk.Disk, signatures map[string][]disk.Si
 	var reason string
 	var refused, lines []string
 	var unproven error
-	open := h.OpenFiles("/dev/nvme")
+	open := openers(h, nodes(disks))
 	for _, d := range disks {
 		code, why := objection(d, signatures[d.Name], open)
 		if code == "" {
@@ -92,14 +115,14 @@ func proveBlank(h *host.Host, disks []disk.Disk, signatures map[string][]disk.Si
 	if reason == "" {
 		return unproven
 	}
-	remedy := wipeByHand + " To use only other disks, list their serials in storage.disks; to use none, set steps.storage to off."
+	remedy := "To use only other disks, list their serials in storage.disks; to use none, set steps.storage to off."
 	if reason == "BootDisk" {
 		remedy = "List the other disks' serials in storage.disks, or give their number as storage.expectedDisks."
 	}
 	return result.Blocked.Because(reason, "%s", strings.Join(lines, "; ")).On(refused...).Fix("%s", remedy).Err()
 }
 
-func objection(d disk.Disk, signatures []disk.Signature, open map[string]host.Process) (reason, why string) {
+func objection(d disk.Disk, signatures []disk.Signature, open []host.User) (reason, why string) {
 	var holds []string
 	for _, sig := range signatures {
 		if text := strings.TrimSpace(sig.Type + " " + sig.Label); !slices.Contains(holds, text) {
@@ -111,9 +134,10 @@ func objection(d disk.Disk, signatures []disk.Signature, open map[string]host.Pr
 	if len(d.Holders) > 0 {
 		uses = append(uses, "it is part of "+strings.Join(d.Holders, ", "))
 	}
-	// udev opens a disk briefly after every change to it, and so do our own probes.
-	if p, ok := open[d.Path()]; ok && !strings.Contains(p.Name, "udev") && !slices.Contains([]string{"okenode", "wipefs"}, p.Name) {
-		uses = append(uses, p.String()+" has it open")
+	for _, user := range open {
+		if slices.Contains(user.Files, d.Path()) {
+			uses = append(uses, user.String()+" has it open")
+		}
 	}
 	switch {
 	case d.Boot:

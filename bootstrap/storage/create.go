@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,13 +47,10 @@ func (s Step) planNew(h *host.Host, plan *step.Plan, found survey) *array {
 		plan.Finding = result.Skipped.Because("NoLocalDisks", "%s", strings.Join(append([]string{"there are no local NVMe disks to use"}, passedOver...), "; "))
 		return nil
 	}
-	if err := s.checkFstab(h); err != nil {
+	a := s.own()
+	table, err := readFstab(h)
+	if err = cmp.Or(tools(h), err, table.check(h, a.dirs(s.CrioRoot))); err != nil {
 		plan.Finding = result.Of(err, result.Unknown, "CannotPlan")
-	}
-	for _, program := range []string{"mdadm", "mkfs.xfs"} {
-		if !h.Captured && h.Program(program) == "" {
-			plan.Finding = result.Failed.Because("ToolMissing", "%s is not installed", program).Fix("Install mdadm and xfsprogs.")
-		}
 	}
 	record := disk.Record{Versioned: host.V1, UUID: newUUID(h, found, disks), Serials: serials(disks), Replaces: found.record.Replaces}
 	summary := fmt.Sprintf("create %s over the blank disks %s", strings.ToUpper(s.Settings.Level), strings.Trim(fmt.Sprint(disks), "[]"))
@@ -65,7 +63,17 @@ func (s Step) planNew(h *host.Host, plan *step.Plan, found survey) *array {
 	}
 	plan.Add(result.Destructive, summary, func(ctx context.Context, m *step.Machine) error { return s.create(ctx, m, disks, record) })
 	planFormat(plan, record)
-	return &array{record: record, filesystem: filesystemUUID(record.UUID)}
+	a.record, a.filesystem = record, filesystemUUID(record.UUID)
+	return a
+}
+
+func tools(h *host.Host) error {
+	for _, program := range []string{"mdadm", "mkfs.xfs"} {
+		if !h.Captured && h.Program(program) == "" {
+			return result.Failed.Because("ToolMissing", "%s is not installed", program).Fix("Install mdadm and xfsprogs.").Err()
+		}
+	}
+	return nil
 }
 
 // create proves the disks blank once more, under the lock that udev and other tools respect.
@@ -79,8 +87,7 @@ func (s Step) create(ctx context.Context, m *step.Machine, disks []disk.Disk, re
 	if err != nil {
 		return err
 	}
-	same := func(a, b disk.Disk) bool { return a.Name == b.Name && a.Serial == b.Serial }
-	if blank, _, err := s.choose(m.Host, now); err != nil || !slices.EqualFunc(blank, disks, same) {
+	if blank, _, err := s.choose(m.Host, now); err != nil || !slices.EqualFunc(blank, disks, sameDisk) {
 		return errors.New("the disks have changed since they were planned")
 	}
 	record.Unfinished = true

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
-	"strings"
 
 	"okenode/bootstrap/step"
 	"okenode/probes/disk"
@@ -14,40 +12,32 @@ import (
 	"okenode/probes/result"
 )
 
-// planExisting adopts our array as it is. It returns nil if the array cannot be mounted yet.
+// planExisting takes our array as it is. It returns nil if the array cannot be mounted yet.
 func (s Step) planExisting(ctx context.Context, h *host.Host, plan *step.Plan, found survey, members []disk.Disk) (*array, error) {
-	a := &array{record: disk.Record{Versioned: host.V1, UUID: found.arrayUUID(members[0]), Serials: serials(members)}}
-	var gone []string
+	a := s.own()
+	a.record = disk.Record{Versioned: host.V1, UUID: found.arrayUUID(members[0]), Serials: serials(members)}
+	var gone, names []string
 	if found.record.UUID == a.record.UUID {
 		a.record.Replaces = found.record.Replaces
 		gone = missing(found.record.Serials, members)
 	}
-	var holders []string
 	for _, d := range members {
-		holders = append(holders, d.Holders...)
+		names = append(names, d.Name)
 	}
-	slices.Sort(holders)
-	holders = slices.Compact(holders)
-	md := ""
-	if len(holders) == 1 {
-		md = "/sys/block/" + holders[0] + "/md/"
+	holders := holdersOf(members, names)
+	if len(holders) != 1 || slices.Contains([]string{"", "inactive", "clear"}, h.Text("/sys/block/"+holders[0]+"/md/array_state")) {
+		return nil, planStopped(ctx, h, plan, found, stopped{a.record.UUID, newDevice, a.point, members, names, gone})
 	}
-	if state := h.Text(md + "array_state"); md == "" || slices.Contains([]string{"", "inactive", "clear"}, state) {
-		return nil, s.planStopped(ctx, h, plan, found, members, holders, gone)
-	}
-	a.device = holders[0]
+	a.device, a.number = holders[0], h.Text("/sys/block/"+holders[0]+"/dev")
 
-	level := h.Text(md + "level")
-	size, _ := strconv.Atoi(h.Text(md + "raid_disks"))
+	level := h.Text("/sys/block/" + a.device + "/md/level")
 	plan.Finding = result.OK.Say("%s", s.describe(level, members))
-	switch short := len(members) < size || h.Text(md+"degraded") > "0"; {
-	case h.Text(md+"array_state") == "broken" || short && level == "raid0":
-		plan.Finding = incomplete(result.Blocked, "ArrayBroken", len(members), size, gone)
-		return nil, nil
-	case short:
-		plan.Finding = incomplete(result.Warning, "ArrayDegraded", len(members), size, gone)
+	if trouble, troubled := judgeArray(h, a.device, len(members), gone); troubled {
+		if plan.Finding = trouble; !trouble.State.Passes() {
+			return nil, nil
+		}
 		a.record.Serials = slices.Sorted(slices.Values(append(a.record.Serials, gone...)))
-	case level != s.Settings.Level:
+	} else if level != s.Settings.Level {
 		plan.Finding = result.Warning.Because("LevelDiffers", "storage.level is %s, and the array is kept as it is: %s", s.Settings.Level, plan.Message)
 	}
 
@@ -84,65 +74,6 @@ func (s Step) planExisting(ctx context.Context, h *host.Host, plan *step.Plan, f
 		return nil, nil
 	}
 	return a, nil
-}
-
-func incomplete(state result.State, reason string, have, size int, gone []string) result.Finding {
-	finding := state.Because(reason, "the array has %d of its %d disks", have, size)
-	if len(gone) > 0 {
-		finding.Message += "; missing: " + strings.Join(gone, ", ")
-	} else if have >= size {
-		finding.Message = "a disk of the array has failed; see `mdadm --detail` and the kernel log"
-	}
-	return finding.On(gone...).Needs(result.Service).
-		Fix("Have the disk serviced; okenode builds no smaller array. If the disk's data is gone for good and the array cannot run, " +
-			"`mdadm --stop` it and `wipefs --all` its other disks, and okenode builds a new one.")
-}
-
-// planStopped is for members whose array does not run.
-func (s Step) planStopped(ctx context.Context, h *host.Host, plan *step.Plan, found survey, members []disk.Disk, holders, gone []string) error {
-	arrayUUID := found.arrayUUID(members[0])
-	out, err := h.Run(ctx, "mdadm", "--examine", "--export", members[0].Path())
-	if err != nil {
-		return err
-	}
-	size, err := strconv.Atoi(host.Pairs(out)["MD_DEVICES"])
-	if err != nil {
-		return fmt.Errorf("mdadm does not say how many disks the array on %s has", members[0])
-	}
-	stop := func(ctx context.Context, m *step.Machine) error {
-		for _, holder := range holders {
-			if _, err := m.Run(ctx, "mdadm", "--stop", "/dev/"+holder); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	mount, err := h.Unit(ctx, mountUnit(s.Settings.MountPoint))
-	switch {
-	case err != nil:
-		return err
-	case len(members) < size && found.record.Unfinished && found.record.UUID == arrayUUID && len(missing(found.record.Serials, found.disks)) == 0:
-		plan.Add(result.Destructive, "clear the array whose creation was interrupted, and which was never formatted", func(ctx context.Context, m *step.Machine) error {
-			if err := stop(ctx, m); err != nil {
-				return err
-			}
-			_, err := m.Run(ctx, append([]string{"mdadm", "--zero-superblock"}, nodes(members)...)...)
-			return err
-		})
-	case len(members) < size:
-		plan.Finding = incomplete(late(h), "ArrayIncomplete", len(members), size, gone)
-	case mount.Queued && late(h) == result.Waiting:
-		plan.Finding = result.Waiting.Because("ArrayStarting", "the array is being assembled")
-	default:
-		plan.Add(result.Safe, "assemble the array", func(ctx context.Context, m *step.Machine) error {
-			if err := stop(ctx, m); err != nil {
-				return err
-			}
-			_, err := m.Run(ctx, append([]string{"mdadm", "--assemble", newDevice, "--uuid=" + mdUUID(arrayUUID)}, nodes(members)...)...)
-			return err
-		})
-	}
-	return nil
 }
 
 // content is what a running array holds.

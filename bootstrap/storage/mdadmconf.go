@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,8 +14,12 @@ import (
 	"okenode/probes/result"
 )
 
-// initramfsDue exists from before an entry is corrected until the initramfs's copy is too.
-const initramfsDue = host.StateDir + "/initramfs-due.json"
+const (
+	// initramfsDue exists from before an entry is corrected until the initramfs's copy is too.
+	initramfsDue = host.StateDir + "/initramfs-due.json"
+	// adoptedDevice names an adopted array that mdadm.conf has no name for.
+	adoptedDevice = "/dev/md/adopted"
+)
 
 var (
 	// arrayEntry includes continuation lines, which start with white space.
@@ -32,34 +37,81 @@ func mdUUID(id string) string {
 	return hex[:8] + ":" + hex[8:16] + ":" + hex[16:24] + ":" + hex[24:]
 }
 
-// planMdadmConf leaves one entry for the array, by UUID alone: device names move between boots.
-func planMdadmConf(h *host.Host, plan *step.Plan, arrayUUID string) error {
-	conf := "/etc/mdadm.conf"
+func mdadmConfPath(h *host.Host) string {
 	if h.Exists("/etc/mdadm") {
-		conf = "/etc/mdadm/mdadm.conf"
+		return "/etc/mdadm/mdadm.conf"
 	}
-	old, err := h.Read(conf)
+	return "/etc/mdadm.conf"
+}
+
+func isFor(entry, arrayUUID string) bool {
+	return strings.Contains(separators.Replace(strings.ToLower(entry)), separators.Replace(arrayUUID))
+}
+
+// arrayName returns the device that mdadm.conf gives an array, which /etc/fstab may rely on.
+func arrayName(h *host.Host, arrayUUID string) string {
+	for _, entry := range arrayEntry.FindAllString(h.Text(mdadmConfPath(h)), -1) {
+		if words := strings.Fields(entry); isFor(entry, arrayUUID) && len(words) > 1 && strings.HasPrefix(words[1], "/dev/") {
+			return words[1]
+		}
+	}
+	return adoptedDevice
+}
+
+// planMdadmConf leaves one entry for the array, without a list of devices: their names move between boots.
+func planMdadmConf(h *host.Host, plan *step.Plan, a *array) error {
+	id, name := a.record.UUID, newDevice
+	if a.record.Adopted {
+		name = arrayName(h, id)
+	}
+	want, kept := "ARRAY "+name+" UUID="+mdUUID(id)+"\n", false
+	drop := func(entry string) bool {
+		if !isFor(entry, id) {
+			return !a.record.Adopted && ourName.MatchString(entry)
+		}
+		sound := strings.TrimSpace(entry) == strings.TrimSpace(want) || a.record.Adopted && !listsDevices.MatchString(entry)
+		keep := sound && !kept
+		kept = kept || keep
+		return !keep
+	}
+	return editMdadmConf(h, plan, step.File{Why: "one entry for the array, by UUID"}, drop, func() string {
+		if kept {
+			return ""
+		}
+		return want
+	})
+}
+
+var listsDevices = regexp.MustCompile(`(?i)\sdevices=`)
+
+// retireArrays drops the entries of arrays that are about to be wiped.
+func retireArrays(h *host.Host, plan *step.Plan, ids []string) error {
+	drop := func(entry string) bool {
+		return slices.ContainsFunc(ids, func(id string) bool { return isFor(entry, id) })
+	}
+	return editMdadmConf(h, plan, step.File{Why: "retire the old array", Lasting: true}, drop, func() string { return "" })
+}
+
+// editMdadmConf drops entries, and then appends what more returns.
+func editMdadmConf(h *host.Host, plan *step.Plan, conf step.File, drop func(entry string) bool, more func() string) error {
+	conf.Path = mdadmConfPath(h)
+	old, err := h.Read(conf.Path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	want := "ARRAY " + newDevice + " UUID=" + mdUUID(arrayUUID) + "\n"
-	kept, corrected := false, false
-	text := arrayEntry.ReplaceAllStringFunc(string(old), func(entry string) string {
-		if !strings.Contains(separators.Replace(strings.ToLower(entry)), separators.Replace(arrayUUID)) && !ourName.MatchString(entry) {
-			return entry
-		}
-		if !kept && strings.TrimSpace(entry) == strings.TrimSpace(want) {
-			kept = true
+	corrected := false
+	conf.Content = arrayEntry.ReplaceAllStringFunc(string(old), func(entry string) string {
+		if !drop(entry) {
 			return entry
 		}
 		corrected = true
 		return ""
 	})
-	if !kept {
-		if text != "" && !strings.HasSuffix(text, "\n") {
-			text += "\n"
+	if entry := more(); entry != "" {
+		if conf.Content != "" && !strings.HasSuffix(conf.Content, "\n") {
+			conf.Content += "\n"
 		}
-		text += want
+		conf.Content += entry
 	}
 	// An array assembles without an entry, so only a wrong one is worth touching the boot path for.
 	rebuild := []string{"update-initramfs", "-u"}
@@ -70,7 +122,7 @@ func planMdadmConf(h *host.Host, plan *step.Plan, arrayUUID string) error {
 	if corrected && !h.Exists(initramfsDue) {
 		plan.Add(result.Safe, "note that the initramfs is due", func(_ context.Context, m *step.Machine) error { return step.Store(m, initramfsDue, host.V1) })
 	}
-	if _, err := plan.Ensure(h, step.File{Path: conf, Content: text, Why: "one entry for the array, by UUID"}); err != nil {
+	if _, err := plan.Ensure(h, conf); err != nil {
 		return err
 	}
 	if corrected || h.Exists(initramfsDue) {

@@ -5,13 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
 	"slices"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"okenode/bootstrap/oke"
 	"okenode/bootstrap/step"
 	"okenode/probes/cluster"
+	"okenode/probes/disk"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -23,80 +25,80 @@ const (
 	servicesDue = host.RunDir + "/services-due.json"
 )
 
-// mark says on the array itself whose it is, for when the boot volume has been replaced.
-type mark struct {
-	host.Versioned
-	Instance string `json:"instance"`
-	// Cluster is the SHA-256 of the cluster's CA.
-	Cluster string `json:"cluster"`
-}
+func (s Step) planMounts(ctx context.Context, h *host.Host, plan *step.Plan, a *array, stored disk.Record) error {
+	unmounted, err := s.unmounted(h, a)
+	if err != nil {
+		return err
+	}
+	arrayUp := !slices.Contains(unmounted, a.point)
+	var id *identity
+	if arrayUp {
+		found, err := s.identify(h, a, stored)
+		if id = &found; err != nil {
+			return err
+		}
+	}
+	rebind := arrayUp && id.stranger && !slices.Contains(unmounted, kubeletDir)
+	binds := slices.DeleteFunc(a.binds(s.CrioRoot), func(b bind) bool {
+		return !slices.Contains(unmounted, b.target) && (!rebind || b.target != kubeletDir)
+	})
 
-func (s Step) planMounts(ctx context.Context, h *host.Host, plan *step.Plan, a *array) error {
-	mounts, err := h.Mounts()
+	changed, err := plan.Ensure(h, a.unitFiles(s.CrioRoot)...)
 	if err != nil {
 		return err
 	}
-	point := s.Settings.MountPoint
-	unmounted, err := s.unmounted(h, mounts, a)
-	if err != nil {
-		return err
-	}
-	arrayUp := !slices.Contains(unmounted, point)
-	binds := slices.DeleteFunc(s.binds(), func(b bind) bool { return !slices.Contains(unmounted, b.target) })
-
-	changed, err := plan.Ensure(h, s.unitFiles(a.filesystem)...)
-	if err != nil {
-		return err
-	}
-	plan.Link(h, step.UnitDir+"/local-fs.target.wants/"+mountUnit(point), step.UnitDir+"/"+mountUnit(point), "mount the array at boot")
+	plan.Link(h, step.UnitDir+"/local-fs.target.wants/"+mountUnit(a.point), step.UnitDir+"/"+mountUnit(a.point), "mount the array at boot")
 	stale, starting, err := unitStates(ctx, h, unmounted)
 	if err != nil {
 		return err
 	}
-	if starting && len(plan.Changes) == 0 && late(h) == result.Waiting {
+	if len(starting) > 0 && len(plan.Changes) == 0 && late(h) == result.Waiting {
 		plan.Finding = result.Waiting.Because("ArrayStarting", "systemd is mounting the array")
 		return nil
 	}
-	if starting { // systemd is waiting for a filesystem that is gone, or would mount before the copy
+	if len(starting) > 0 { // systemd is waiting for a filesystem that is gone, or would mount before the copy
 		plan.Add(result.Safe, "end systemd's wait for the mounts", func(ctx context.Context, m *step.Machine) error {
-			return m.Control(ctx, step.Stop, mountUnit(unmounted[0]))
+			return m.Control(ctx, step.Stop, starting...)
 		})
 	}
-	if changed || stale {
+	// On a node that runs on Oracle's units, ours take their place with the next boot.
+	if (changed || stale) && (len(binds) > 0 || !oke.TakenOver(s.Kubelet)) {
 		plan.Reload()
 	}
 	if !arrayUp {
-		plan.Add(result.Safe, "mount the array at "+point, func(ctx context.Context, m *step.Machine) error {
-			// udev passes over a device that is locked, so a crash during mkfs can leave it, and so systemd, without the UUID.
-			if a.device != "" && !m.Exists("/dev/disk/by-uuid/"+a.filesystem) {
-				if _, err := m.Run(ctx, "udevadm", "trigger", "--action=change", "/dev/"+a.device); err != nil {
-					return err
-				}
-			}
-			return m.Control(ctx, step.Start, mountUnit(point))
-		})
-	}
-	if markPath := point + "/.okenode.json"; !arrayUp || !h.Exists(markPath) {
-		plan.Add(result.Safe, "mark the array as this node's, unless it has a mark", func(_ context.Context, m *step.Machine) error {
-			ca, err := cluster.ParseCA([]byte(s.Cluster.CA))
-			if err != nil || m.Exists(markPath) {
-				return err
-			}
-			return step.Store(m, markPath, mark{Versioned: host.V1, Instance: s.Instance.ID, Cluster: ca.Fingerprint()})
-		})
+		plan.Add(result.Safe, "mount the array at "+a.point, a.mount)
 	}
 	if len(binds) > 0 {
-		if err := noContainers(h); err != nil {
-			plan.Finding = result.Of(err, result.Unknown, "CannotPlan")
-		}
-		if err := planBinds(ctx, h, plan, binds); err != nil {
+		if err := s.planStops(ctx, h, plan); err != nil {
 			return err
 		}
+		if a.record.Adopted {
+			plan.Add(result.Safe, "keep "+a.home+" out of users' reach", a.protect)
+		}
+	}
+	if rebind {
+		plan.Unit(step.Stop, mountUnit(kubeletDir))
+	}
+	s.planClaim(plan, a, stored, id)
+	for _, b := range binds {
+		plan.Add(result.Disruptive, fmt.Sprintf("put %s on the array, keeping what is in it", b.target), func(ctx context.Context, m *step.Machine) error {
+			return b.bind(ctx, m, a.point)
+		})
 	}
 	if len(binds) > 0 && h.Exists(cluster.KubeletConfig) || h.Exists(servicesDue) {
 		plan.Add(result.Safe, "start the node's services", s.resume)
 	}
 	return nil
+}
+
+func (a *array) mount(ctx context.Context, m *step.Machine) error {
+	// udev passes over a device that is locked, so a crash during mkfs can leave it, and so systemd, without the UUID.
+	if a.device != "" && !m.Exists("/dev/disk/by-uuid/"+a.filesystem) {
+		if _, err := m.Run(ctx, "udevadm", "trigger", "--action=change", "/dev/"+a.device); err != nil {
+			return err
+		}
+	}
+	return m.Control(ctx, step.Start, mountUnit(a.point))
 }
 
 // noContainers is asked again by the changes: kubelet may start one while the array is being made.
@@ -110,14 +112,17 @@ func noContainers(h *host.Host) error {
 
 // unmounted returns the directories that are not on the array yet. One that is something
 // else's mount, or a link, is not ours to cover.
-func (s Step) unmounted(h *host.Host, mounts host.Mounts, a *array) ([]string, error) {
-	dirs := []string{s.Settings.MountPoint}
-	for _, b := range s.binds() {
-		if host.Under(s.Settings.MountPoint, b.target) {
-			return nil, result.Blocked.Because("MountPointTaken", "%s lies inside %s, which is to move to the array", s.Settings.MountPoint, b.target).
+func (s Step) unmounted(h *host.Host, a *array) ([]string, error) {
+	mounts, err := h.Mounts()
+	if err != nil {
+		return nil, err
+	}
+	dirs := a.dirs(s.CrioRoot)
+	for _, target := range dirs[1:] {
+		if host.Under(a.point, target) {
+			return nil, result.Blocked.Because("MountPointTaken", "%s lies inside %s, which is to move to the array", a.point, target).
 				Fix("Set storage.mountPoint to a directory outside it.").Err()
 		}
-		dirs = append(dirs, b.target)
 	}
 	var unmounted []string
 	for _, dir := range dirs {
@@ -128,7 +133,7 @@ func (s Step) unmounted(h *host.Host, mounts host.Mounts, a *array) ([]string, e
 				Fix("Make it a directory, or set steps.storage to off.").Err()
 		case !mounted:
 			unmounted = append(unmounted, dir)
-		case a.device == "" || m.Device != h.Text("/sys/block/"+a.device+"/dev"):
+		case a.device == "" || m.Device != a.number:
 			return nil, result.Blocked.Because("MountPointTaken", "%s is already mounted from %s", dir, m.Source).
 				Fix("Unmount it and take it out of /etc/fstab, or set steps.storage to off.").Err()
 		}
@@ -136,27 +141,33 @@ func (s Step) unmounted(h *host.Host, mounts host.Mounts, a *array) ([]string, e
 	return unmounted, nil
 }
 
-// unitStates tells whether systemd has yet to read our units, and whether it is starting a mount.
-func unitStates(ctx context.Context, h *host.Host, unmounted []string) (stale, starting bool, err error) {
+// unitStates tells whether systemd has yet to read our units, and which mounts it is starting.
+func unitStates(ctx context.Context, h *host.Host, unmounted []string) (stale bool, starting []string, err error) {
 	for _, dir := range unmounted {
 		u, err := h.Unit(ctx, mountUnit(dir))
 		if err != nil {
-			return false, false, err
+			return false, nil, err
 		}
 		stale = stale || !u.Loaded || u.NeedsReload
-		starting = starting || u.Live()
+		if u.Live() {
+			starting = append(starting, mountUnit(dir))
+		}
 	}
 	for _, service := range oke.Units {
 		u, err := h.Unit(ctx, service)
 		if err != nil {
-			return false, false, err
+			return false, nil, err
 		}
 		stale = stale || u.Loaded && !slices.Contains(u.DropIns, requirePath(service))
 	}
 	return stale, starting, nil
 }
 
-func planBinds(ctx context.Context, h *host.Host, plan *step.Plan, binds []bind) error {
+// planStops stops the services whose directories are to move.
+func (s Step) planStops(ctx context.Context, h *host.Host, plan *step.Plan) error {
+	if err := noContainers(h); err != nil && !oke.TakenOver(s.Kubelet) {
+		plan.Finding = result.Of(err, result.Unknown, "CannotPlan")
+	}
 	for _, service := range slices.Backward(oke.Units) {
 		if u, err := h.Unit(ctx, service); err != nil {
 			return err
@@ -169,20 +180,19 @@ func planBinds(ctx context.Context, h *host.Host, plan *step.Plan, binds []bind)
 			})
 		}
 	}
-	for _, b := range binds {
-		plan.Add(result.Disruptive, fmt.Sprintf("put %s on the array, keeping what is in it", b.target), func(ctx context.Context, m *step.Machine) error {
-			if err := b.fill(ctx, m); err != nil {
-				return err
-			}
-			if m.Exists(cluster.KubeletConfig) {
-				if err := step.Store(m, servicesDue, host.V1); err != nil {
-					return err
-				}
-			}
-			return m.Control(ctx, step.Start, mountUnit(b.target))
-		})
-	}
 	return nil
+}
+
+func (b bind) bind(ctx context.Context, m *step.Machine, point string) error {
+	if err := b.fill(ctx, m, point); err != nil {
+		return err
+	}
+	if m.Exists(cluster.KubeletConfig) {
+		if err := step.Store(m, servicesDue, host.V1); err != nil {
+			return err
+		}
+	}
+	return m.Control(ctx, step.Start, mountUnit(b.target))
 }
 
 // resume starts the services that gave up on the array or were stopped for it. If the credential
@@ -206,7 +216,7 @@ func (s Step) resume(ctx context.Context, m *step.Machine) error {
 
 // fill copies the target's content to the array, unless the array has its own: two image stores
 // are never merged. The original stays on the boot volume, under the mount.
-func (b bind) fill(ctx context.Context, m *step.Machine) error {
+func (b bind) fill(ctx context.Context, m *step.Machine, point string) error {
 	if err := noContainers(m.Host); err != nil {
 		return err
 	}
@@ -215,7 +225,7 @@ func (b bind) fill(ctx context.Context, m *step.Machine) error {
 		return err
 	}
 	staging := b.source + ".copying"
-	if _, mounted := mounts.At(path.Dir(b.source)); !mounted {
+	if _, mounted := mounts.At(point); !mounted {
 		return errors.New("the array is not mounted")
 	}
 	if inside := append(mounts.Within(b.target), mounts.Within(staging)...); len(inside) > 0 {
@@ -237,8 +247,16 @@ func (b bind) fill(ctx context.Context, m *step.Machine) error {
 	if err != nil {
 		return err
 	}
-	if _, err := m.Run(ctx, "sync", "--file-system", m.Path(staging)); err != nil {
+	if err := syncFilesystem(m.Path(staging)); err != nil {
 		return err
 	}
-	return os.Rename(m.Path(staging), m.Path(b.source))
+	return errors.Join(os.Rename(m.Path(staging), m.Path(b.source)), m.SyncDirOf(b.source))
+}
+
+func syncFilesystem(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(unix.Syncfs(int(f.Fd())), f.Close())
 }

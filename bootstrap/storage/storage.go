@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"okenode/bootstrap/oke"
 	"okenode/bootstrap/step"
 	"okenode/probes/cluster"
 	"okenode/probes/disk"
@@ -29,6 +30,13 @@ type Settings struct {
 	ExpectedDisks *int `yaml:"expectedDisks,omitempty"`
 	// Disks limits the array to these serials, and leaves the other disks alone.
 	Disks []string `yaml:"disks,omitempty"`
+	// Existing is what becomes of disks that hold data, unless Wipe has consent for them.
+	Existing string   `yaml:"existing,omitempty" default:"refuse" oneof:"refuse adopt leave"`
+	Wipe     []string `yaml:"wipe,omitempty"`
+}
+
+func (s Settings) includes(d disk.Disk) bool {
+	return len(s.Disks) == 0 || slices.Contains(s.Disks, d.Serial)
 }
 
 var plainPath = regexp.MustCompile(`^(/[A-Za-z0-9_][A-Za-z0-9_.+-]*)+$`)
@@ -56,14 +64,27 @@ type Step struct {
 	Cluster  cluster.Settings
 	Instance instance.Instance
 	Kubelet  cluster.Kubelet
+	// NodeName is set if the Node is not named by its address.
+	NodeName string
 }
 
-// array is ours: as found, or as the plan will make it.
+// array is what the node's directories go on: as found, or as the plan will make it. An adopted
+// one may also be a partition or a logical volume.
 type array struct {
-	record disk.Record
-	// device is "" until the array runs.
-	device     string
-	filesystem string
+	record  disk.Record
+	isArray bool
+	// device and its number are "" until it runs.
+	device, number string
+	// filesystem is the UUID, and kind the type.
+	filesystem, kind string
+	options          []string
+	// point is where it is mounted, and home the directory on it that holds the node's.
+	point, home string
+}
+
+// own is an array of okenode's making.
+func (s Step) own() *array {
+	return &array{isArray: true, kind: "xfs", point: s.Settings.MountPoint, home: s.Settings.MountPoint}
 }
 
 // survey is what the disks are now.
@@ -76,35 +97,50 @@ type survey struct {
 // Plan reads the disks on every pass; nothing that is stored says that they are done.
 func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	var plan step.Plan
+	err := s.plan(ctx, h, &plan)
+	if finding := result.Of(err, "", ""); finding.State != "" {
+		plan.Finding, err = finding, nil
+	}
+	// A node that came to work without an array is not stuck for the lack of one.
+	if (plan.Reason == "DiskHasData" || plan.Reason == "DiskInUse" || plan.Reason == "MountPointTaken") && oke.TakenOver(s.Kubelet) {
+		plan.Finding = result.Warning.Because("TakenOver", "this node's directories stay where they are: %s", plan.Message).
+			Fix("To move them, drain the node, `okenode leave` and `okenode join`. To do without, set steps.storage to off.")
+		plan.Changes = nil
+	}
+	return plan, err
+}
+
+func (s Step) plan(ctx context.Context, h *host.Host, plan *step.Plan) error {
 	found, err := s.survey(ctx, h)
 	if err != nil {
-		return plan, err
+		return err
+	}
+	if wiping, err := s.planWipe(ctx, h, plan, found); wiping || err != nil {
+		return err
 	}
 	members, err := found.members()
 	if err != nil {
-		return plan, err
+		return err
 	}
 	var a *array
 	if len(members) > 0 {
-		a, err = s.planExisting(ctx, h, &plan, found, members)
+		a, err = s.planExisting(ctx, h, plan, found, members)
 	} else {
-		a = s.planNew(h, &plan, found)
+		a, err = s.planForeign(ctx, h, plan, found)
 	}
 	if a == nil || err != nil {
-		return plan, err
+		return err
 	}
-	if err := planMdadmConf(h, &plan, a.record.UUID); err != nil {
-		return plan, err
+	if a.isArray && a.record.UUID != "" {
+		if err := planMdadmConf(h, plan, a); err != nil {
+			return err
+		}
 	}
-	if err := s.planMounts(ctx, h, &plan, a); err != nil {
-		return plan, err
+	if err := s.planMounts(ctx, h, plan, a, found.record); err != nil {
+		return err
 	}
 	record := a.record
-	record.MountPoint = s.Settings.MountPoint
-	record.Binds = nil
-	for _, b := range s.binds() {
-		record.Binds = append(record.Binds, b.target)
-	}
+	record.MountPoint, record.Binds = a.point, a.dirs(s.CrioRoot)[1:]
 	if fmt.Sprint(record) != fmt.Sprint(found.record) {
 		plan.Add(result.Safe, "record the array's disks and directories", func(_ context.Context, m *step.Machine) error {
 			return step.Store(m, disk.RecordPath, record)
@@ -113,7 +149,7 @@ func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if plan.State == result.OK && record.Replaces != "" {
 		plan.Message += "; it replaces an array whose disks came back blank, and whose data was lost"
 	}
-	return plan, nil
+	return nil
 }
 
 func (s Step) survey(ctx context.Context, h *host.Host) (survey, error) {
@@ -125,7 +161,11 @@ func (s Step) survey(ctx context.Context, h *host.Host) (survey, error) {
 	if found.disks, err = disk.List(h); err != nil || len(found.disks) == 0 {
 		return found, err
 	}
-	found.signatures, err = disk.Signatures(ctx, h, names(found.disks)...)
+	var names []string
+	for _, d := range found.disks {
+		names = append(append(names, d.Name), d.Partitions...)
+	}
+	found.signatures, err = disk.Signatures(ctx, h, names...)
 	return found, err
 }
 
@@ -133,7 +173,7 @@ func (s Step) survey(ctx context.Context, h *host.Host) (survey, error) {
 func (f survey) arrayUUID(d disk.Disk) string {
 	for _, sig := range f.signatures[d.Name] {
 		// md puts the creating host's name and a colon first.
-		if sig.Type == "linux_raid_member" && sig.Label[strings.LastIndexByte(sig.Label, ':')+1:] == label {
+		if isMember(sig) && sig.Label[strings.LastIndexByte(sig.Label, ':')+1:] == label {
 			return sig.UUID
 		}
 	}
@@ -150,10 +190,8 @@ func (f survey) members() ([]disk.Disk, error) {
 		each = append(each, fmt.Sprintf("%s belongs to %s", d, f.arrayUUID(d)))
 	}
 	return nil, result.Blocked.Because("ArraysConflict", "the disks hold parts of different okenode arrays: %s", strings.Join(each, "; ")).
-		On(serials(members)...).Fix(wipeByHand).Err()
+		On(serials(members)...).Fix("If none of it is needed, as a flag of `okenode join`, %s.", f.wipeHint(members)).Err()
 }
-
-const wipeByHand = "okenode erases nothing. If the data is not needed, unmount it, take it out of /etc/fstab, stop its array or volume group, and `wipefs --all` each disk named."
 
 // late is waiting while disks may still be appearing after a boot, and blocked after that.
 func late(h *host.Host) result.State {
@@ -175,10 +213,12 @@ func serials(disks []disk.Disk) []string {
 	return out
 }
 
-func names(disks []disk.Disk) []string {
+func sameDisk(a, b disk.Disk) bool { return a.Name == b.Name && a.Serial == b.Serial }
+
+func devicePaths(names []string) []string {
 	var out []string
-	for _, d := range disks {
-		out = append(out, d.Name)
+	for _, name := range names {
+		out = append(out, "/dev/"+name)
 	}
 	return out
 }

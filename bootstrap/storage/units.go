@@ -15,24 +15,35 @@ import (
 // bind is a directory on the array, and where it appears.
 type bind struct{ source, target string }
 
+const kubeletDir = "/var/lib/kubelet"
+
 // Targets are the directories that always move to the array.
-var Targets = []string{"/var/lib/containers", "/var/lib/kubelet", "/var/log/pods"}
+var Targets = []string{"/var/lib/containers", kubeletDir, "/var/log/pods"}
 
 // binds uses the names of Oracle's script on the array.
-func (s Step) binds() []bind {
+func (a *array) binds(crioRoot string) []bind {
 	var binds []bind
 	for _, target := range Targets {
-		binds = append(binds, bind{s.Settings.MountPoint + target[strings.LastIndexByte(target, '/'):], target})
+		binds = append(binds, bind{a.home + target[strings.LastIndexByte(target, '/'):], target})
 	}
-	covered := func(dir string) bool { return host.Under(s.CrioRoot, dir) }
-	if s.CrioRoot != "" && !covered(s.Settings.MountPoint) && !slices.ContainsFunc(Targets, covered) {
-		source := s.Settings.MountPoint + "/" + strings.ReplaceAll(s.CrioRoot[1:], "/", "-")
+	covered := func(dir string) bool { return host.Under(crioRoot, dir) }
+	if crioRoot != "" && !covered(a.point) && !slices.ContainsFunc(Targets, covered) {
+		source := a.home + "/" + strings.ReplaceAll(crioRoot[1:], "/", "-")
 		if slices.ContainsFunc(binds, func(b bind) bool { return b.source == source }) { // a root such as /containers
 			source += ".crio"
 		}
-		binds = append(binds, bind{source, s.CrioRoot})
+		binds = append(binds, bind{source, crioRoot})
 	}
 	return binds
+}
+
+// dirs returns the array's mount point, and then where its directories appear.
+func (a *array) dirs(crioRoot string) []string {
+	dirs := []string{a.point}
+	for _, b := range a.binds(crioRoot) {
+		dirs = append(dirs, b.target)
+	}
+	return dirs
 }
 
 func mountUnit(dir string) string { return unit.UnitNamePathEscape(dir) + ".mount" }
@@ -41,14 +52,21 @@ func requirePath(service string) string {
 	return step.UnitDir + "/" + service + ".d/20-okenode-storage.conf"
 }
 
+// The descriptions of the array's unit. Leaving unmounts only the first.
+const (
+	ownArray     = "Local NVMe array"
+	adoptedArray = "Local NVMe disks, adopted"
+)
+
+// This unit outranks the one that systemd makes of a line in /etc/fstab.
 const arrayUnit = step.Header + `[Unit]
-Description=Local NVMe array
+Description=%s
 
 [Mount]
 What=/dev/disk/by-uuid/%s
 Where=%s
-Type=xfs
-Options=noatime,nofail
+Type=%s
+Options=%s
 `
 
 // The assertion keeps systemd from creating an empty source before its content has been copied.
@@ -78,11 +96,11 @@ Before=shutdown.target
 `
 
 // unitFiles hold the order by themselves, with or without okenode.
-func (s Step) unitFiles(filesystem string) []step.File {
+func (a *array) unitFiles(crioRoot string) []step.File {
 	var files []step.File
 	var required []string
-	array := mountUnit(s.Settings.MountPoint)
-	for _, b := range s.binds() {
+	array := mountUnit(a.point)
+	for _, b := range a.binds(crioRoot) {
 		required = append(required, mountUnit(b.target))
 		files = append(files, step.File{
 			Path: step.UnitDir + "/" + mountUnit(b.target), Why: "bind " + b.source,
@@ -92,5 +110,13 @@ func (s Step) unitFiles(filesystem string) []step.File {
 	for _, service := range oke.Units {
 		files = append(files, step.File{Path: requirePath(service), Why: "never without the array", Content: fmt.Sprintf(requireDropIn, strings.Join(required, " "))})
 	}
-	return append(files, step.File{Path: step.UnitDir + "/" + array, Why: "mount the array by UUID", Content: fmt.Sprintf(arrayUnit, filesystem, s.Settings.MountPoint)})
+	description, options := ownArray, "noatime"
+	if a.record.Adopted {
+		description = adoptedArray
+	}
+	if len(a.options) > 0 {
+		options = strings.ReplaceAll(strings.Join(a.options, ","), "%", "%%")
+	}
+	content := fmt.Sprintf(arrayUnit, description, a.filesystem, a.point, a.kind, options+",nofail")
+	return append(files, step.File{Path: step.UnitDir + "/" + array, Why: "mount the array by UUID", Content: content})
 }

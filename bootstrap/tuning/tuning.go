@@ -57,7 +57,7 @@ func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	}
 	unit, err := h.Unit(ctx, imex)
 	if unit.Live() {
-		plan.Add(result.Disruptive, "stop "+imex, func(ctx context.Context, m *step.Machine) error { return m.Control(ctx, step.Stop, imex) })
+		plan.Unit(step.Stop, imex)
 	}
 	plan.Link(h, step.UnitDir+"/"+imex, "/dev/null", "the cluster runs IMEX on this shape")
 	return plan, err

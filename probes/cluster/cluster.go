@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	semver "k8s.io/apimachinery/pkg/util/version"
 )
 
 // DefaultPort is the API server's.
@@ -77,6 +79,13 @@ func ParseVersion(text string) (string, error) {
 		return m[1], nil
 	}
 	return "", fmt.Errorf("%.40q is not a full Kubernetes version; give all three numbers, such as 1.34.2", text)
+}
+
+// Older reports whether both are versions, and a comes before b.
+func Older(a, b string) bool {
+	first, firstErr := semver.ParseGeneric(a)
+	second, secondErr := semver.ParseGeneric(b)
+	return firstErr == nil && secondErr == nil && first.LessThan(second)
 }
 
 // Minor returns 34 for 1.34.2, and 0 for what is not a version.

@@ -2,15 +2,12 @@ package cluster
 
 import (
 	"cmp"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"regexp"
-	"strings"
 	"time"
 
 	"okenode/probes/host"
@@ -102,7 +99,7 @@ func (k Kubelet) Credential() (Credential, error) {
 	if err := errors.Join(errs[:]...); err != nil {
 		return c, fmt.Errorf("cannot read the credential that %s names: %w", name, err)
 	}
-	if c.Node = nodeName(c.Cert); c.Node == "" {
+	if c.Node = ParseCertificate(c.Cert).Node; c.Node == "" {
 		return c, fmt.Errorf("the certificate that %s names is not a node's; set node.kubeconfig to kubelet's kubeconfig", name)
 	}
 	return c, nil
@@ -123,13 +120,7 @@ func (k Kubelet) Joined() (bool, error) {
 	return err == nil, err
 }
 
-func nodeName(data []byte) string {
-	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
-			if name, ok := strings.CutPrefix(cert.Subject.CommonName, "system:node:"); ok {
-				return name
-			}
-		}
-	}
-	return ""
+// Files are those that make the machine a node. The kubeconfig is found through the last.
+func (k Kubelet) Files() []string {
+	return []string{path.Dir(rotatingPEM), "/etc/kubernetes/bootstrap-kubelet.conf", k.kubeconfig(), KubeletConfig}
 }

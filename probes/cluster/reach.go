@@ -93,7 +93,8 @@ func (c contact) judge(s Settings, ca CA) result.Finding {
 	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](c.apiErr)
 	wrongHost, isWrongHost := errors.AsType[x509.HostnameError](c.apiErr)
 	_, distrusted := errors.AsType[*tls.CertificateVerificationError](c.apiErr)
-	ours, theirs := Minor(s.KubernetesVersion), Minor(c.serverVersion)
+	oldest, newest := Minors(c.serverVersion)
+	ours := Minor(s.KubernetesVersion)
 	switch {
 	case unresolved || unrouted && closed(c.bootstrapErr):
 		return result.Failed.Because("NoRoute", "there is no way to %s from here: %v", s.Endpoint, cause(c.apiErr)).
@@ -117,11 +118,16 @@ func (c contact) judge(s Settings, ca CA) result.Finding {
 	case c.clockAhead.Abs() > maxClockSkew:
 		return result.Failed.Because("ClockSkew", "this machine's clock differs from the API server's by %v; OCI accepts %v",
 			c.clockAhead.Abs().Round(time.Minute), maxClockSkew).Fix(setClock)
-	case theirs != 0 && (ours > theirs || ours < theirs-maxMinorLag):
+	case newest != 0 && (ours > newest || ours < oldest):
 		return result.Blocked.Because("VersionSkew", "kubelet %s cannot join a control plane at %s", s.KubernetesVersion, c.serverVersion).
-			Fix("Set cluster.kubernetesVersion between 1.%d and 1.%d, then `systemctl restart okenode`.", theirs-maxMinorLag, theirs)
+			Fix("Set cluster.kubernetesVersion between 1.%d and 1.%d, then `systemctl restart okenode`.", oldest, newest)
 	}
 	return result.OK.Say("the cluster answers on ports %d and %d", s.Port, s.BootstrapPort)
+}
+
+// Minors returns the range of kubelets that a control plane takes. The newest is 0 if its version is not known.
+func Minors(serverVersion string) (oldest, newest int) {
+	return Minor(serverVersion) - maxMinorLag, Minor(serverVersion)
 }
 
 func portClosed(reason, host string, err error, ports ...int) result.Finding {

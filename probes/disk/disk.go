@@ -26,7 +26,34 @@ type Disk struct {
 	Partitions []string
 	// Holders are the md and device-mapper devices directly on it.
 	Holders []string
+	// Stack is the disk itself and everything on it, each after what it lies on.
+	Stack []Device
 }
+
+// The kinds of Device, besides an md array's level. A whole disk has none.
+const (
+	Partition = "the partition"
+	LVM       = "the LVM volume"
+	Mapped    = "the mapped device"
+)
+
+// Device is a block device.
+type Device struct {
+	// Name is the kernel's, and Number its major:minor.
+	Name, Number, Kind string
+	// Alias is a mapped device's own name.
+	Alias     string
+	MountedAt string
+	Holders   []string
+	// Inactive is set for an array that only keeps its members, and Covered for what has anything else on it.
+	Inactive, Covered bool
+}
+
+// IsArray reports whether it is an md array.
+func (d Device) IsArray() bool { return strings.HasPrefix(d.Name, "md") && d.Kind != Partition }
+
+// Title is the name by which people know it.
+func (d Device) Title() string { return cmp.Or(d.Alias, d.Name) }
 
 // Path returns the device node.
 func (d Disk) Path() string { return "/dev/" + d.Name }
@@ -53,7 +80,7 @@ func List(h *host.Host) ([]Disk, error) {
 		for _, part := range h.Glob(dir + "/" + d.Name + "p*") {
 			d.Partitions = append(d.Partitions, path.Base(part))
 		}
-		t.trace(d, dir)
+		t.trace(d, dir, "")
 	}
 	return disks, nil
 }
@@ -90,27 +117,41 @@ type tracer struct {
 	swaps  []string
 }
 
-// trace climbs from the block device at dir through its partitions and holders.
-func (t tracer) trace(d *Disk, dir string) {
-	name, number := path.Base(dir), t.h.Text(dir+"/dev")
-	nodes := []string{"/dev/" + name, "/dev/mapper/" + t.h.Text(dir+"/dm/name")}
+// trace climbs from the block device at dir through its partitions and holders, and reports whether it is active.
+func (t tracer) trace(d *Disk, dir, kind string) bool {
+	device := Device{Name: path.Base(dir), Number: t.h.Text(dir + "/dev"), Kind: kind, Alias: t.h.Text(dir + "/dm/name")}
+	if device.IsArray() {
+		device.Kind = "the " + strings.TrimSpace(strings.ToUpper(t.h.Text(dir+"/md/level"))+" array")
+		device.Inactive = slices.Contains([]string{"", "inactive", "clear"}, t.h.Text(dir+"/md/array_state"))
+	} else if strings.HasPrefix(t.h.Text(dir+"/dm/uuid"), "LVM-") {
+		device.Kind = LVM
+	}
+	nodes := []string{"/dev/" + device.Name, "/dev/mapper/" + device.Alias}
 	for _, m := range t.mounts {
 		// The number sees through /dev/root; the name catches btrfs, which invents its numbers.
-		if m.Device != number && !slices.Contains(nodes, m.Source) {
+		if m.Device != device.Number && !slices.Contains(nodes, m.Source) {
 			continue
 		}
 		d.Boot = d.Boot || slices.Contains([]string{"/", "/usr", "/boot", "/boot/efi"}, m.Point)
 		if m.Root == "/" || len(d.Uses) == 0 {
-			d.Uses = append(d.Uses, name+" is mounted at "+m.Point)
+			d.Uses = append(d.Uses, device.Name+" is mounted at "+m.Point)
+		}
+		if m.Root == "/" && device.MountedAt == "" {
+			device.MountedAt = m.Point
 		}
 	}
 	if slices.Contains(t.swaps, nodes[0]) || slices.Contains(t.swaps, nodes[1]) {
-		d.Uses = append(d.Uses, name+" is swap")
+		d.Uses = append(d.Uses, device.Name+" is swap")
 	}
-	for _, part := range t.h.Glob(dir + "/" + name + "p*") {
-		t.trace(d, part)
+	device.Holders, _ = t.h.List(dir + "/holders") // List has read the disk's own
+	at := len(d.Stack)
+	d.Stack = append(d.Stack, device)
+	for _, part := range t.h.Glob(dir + "/" + device.Name + "p*") {
+		device.Covered = t.trace(d, part, Partition)
 	}
-	for _, holder := range t.h.Glob(dir + "/holders/*") {
-		t.trace(d, "/sys/block/"+path.Base(holder))
+	for _, holder := range device.Holders {
+		device.Covered = t.trace(d, "/sys/block/"+holder, Mapped) || device.Covered
 	}
+	d.Stack[at] = device
+	return !device.Inactive
 }

@@ -26,6 +26,10 @@ type Record struct {
 	// Replaces is the UUID of an earlier array whose disks came back blank.
 	Replaces   string `json:"replaces,omitempty"`
 	MountPoint string `json:"mountPoint,omitempty"`
+	// Adopted is set for someone else's filesystem, whose UUID is Filesystem. The node's directories lie in Home.
+	Adopted    bool   `json:"adopted,omitempty"`
+	Filesystem string `json:"filesystem,omitempty"`
+	Home       string `json:"home,omitempty"`
 	// Binds are the directories that belong on the array, once they have been put there.
 	Binds []string `json:"binds,omitempty"`
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -22,13 +23,22 @@ type Signature struct {
 	Label  string `json:"label"`
 }
 
+// IsTable reports whether it is a partition table's.
+func (s Signature) IsTable() bool { return s.Type == "gpt" || s.Type == "dos" || s.Type == "PMBR" }
+
+var partition = regexp.MustCompile(`^(.*\d)p\d+$`)
+
+func udevData(h *host.Host, name string) map[string]string {
+	return host.Pairs(h.Text("/run/udev/data/b" + h.Text("/sys/block/"+partition.ReplaceAllString(name, "$1/$0")+"/dev")))
+}
+
 // Signatures returns every signature on the named block devices, by name. Unlike blkid, wipefs
 // also shows a second signature and a backup GPT; without --all it only reads.
 func Signatures(ctx context.Context, h *host.Host, names ...string) (map[string][]Signature, error) {
 	found := map[string][]Signature{}
 	if h.Captured {
 		for _, name := range names {
-			udev := host.Pairs(h.Text("/run/udev/data/b" + h.Text("/sys/block/"+name+"/dev")))
+			udev := udevData(h, name)
 			if kind := udev["E:ID_FS_TYPE"] + udev["E:ID_PART_TABLE_TYPE"]; kind != "" {
 				found[name] = []Signature{{Device: name, Type: kind, UUID: udev["E:ID_FS_UUID"], Label: udev["E:ID_FS_LABEL"]}}
 			}
@@ -51,6 +61,9 @@ func Signatures(ctx context.Context, h *host.Host, names ...string) (map[string]
 		return nil, fmt.Errorf("cannot read wipefs's output: %w", err)
 	}
 	for _, s := range listing.Signatures {
+		if s.IsTable() { // wipefs does not tell one table from the next
+			s.UUID = udevData(h, path.Base(s.Device))["E:ID_PART_TABLE_UUID"]
+		}
 		found[path.Base(s.Device)] = append(found[path.Base(s.Device)], s)
 	}
 	return found, nil

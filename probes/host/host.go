@@ -18,10 +18,11 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 )
 
-// Where okenode keeps what must outlive a reboot, and what must not.
+// Where okenode keeps its config, what must outlive a reboot, and what must not.
 const (
-	StateDir = "/var/lib/okenode"
-	RunDir   = "/run/okenode"
+	ConfigDir = "/etc/okenode"
+	StateDir  = "/var/lib/okenode"
+	RunDir    = "/run/okenode"
 )
 
 // maxFile is well above the largest file that we read, dpkg's status.
@@ -122,6 +123,15 @@ func (h *Host) Number(p string) (uint64, bool) {
 func (h *Host) Exists(p string) bool {
 	_, err := os.Lstat(h.LinkPath(p))
 	return err == nil
+}
+
+// Unused returns p, or p with the lowest number after it that makes it a new name.
+func (h *Host) Unused(p string) string {
+	name := p
+	for i := 2; h.Exists(name); i++ {
+		name = fmt.Sprintf("%s.%d", p, i)
+	}
+	return name
 }
 
 // Link returns the target of a symbolic link, or "".

@@ -90,7 +90,7 @@ func TestProcIsRead(t *testing.T) {
 		"/proc/self/mountinfo": "1 0 8:1 / /mnt rw - ext4 /dev/sda1 rw\n2 1 9:0 / /mnt rw - xfs /dev/md0 rw\n" +
 			"3 2 0:5 / /mnt/a\\040b rw - tmpfs tmpfs rw\n4 0 0:6 / /mnt2 rw - tmpfs tmpfs rw\n",
 	})
-	holder := h.OpenFiles("/var/lib/dpkg")["/var/lib/dpkg/lock"].String()
+	holder := host.Some(h.Users(func(file string) bool { return file == "/var/lib/dpkg/lock" }))
 	if h.Uptime() != 90500*time.Millisecond || h.Containers() != 1 || holder != "apt-get (pid 8)" {
 		t.Errorf("got uptime %v, %d containers, the lock held by %s", h.Uptime(), h.Containers(), holder)
 	}

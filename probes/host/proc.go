@@ -68,17 +68,44 @@ func (h *Host) Monitors() []Process {
 	return h.Processes(append([]string{"containerd-shim"}, crioMonitors...)...)
 }
 
-// OpenFiles maps each open path under prefix to a process that has it open.
-func (h *Host) OpenFiles(prefix string) map[string]Process {
-	open := map[string]Process{}
+// Args returns a process's command line.
+func (h *Host) Args(p Process) []string {
+	return strings.Split(strings.TrimRight(h.Text(fmt.Sprintf("/proc/%d/cmdline", p.PID)), "\x00"), "\x00")
+}
+
+// User is a process with some of the files that it has open.
+type User struct {
+	Process
+	Files []string
+}
+
+// Users returns the processes that have a wanted file open, or as their working directory.
+func (h *Host) Users(wanted func(file string) bool) (users []User) {
 	for _, p := range h.Processes() {
-		for _, fd := range h.Glob(fmt.Sprintf("/proc/%d/fd/*", p.PID)) {
-			if target := h.Link(fd); strings.HasPrefix(target, prefix) {
-				open[target] = p
+		user, dir := User{Process: p}, fmt.Sprint("/proc/", p.PID)
+		for _, link := range append(h.Glob(dir+"/fd/*"), dir+"/cwd") {
+			if file := h.Link(link); file != "" && wanted(file) {
+				user.Files = append(user.Files, file)
 			}
 		}
+		if len(user.Files) > 0 {
+			users = append(users, user)
+		}
 	}
-	return open
+	return users
+}
+
+// Some lists the first few of what may be thousands.
+func Some[T any](all []T) string {
+	const limit = 8
+	var names []string
+	for _, item := range all[:min(len(all), limit)] {
+		names = append(names, fmt.Sprint(item))
+	}
+	if len(all) > limit {
+		names = append(names, fmt.Sprintf("and %d more", len(all)-limit))
+	}
+	return strings.Join(names, ", ")
 }
 
 // Mount is a row of the mount table.
@@ -87,6 +114,7 @@ type Mount struct {
 	Device, Source string
 	// Root is the directory of the filesystem that appears at Point.
 	Root, Point string
+	Type        string
 }
 
 // Mounts is the mount table.
@@ -101,7 +129,7 @@ func (h *Host) Mounts() (Mounts, error) {
 	rows, err := mountinfo.GetMountsFromReader(bytes.NewReader(data), nil)
 	mounts := make(Mounts, len(rows))
 	for i, r := range rows {
-		mounts[i] = Mount{Device: fmt.Sprintf("%d:%d", r.Major, r.Minor), Source: r.Source, Root: r.Root, Point: r.Mountpoint}
+		mounts[i] = Mount{Device: fmt.Sprintf("%d:%d", r.Major, r.Minor), Source: r.Source, Root: r.Root, Point: r.Mountpoint, Type: r.FSType}
 	}
 	return mounts, err
 }

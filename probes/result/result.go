@@ -136,6 +136,8 @@ type Result struct {
 	// Subject is set where the name does not start with it.
 	Subject string   `json:"subject,omitempty"`
 	Changes []Change `json:"changes,omitempty"`
+	// Notes are what a person should know beside a step's verdict.
+	Notes []string `json:"notes,omitempty"`
 	// Seconds is the time that the daemon has spent applying the step's changes.
 	Seconds float64 `json:"seconds,omitempty"`
 }

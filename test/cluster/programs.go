@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -39,9 +40,18 @@ func CondaProgram(ctx context.Context, name, entry, otherwise string, packages .
 	if path, err := exec.LookPath(name); err == nil {
 		return path, nil
 	}
+	path, err := CondaEntry(ctx, name, entry, packages...)
+	if errors.Is(err, exec.ErrNotFound) {
+		err = fmt.Errorf("%w, or %s", err, otherwise)
+	}
+	return path, err
+}
+
+// CondaEntry finds a program in the cache's entry alone, for a version that PATH would not have.
+func CondaEntry(ctx context.Context, name, entry string, packages ...string) (string, error) {
 	dir, err := cache.Entry(ctx, entry, func(dir string) error {
 		if _, err := exec.LookPath("micromamba"); err != nil {
-			return fmt.Errorf("neither %s nor micromamba is on PATH: install micromamba (https://mamba.readthedocs.io), or %s", name, otherwise)
+			return fmt.Errorf("cannot install %s (%w): install micromamba (https://mamba.readthedocs.io)", name, err)
 		}
 		return process.Run(ctx, "micromamba", append([]string{"create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"),
 			"--override-channels", "--channel", "conda-forge"}, packages...)...)

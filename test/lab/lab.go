@@ -26,9 +26,10 @@ import (
 const (
 	Endpoint          = "192.0.2.100" // the cluster, and every other service
 	RepositoryBaseURL = "http://" + Endpoint + ":" + filesPort
-	RepositoryURL     = RepositoryBaseURL + repository.Path
+	RepositoryURL     = RepositoryBaseURL + repository.Folder + "/kubernetes-1.34"
 	MetadataURL       = "http://" + Endpoint + ":" + metadataPort + "/opc/v2"
 	KubernetesVersion = cluster.Version
+	OlderVersion      = image.OlderVersion
 	NodeName          = metadata.PrivateIP
 	PodImage          = "localhost/lab:1"
 )

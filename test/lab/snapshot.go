@@ -26,23 +26,35 @@ func (l *Lab) Restore(ctx context.Context) (*Guest, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l.newGuest(ctx, "restoring the guest", []byte(emptyUserData), func(g *Guest) error {
-		if err := process.Run(ctx, "cp", snapshot, g.path(rootDisk)); err != nil {
+	return l.newGuest(ctx, "restoring the guest", []byte(emptyUserData), func(g *Guest) error { return g.restore(ctx, snapshot) })
+}
+
+// ReplaceBootVolume cuts the power and resumes the snapshot, with the NVMe disks as they were left.
+func (g *Guest) ReplaceBootVolume(ctx context.Context) error {
+	snapshot, err := buildSnapshot(ctx, io.Discard, g.image)
+	if err != nil {
+		return err
+	}
+	g.powerOff()
+	return g.restore(ctx, snapshot)
+}
+
+func (g *Guest) restore(ctx context.Context, snapshot string) error {
+	if err := process.Run(ctx, "cp", snapshot, g.path(rootDisk)); err != nil {
+		return err
+	}
+	if err := g.powerOn(ctx, "-loadvm", "ready"); err != nil {
+		return err
+	}
+	if _, err := g.Run(ctx, fmt.Sprintf("date --set=@%.3f", float64(time.Now().UnixMilli())/1000)); err != nil {
+		return err
+	}
+	for _, serial := range diskSerials {
+		if err := g.monitor(ctx, "drive_add -n 0 "+nvmeDrive(serial)); err != nil {
 			return err
 		}
-		if err := g.powerOn(ctx, "-loadvm", "ready"); err != nil {
-			return err
-		}
-		if _, err := g.Run(ctx, fmt.Sprintf("date --set=@%.3f", float64(time.Now().UnixMilli())/1000)); err != nil {
-			return err
-		}
-		for _, serial := range diskSerials {
-			if err := g.monitor(ctx, "drive_add -n 0 "+nvmeDrive(serial)); err != nil {
-				return err
-			}
-		}
-		return g.Plug(ctx, diskSerials...)
-	})
+	}
+	return g.Plug(ctx, diskSerials...)
 }
 
 // buildSnapshot returns the path of a root disk that holds the saved machine.

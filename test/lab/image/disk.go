@@ -23,7 +23,7 @@ import (
 var diskFiles embed.FS
 
 // buildDisk returns a folder with disk.raw and the SSH keys.
-func buildDisk(ctx context.Context, progress io.Writer, tree, crio, kubelet string) (dir string, err error) {
+func buildDisk(ctx context.Context, progress io.Writer, tree, crio, kubelet, olderKubelet string) (dir string, err error) {
 	// The overlay is quick to make, and hashing the result misses none of its inputs.
 	work, err := os.MkdirTemp("", "okenode-disk-")
 	if err != nil {
@@ -41,12 +41,12 @@ func buildDisk(ctx context.Context, progress io.Writer, tree, crio, kubelet stri
 	if err != nil {
 		return "", err
 	}
-	return cache.Entry(ctx, "disk-"+cache.Key(staged, tree, crio, kubeletVersion), func(dir string) error {
+	return cache.Entry(ctx, "disk-"+cache.Key(staged, tree, crio, kubeletVersion, OlderVersion), func(dir string) error {
 		return Timed(progress, "making the guest's disk", func() error {
 			if err := writeKeys(dir, filepath.Join(work, "root")); err != nil {
 				return err
 			}
-			cmd := process.Command(ctx, "fakeroot", "scripts/disk.sh", tree, crio, kubelet, dir)
+			cmd := process.Command(ctx, "fakeroot", "scripts/disk.sh", tree, crio, kubelet, dir, olderKubelet)
 			cmd.Dir = work
 			_, err := process.Output(cmd)
 			return err

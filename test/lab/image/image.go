@@ -13,6 +13,9 @@ import (
 	"okenode/test/cluster"
 )
 
+// OlderVersion is that of the guest's second kubelet, which an upgrade starts from.
+const OlderVersion = "1.33.4"
+
 // Image names the files that a guest boots from.
 type Image struct {
 	ID      string // changes with any input
@@ -36,11 +39,12 @@ func Build(ctx context.Context, progress io.Writer) (Image, error) {
 	layers.Go(func() { tree, treeErr = buildTree(ctx, progress) })
 	layers.Go(func() { crio, crioErr = buildCRIO(ctx, progress) })
 	layers.Go(func() { kubelet, kubeletErr = cluster.Program(ctx, "kubelet") })
+	older, olderErr := cluster.CondaEntry(ctx, "kubelet", "kubelet-"+OlderVersion, "kubernetes-node="+OlderVersion)
 	layers.Wait()
-	if err := errors.Join(treeErr, crioErr, kubeletErr); err != nil {
+	if err := errors.Join(treeErr, crioErr, kubeletErr, olderErr); err != nil {
 		return Image{}, err
 	}
-	disk, err := buildDisk(ctx, progress, tree, crio, kubelet)
+	disk, err := buildDisk(ctx, progress, tree, crio, kubelet, older)
 	if err != nil {
 		return Image{}, err
 	}

@@ -15,10 +15,12 @@ import (
 	"okenode/test/lab/process"
 )
 
-// Path is where the repository lies under the folder that is served.
-const Path = "/ubuntu-trixie/kubernetes-1.34"
+// Folder holds a repository for each Kubernetes minor, under the folder that is served.
+const Folder = "/ubuntu-trixie"
 
-//go:embed packages
+// packages are the repository for 1.34. That for 1.33 is the same with older laid over it.
+//
+//go:embed packages older
 var packages embed.FS
 
 // links stand for the large programs, which are in the guest's /opt/lab so that installing is quick.
@@ -28,7 +30,7 @@ var links = []string{
 	"kubelet/usr/bin/kubelet",
 }
 
-// Build writes the repository (suite stable, component main) to Path under dir.
+// Build writes the repositories (suite stable, component main) to Folder under dir.
 // It compiles the stand-in oke, so it must run inside the Go module.
 func Build(ctx context.Context, dir string) (err error) {
 	trees, err := os.MkdirTemp("", "okenode-packages-")
@@ -39,17 +41,32 @@ func Build(ctx context.Context, dir string) (err error) {
 	if err := layOut(ctx, trees); err != nil {
 		return err
 	}
-	names, err := os.ReadDir(trees)
-	if err != nil {
+	if err := publish(ctx, trees, filepath.Join(dir, Folder, "kubernetes-1.34"), "*"); err != nil {
 		return err
 	}
-	dir = filepath.Join(dir, Path)
+	kubelet := filepath.Join(trees, "kubelet/usr/bin/kubelet")
+	if err := errors.Join(overlay.Copy(trees, packages, "older"), os.Remove(kubelet), os.Symlink("/opt/lab/kubelet-older", kubelet)); err != nil {
+		return err
+	}
+	return publish(ctx, trees, filepath.Join(dir, Folder, "kubernetes-1.33"), "cri-o", "kubelet", "oci-oke-node-client", "*-1.33.*")
+}
+
+// publish makes a repository of the packages whose names match.
+func publish(ctx context.Context, trees, dir string, patterns ...string) error {
+	var names []string
+	for _, pattern := range patterns {
+		matches, err := filepath.Glob(filepath.Join(trees, pattern))
+		if err != nil {
+			return err
+		}
+		names = append(names, matches...)
+	}
 	if err := os.MkdirAll(filepath.Join(dir, "pool"), 0o755); err != nil {
 		return err
 	}
 	var index []byte
 	for _, name := range names {
-		entry, err := pack(ctx, filepath.Join(trees, name.Name()), dir)
+		entry, err := pack(ctx, name, dir)
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Lays the overlay in ./root over the Debian tree and makes OUT/disk.raw of it.
-# Usage, under fakeroot: disk.sh TREE CRIO KUBELET OUT
+# Usage, under fakeroot: disk.sh TREE CRIO KUBELET OUT OLDER_KUBELET
 set -eu
 umask 022
 PATH=$PATH:/usr/sbin:/sbin
@@ -12,6 +12,7 @@ tar -xf "$1/tree.tar"
 cp -R "$work/root/." .
 install "$2/crio" "$2/pinns" opt/lab
 install "$3" opt/lab/kubelet
+install "$5" opt/lab/kubelet-older
 rm etc/ssh/ssh_host_*
 install -m 600 "$4/host_key" etc/ssh/ssh_host_ed25519_key
 "$work/scripts/pod-image.sh" usr/bin/busybox var/lib/containers/storage

@@ -16,6 +16,9 @@ customize)
 	cp "$root/usr/bin/conmon" "$root/usr/bin/crun" "$root/opt/lab"
 	chroot "$root" dpkg --purge conmon crun
 
+	# A test that wants Slurm turns it on.
+	chroot "$root" systemctl disable munge slurmctld slurmd
+
 	# An initrd that only mounts the root disk spares each boot a second run of udev.
 	kernel=$(ls "$root/usr/lib/modules")
 	initrd=$root/tmp/initrd
@@ -44,6 +47,7 @@ customize)
 	packages=linux-image-amd64,initramfs-tools,systemd,systemd-sysv,udev,dbus,kmod,procps,iproute2,iptables
 	packages=$packages,cloud-init,openssh-server,ca-certificates,curl,jq,attr,mdadm,xfsprogs,e2fsprogs,lvm2
 	packages=$packages,crun,conmon,containernetworking-plugins,busybox-static
+	packages=$packages,fdisk,munge,slurmctld,slurmd,slurm-client
 	modules='/usr/lib/modules/*/kernel'
 	printf 'path-exclude=%s/*\n' /usr/share/doc /usr/share/locale "$modules/sound" "$modules/drivers/gpu" "$modules/drivers/media" \
 		"$modules/drivers/net/ethernet" "$modules/drivers/net/wireless" "$modules/drivers/scsi" "$modules/drivers/usb" >unwanted

@@ -1,0 +1,87 @@
+package oke
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"okenode/bootstrap/step"
+	"okenode/bootstrap/upgrade"
+	"okenode/probes/cluster"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+const (
+	// podSlice holds every container that kubelet starts. Neither its stop nor CRI-O's ends them.
+	podSlice = "kubepods.slice"
+	// enabledPath exists from when `okenode leave` disables oke.service until the next join enables it again.
+	enabledPath = host.StateDir + "/oke-was-enabled.json"
+	// monitorWait is how long a container's monitor may outlive it.
+	monitorWait = 15 * time.Second
+)
+
+// Leave stops the node's services for good, and sets its credential aside so that a later join starts afresh.
+type Leave struct{ Kubelet cluster.Kubelet }
+
+// Plan leaves Oracle's packages installed.
+func (l Leave) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
+	plan := step.Plan{Finding: result.OK.Say("kubelet and CRI-O are stopped and disabled")}
+	var enabled, live []string
+	for _, name := range []string{"kubelet.service", podSlice, "crio.service", "oke.service"} {
+		u, err := h.Unit(ctx, name)
+		if err != nil {
+			return plan, err
+		}
+		if u.Enabled {
+			enabled = append(enabled, name)
+		}
+		if u.Live() {
+			live = append(live, name)
+		}
+	}
+	if slices.Contains(enabled, "oke.service") && !h.Exists(enabledPath) {
+		plan.Add(result.Safe, "note that oke.service was enabled", func(_ context.Context, m *step.Machine) error { return step.Store(m, enabledPath, host.V1) })
+	}
+	plan.Disable(enabled...)
+	for _, name := range live {
+		plan.Unit(step.Stop, name)
+	}
+	if h.Containers() > 0 {
+		plan.Add(result.Safe, "see that no container is left", noContainerLeft)
+	}
+	for _, name := range append(l.Kubelet.Files(), hooksPath, upgrade.Path) {
+		if h.Exists(name) {
+			plan.Add(result.Safe, "set "+name+" aside", func(_ context.Context, m *step.Machine) error {
+				return errors.Join(os.Rename(m.LinkPath(name), m.LinkPath(m.Unused(name+".left"))), m.SyncDirOf(name))
+			})
+		}
+	}
+	return plan, nil
+}
+
+func noContainerLeft(ctx context.Context, m *step.Machine) error {
+	ctx, cancel := context.WithTimeout(ctx, monitorWait)
+	defer cancel()
+	for m.Containers() > 0 {
+		if !host.Sleep(ctx, 200*time.Millisecond) {
+			return result.Blocked.Because("ContainersLeft", "%d containers still run outside %s, and may hold a GPU", m.Containers(), podSlice).
+				Fix("Find them with `pgrep -a conmon` and stop them, or reboot; then run `okenode leave` again.").Err()
+		}
+	}
+	return nil
+}
+
+// planReturn undoes what of Leave `oke bootstrap` does not. The hold keeps the unit from starting too soon.
+func planReturn(h *host.Host, plan *step.Plan) {
+	if h.Exists(enabledPath) {
+		plan.Add(result.Safe, "enable oke.service again", func(ctx context.Context, m *step.Machine) error {
+			if err := m.Enable(ctx, "oke.service"); err != nil {
+				return err
+			}
+			return m.Write(step.File{Path: enabledPath})
+		})
+	}
+}

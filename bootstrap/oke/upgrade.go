@@ -1,0 +1,65 @@
+package oke
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"okenode/bootstrap/step"
+	"okenode/bootstrap/upgrade"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+// versionWait is how long a restarted kubelet has to tell the Node its version.
+const versionWait = 3 * time.Minute
+
+// planUpgrade starts the new programs, and ends the request once the Node shows their version.
+func (s *Step) planUpgrade(ctx context.Context, h *host.Host, plan *step.Plan) error {
+	version := s.Cluster.KubernetesVersion
+	forget := func(_ context.Context, m *step.Machine) error { return m.Write(step.File{Path: upgrade.Path}) }
+	request, asked := upgrade.Asked(h, version)
+	if !asked {
+		if h.Exists(upgrade.Path) {
+			plan.Add(result.Safe, "drop an upgrade that the config no longer asks for", forget)
+		}
+		return nil
+	}
+	if request.RestartedAt.IsZero() {
+		return s.planRestart(ctx, h, plan, request)
+	}
+	kubelet, err := h.Unit(ctx, "kubelet.service")
+	if err != nil {
+		return err
+	}
+	switch running, err := s.KubeletVersion(ctx); {
+	case err != nil:
+		plan.Finding = result.Waiting.Because("VersionUnconfirmed", "the cluster cannot be asked which version the Node runs: %v", err).
+			Fix("See `cluster.node` in `okenode status`. okenode keeps trying.")
+	case running == "v"+version || strings.HasPrefix(running, "v"+version+"-") || strings.HasPrefix(running, "v"+version+"+"):
+		plan.Add(result.Safe, "note that the Node runs kubelet "+running, forget)
+	case time.Since(request.RestartedAt).Abs() < versionWait || kubelet.Queued:
+		plan.Finding = result.Waiting.Because("VersionUnconfirmed", "the Node still shows kubelet %s", running)
+	default:
+		plan.Finding = result.Blocked.Because("WrongVersionRuns", "the package for %s is installed, and the Node shows kubelet %s", version, running).
+			Fix("See `kubelet --version` and `journalctl -u kubelet -u crio`. To go back, `okenode upgrade --kubernetes-version %s --allow-downgrade`.", strings.TrimPrefix(running, "v"))
+	}
+	return nil
+}
+
+func (s *Step) planRestart(ctx context.Context, h *host.Host, plan *step.Plan, request upgrade.Request) error {
+	oke, err := h.Unit(ctx, "oke.service")
+	plan.Reload()
+	if Ours(h) {
+		plan.Add(result.Disruptive, "run oke bootstrap for "+request.To, s.bootstrap)
+	} else if oke.Enabled { // The flags are someone else's, so this does what the next boot would.
+		plan.Unit(step.Restart, "oke.service")
+	}
+	plan.Unit(step.Restart, "crio.service")
+	plan.Unit(step.Restart, "kubelet.service")
+	plan.Add(result.Safe, "note that the services have restarted", func(_ context.Context, m *step.Machine) error {
+		request.RestartedAt = time.Now().UTC().Truncate(time.Second)
+		return step.Store(m, upgrade.Path, request)
+	})
+	return err
+}

@@ -1,0 +1,155 @@
+package slurm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"okenode/bootstrap/step"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+// planHandOver goes from drain to wait to stop. Where it stands is read from Slurm and systemd.
+func (s Step) planHandOver(ctx context.Context, h *host.Host, slurmd host.Unit) (step.Plan, error) {
+	stored, err := host.Load[record](h, recordPath)
+	if err != nil {
+		return step.Plan{}, err
+	}
+	if !slurmd.Live() && (!slurmd.Enabled || h.Exists(stopPath)) {
+		return planStopped(h, slurmd, stored)
+	}
+	var n node
+	if stored.Node != "" && cmp.Or(s.Settings.Node, stored.Node) == stored.Node {
+		n, err = showNode(ctx, h, stored.Node)
+	} else {
+		n, err = findNode(ctx, h, s.Settings.Node)
+	}
+	if err != nil {
+		return step.Plan{}, err
+	}
+	running, jobsErr := jobs(ctx, h, n.name)
+	danger, powerErr := powerSaving(ctx, h, n.name)
+	if err := cmp.Or(jobsErr, powerErr); err != nil {
+		return step.Plan{}, err
+	}
+	var plan step.Plan
+	if danger != "" {
+		const remedy = "Add it to SuspendExcNodes in slurm.conf, and take it out of any autoscaler."
+		plan.Finding = result.Warning.Because("SlurmPowerSaving", "%s", danger).Fix(remedy)
+		plan.Note("%s. %s", danger, remedy) // the verdict gives way to the wait for jobs
+	}
+	if !n.drainedByUs() {
+		s.planDrain(ctx, h, &plan, n, record{Versioned: host.V1, Node: n.name, Disabled: !slurmd.Enabled}, running)
+		return plan, nil
+	}
+	noteBaseline(&plan, stored.Baseline)
+	if steps := jobSteps(h); len(running) > 0 || len(steps) > 0 || n.is("ALLOCATED", "MIXED", "COMPLETING") {
+		plan.Finding = waitingFor(cmp.Or(host.Some(running), host.Some(steps), "Slurm, which shows it as "+strings.Join(n.states, "+")))
+	} else {
+		s.preflight(ctx, h, &plan) // days may have passed since the drain
+	}
+	plan.Add(result.Disruptive, "stop slurmd, and look again for jobs", stop)
+	err = keepStopped(h, &plan, slurmd)
+	return plan, err
+}
+
+func waitingFor(what string) result.Finding {
+	return result.Waiting.Because("SlurmJobsRunning", "the node takes no new job, and waits for %s", what).
+		Fix("Nothing: okenode cancels no job, and goes on by itself. `okenode leave --to-slurm` calls the move off.")
+}
+
+func (s Step) planDrain(ctx context.Context, h *host.Host, plan *step.Plan, n node, r record, running []string) {
+	reason := ourReason
+	if n.is("DRAIN", "DOWN", "FAIL") {
+		reason, r.Reason = theirReason, n.reason
+		plan.Note("Slurm has the node out of service already (%s), and going back will not resume it", result.Plain(n.reason, 200))
+	}
+	if s.preflight(ctx, h, plan); plan.State == "" || plan.State.Passes() {
+		for _, check := range s.Health(ctx) {
+			if !check.Echoes() && check.State != result.OK && check.State != result.Skipped {
+				r.Baseline = append(r.Baseline, fmt.Sprintf("%s %s (%s): %s", check.Name, check.State, check.Reason, check.Message))
+			}
+		}
+		if noteBaseline(plan, r.Baseline); len(r.Baseline) == 0 {
+			plan.Note("before the move, every health check passes")
+		}
+	}
+	if len(running) > 0 {
+		plan.Note("okenode will wait for %s", host.Some(running))
+	}
+	// It is safe in that it disturbs nothing that runs, so it must not wait for a job's containers.
+	plan.Add(result.Safe, "drain "+n.name+" in Slurm: once its jobs have ended, slurmd is stopped for good", func(ctx context.Context, m *step.Machine) error {
+		if err := step.Store(m, recordPath, r); err != nil {
+			return err
+		}
+		return drain(ctx, m.Host, n.name, reason)
+	})
+}
+
+func noteBaseline(plan *step.Plan, baseline []string) {
+	for _, finding := range baseline {
+		plan.Note("before the move, %s", finding)
+	}
+}
+
+// preflight holds the plan back while a later step could not finish. What only waits for the jobs is no obstacle.
+func (s Step) preflight(ctx context.Context, h *host.Host, plan *step.Plan) {
+	for _, later := range s.Later {
+		if later.Mode == step.Off {
+			continue
+		}
+		theirs, err := later.Plan(ctx, h)
+		if err != nil {
+			theirs.Finding = result.Of(err, result.Unknown, "CannotPlan")
+		}
+		forJobs := theirs.State == result.Waiting && slices.Contains([]string{"DiskInUse", "WorkloadRunning"}, theirs.Reason)
+		if theirs.State != "" && !theirs.State.Passes() && !forJobs {
+			plan.Finding = result.Waiting.Because("PreflightFailed", "Slurm keeps the node while the %s step is %s (%s)", later.Name, theirs.State, theirs.Reason)
+			return
+		}
+	}
+}
+
+// stop starts slurmd again for a job that has slipped in: the controller ends the jobs of a silent node.
+func stop(ctx context.Context, m *step.Machine) error {
+	if err := m.Control(ctx, step.Stop, unit); err != nil {
+		return err
+	}
+	if steps := jobSteps(m.Host); len(steps) > 0 {
+		return errors.Join(waitingFor(host.Some(steps)).Err(), m.Control(context.WithoutCancel(ctx), step.Start, unit))
+	}
+	return nil
+}
+
+func keepStopped(h *host.Host, plan *step.Plan, slurmd host.Unit) error {
+	changed, err := plan.Ensure(h, step.File{Path: stopPath, Why: "slurmd stays stopped, whoever starts it", Content: step.Header + "[Unit]\nConditionPathExists=!" + stopPath + "\n"})
+	if slurmd.Enabled {
+		plan.Disable(unit) // which reloads systemd
+	} else if changed || !slices.Contains(slurmd.DropIns, stopPath) {
+		plan.Reload()
+	}
+	return err
+}
+
+// planStopped needs no controller: without slurmd no job can start.
+func planStopped(h *host.Host, slurmd host.Unit, stored record) (step.Plan, error) {
+	plan := step.Plan{Finding: result.OK.Say("slurmd is stopped for good")}
+	if stored.Node != "" {
+		plan.Message += ", and okenode has drained " + stored.Node + " in Slurm"
+	}
+	noteBaseline(&plan, stored.Baseline)
+	if steps := jobSteps(h); len(steps) > 0 {
+		plan.Finding = waitingFor(host.Some(steps))
+	} else if other := standAside(h, slurmd); !other.State.Passes() {
+		plan.Finding = other
+	}
+	if slurmd.Enabled && slices.Contains(slurmd.DropIns, stopPath) && h.Exists(stopPath) {
+		return plan, nil // it cannot start, and disabling it again would only fight with Ansible
+	}
+	err := keepStopped(h, &plan, slurmd)
+	return plan, err
+}

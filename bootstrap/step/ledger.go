@@ -1,0 +1,116 @@
+package step
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"okenode/probes/host"
+)
+
+// LedgerPath has a line for each file and link that okenode has changed, written before the change.
+const LedgerPath = host.StateDir + "/written.jsonl"
+
+const linkMark = "-> "
+
+// entry is one line of the ledger. Before and After are a content's SHA-256, a link's target after
+// linkMark, or empty for nothing.
+type entry struct {
+	host.Versioned
+	Path    string `json:"path"`
+	Before  string `json:"before,omitempty"`
+	After   string `json:"after,omitempty"`
+	Lasting bool   `json:"lasting,omitempty"`
+}
+
+func digest(content []byte) string {
+	if len(content) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(content))
+}
+
+// stateOf describes what is at path, in the terms of an entry that left after there.
+func stateOf(h *host.Host, path, after string) (string, error) {
+	if target := h.Link(path); target != "" && strings.HasPrefix(after, linkMark) {
+		return linkMark + target, nil
+	}
+	content, err := h.Read(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return digest(content), err
+}
+
+// announce backs a file up and enters its coming change.
+func (m *Machine) announce(path, after string, lasting bool) error {
+	before, err := stateOf(m.Host, path, after)
+	if err == nil {
+		err = m.backUp(path)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot back up %s: %w", path, err)
+	}
+	line, err := json.Marshal(entry{Versioned: host.V1, Path: path, Before: before, After: after, Lasting: lasting})
+	if err != nil {
+		return err
+	}
+	name, isNew := m.Path(LedgerPath), !m.Exists(LedgerPath)
+	if err := makeDir(filepath.Dir(name)); err != nil {
+		return err
+	}
+	ledger, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	// The line break comes first, to end a line that a power cut has torn.
+	_, err = ledger.WriteString("\n" + string(line))
+	if err = errors.Join(err, ledger.Sync(), ledger.Close()); err == nil && isNew {
+		err = syncDir(filepath.Dir(name))
+	}
+	return err
+}
+
+// backUp keeps the first version under the file's own path, and later ones under their hash.
+func (m *Machine) backUp(path string) error {
+	old, err := m.Read(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(old) == 0 {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	backup := BackupDir + path
+	if first, err := m.Read(backup); err == nil && digest(first) != digest(old) {
+		backup = laterBackup(path, digest(old))
+	}
+	return m.Write(File{Path: backup, Content: string(old), Secret: true})
+}
+
+func laterBackup(path, sum string) string { return fmt.Sprintf("%s%s.%.8s", BackupDir, path, sum) }
+
+// readLedger returns the entries by path. A lasting change is where a path's history starts anew.
+func readLedger(h *host.Host) (map[string][]entry, error) {
+	data, err := h.Read(LedgerPath)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	ledger := map[string][]entry{}
+	for line := range strings.Lines(string(data)) {
+		var e entry
+		switch torn := json.Unmarshal([]byte(line), &e) != nil; {
+		case torn: // its change never began
+		case e.Versioned != host.V1:
+			return nil, fmt.Errorf("%s has format version %d; install the newer okenode that wrote it", LedgerPath, e.Version)
+		case e.Lasting:
+			ledger[e.Path] = nil
+		default:
+			ledger[e.Path] = append(ledger[e.Path], e)
+		}
+	}
+	return ledger, nil
+}

@@ -1,0 +1,114 @@
+package storage
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"okenode/bootstrap/step"
+	"okenode/probes/disk"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+// The choices of storage.existing.
+const (
+	adopt = "adopt"
+	leave = "leave"
+)
+
+// planForeign is for disks that hold no array of okenode's making: blank ones, or someone's data.
+func (s Step) planForeign(ctx context.Context, h *host.Host, plan *step.Plan, found survey) (*array, error) {
+	used := s.used(found)
+	if len(used) == 0 {
+		return s.planNew(h, plan, found), nil
+	}
+	volumes, err := disk.Volumes(ctx, h, used, found.signatures)
+	if err != nil {
+		return nil, err
+	}
+	mounts, err := h.Mounts()
+	if err != nil {
+		return nil, err
+	}
+	// What already carries kubelet's directory is the node's, whatever the config says.
+	bound, _ := mounts.At(kubeletDir)
+	record := found.record
+	if i := slices.IndexFunc(volumes, func(v disk.Volume) bool {
+		return v.Number == bound.Device && v.MountedAt != "" && strings.HasSuffix(bound.Root, "/kubelet")
+	}); i >= 0 {
+		return s.planAdopt(ctx, h, plan, found, volumes, volumes[i], volumes[i].MountedAt+strings.TrimSuffix(bound.Root, "/kubelet"))
+	}
+	if record.Adopted && len(record.Binds) > 0 {
+		if v, ok := remembered(volumes, record); ok {
+			return s.planAdopt(ctx, h, plan, found, volumes, v, record.Home)
+		} else if gone := missing(record.Serials, found.disks); len(gone) > 0 {
+			plan.Finding = incomplete(late(h), "ArrayIncomplete", len(record.Serials)-len(gone), len(record.Serials), gone)
+			return nil, nil
+		}
+	}
+	switch s.Settings.Existing {
+	case leave:
+		plan.Finding = result.Skipped.Because("DisksLeftAlone", "kubelet and CRI-O use the boot volume, as storage.existing leaves alone: %s", describeAll(h, volumes, used))
+		return nil, nil
+	case adopt:
+		v, err := s.pick(h, volumes, used)
+		if err != nil {
+			return nil, err
+		}
+		return s.planAdopt(ctx, h, plan, found, volumes, v, "")
+	}
+	a := s.planNew(h, plan, found)
+	if plan.Reason == "DiskHasData" || plan.Reason == "DiskInUse" {
+		s.offerChoices(h, plan, found, volumes, used)
+	}
+	return a, nil
+}
+
+// used returns the disks within okenode's reach that are not blank.
+func (s Step) used(found survey) []disk.Disk {
+	return slices.DeleteFunc(slices.Clone(found.disks), func(d disk.Disk) bool {
+		return d.Boot || !s.Settings.includes(d) || len(found.signatures[d.Name])+len(d.Partitions) == 0
+	})
+}
+
+// offerChoices words a refusal by layout, where every disk that is refused belongs to one.
+func (s Step) offerChoices(h *host.Host, plan *step.Plan, found survey, volumes []disk.Volume, used []disk.Disk) {
+	var stacked []disk.Disk
+	for _, v := range volumes {
+		if v.Kind != "" || v.Stopped() {
+			stacked = append(stacked, v.Disks...)
+		}
+	}
+	if len(missing(plan.Devices, stacked)) == 0 {
+		plan.Message = "the local disks hold data: " + describeAll(h, volumes, used)
+	}
+	plan.Remedy = "Choose, as a flag of `okenode join`: `--existing-disks adopt` shares the filesystem and keeps its data; `--existing-disks leave` uses the boot volume; " +
+		found.wipeHint(used) + ". To use only other disks, list their serials in storage.disks."
+	if len(s.Settings.Wipe) > 0 {
+		plan.Note("storage.wipe is spent, or was given for other data, and erases nothing")
+	}
+}
+
+// describeAll also says who has files open there.
+func describeAll(h *host.Host, volumes []disk.Volume, used []disk.Disk) string {
+	var each []string
+	for _, v := range volumes {
+		text := v.String()
+		if users := usersOf(h, v); len(users) > 0 {
+			text += ", in use by " + host.Some(users)
+		}
+		each = append(each, text)
+	}
+	if len(each) == 0 {
+		return "a partition table on " + host.Some(used)
+	}
+	return strings.Join(each, "; ")
+}
+
+func usersOf(h *host.Host, v disk.Volume) []host.User {
+	if v.MountedAt == "" {
+		return nil
+	}
+	return h.Users(func(file string) bool { return host.Under(file, v.MountedAt) })
+}

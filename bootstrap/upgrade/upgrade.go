@@ -1,0 +1,42 @@
+// Package upgrade holds the request without which no step changes the version of a node.
+package upgrade
+
+import (
+	"slices"
+	"time"
+
+	"okenode/probes/cluster"
+	"okenode/probes/dpkg"
+	"okenode/probes/host"
+)
+
+// Path holds the Request, from `okenode upgrade` until the Node runs the version.
+const Path = host.StateDir + "/upgrade.json"
+
+// Request asks for one version, and lapses if the config names another.
+type Request struct {
+	host.Versioned
+	To string `json:"to"`
+	// Downgrade lets the node package take what it depends on back with it.
+	Downgrade bool `json:"downgrade,omitempty"`
+	// RestartedAt is set once the services have been started anew.
+	RestartedAt time.Time `json:"restartedAt,omitzero"`
+}
+
+// Asked returns the request for a version, if there is one. One that cannot be read asks for nothing.
+func Asked(h *host.Host, version string) (Request, bool) {
+	request, _ := host.Load[Request](h, Path)
+	return request, request.To == version && version != ""
+}
+
+// Target is the version that the machine is to have now: the config's, but on a node what it has.
+func Target(h *host.Host, kubelet cluster.Kubelet, configured string) string {
+	if _, asked := Asked(h, configured); asked {
+		return configured
+	}
+	status, _ := dpkg.Read(h)
+	if joined, _ := kubelet.Joined(); joined && len(status.NodeVersions) > 0 && !slices.Contains(status.NodeVersions, configured) {
+		return status.NodeVersions[0]
+	}
+	return configured
+}

@@ -1,0 +1,31 @@
+package cluster
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"slices"
+	"strings"
+)
+
+// Certificate is a node's client certificate.
+type Certificate struct {
+	Node string
+	cert *x509.Certificate
+}
+
+// ParseCertificate finds one among PEM blocks. Its Node is empty if there is none.
+func ParseCertificate(data []byte) Certificate {
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
+			if name, ok := strings.CutPrefix(cert.Subject.CommonName, "system:node:"); ok {
+				return Certificate{Node: name, cert: cert}
+			}
+		}
+	}
+	return Certificate{}
+}
+
+// SignedBy ignores the dates: kubelet replaces a certificate that has expired by itself.
+func (c Certificate) SignedBy(ca CA) bool {
+	return c.cert != nil && slices.ContainsFunc(ca, func(parent *x509.Certificate) bool { return c.cert.CheckSignatureFrom(parent) == nil })
+}
