@@ -20,7 +20,6 @@ import (
 	"okenode/agent/journal"
 	"okenode/agent/kube"
 	"okenode/agent/report"
-	"okenode/bootstrap"
 	"okenode/bootstrap/oke"
 	"okenode/bootstrap/step"
 	"okenode/probes"
@@ -48,20 +47,6 @@ type Daemon struct {
 	Log        *zap.Logger
 
 	board *board
-}
-
-// Runner returns the step runner for a config. It is a dry run until it is given a Systemd.
-func Runner(h *host.Host, cfg *config.Config, inst instance.Instance) *step.Runner {
-	return &step.Runner{
-		Steps: bootstrap.Steps(h, cfg.Settings, inst, cfg.Shape()),
-		Host:  h,
-		Workload: func(ctx context.Context) string {
-			if running := h.Monitors(); len(running) > 0 && !kube.Drained(ctx, cfg.Kubelet(h), cfg.Cluster) {
-				return fmt.Sprintf("%d containers run, such as the one under %s", len(running), running[0])
-			}
-			return ""
-		},
-	}
 }
 
 // Run returns when ctx ends. It reports ready to systemd before any step runs, so that nothing

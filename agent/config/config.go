@@ -23,6 +23,7 @@ import (
 	"okenode/agent/metrics"
 	"okenode/bootstrap"
 	"okenode/bootstrap/oke"
+	"okenode/bootstrap/step"
 	"okenode/probes"
 	"okenode/probes/dpkg"
 	"okenode/probes/host"
@@ -189,9 +190,11 @@ func toUTF8(data []byte) []byte {
 
 // Set gives a key a value from outside the file, such as a flag.
 func (c *Config) Set(key, value, source string) {
+	ofKey := func(at string) bool { return at == key || strings.HasPrefix(at, key+"[") }
+	maps.DeleteFunc(c.Sources, func(at, _ string) bool { return ofKey(at) })
+	maps.DeleteFunc(c.normalised, func(at string, _ bool) bool { return ofKey(at) })
+	c.mistakes = slices.DeleteFunc(c.mistakes, func(m Mistake) bool { return ofKey(m.Key) })
 	c.Sources[key] = source
-	delete(c.normalised, key)
-	c.mistakes = slices.DeleteFunc(c.mistakes, func(m Mistake) bool { return m.Key == key })
 	walk(reflect.ValueOf(c).Elem(), "", func(at string, f field) {
 		if at == key {
 			c.assign(key, f, value)
@@ -247,6 +250,13 @@ func (c *Config) Require(detail string) {
 			})
 		}
 	}
+}
+
+// File is the machine's config file. Before Complete it has only what was given, so that defaults and metadata stay live.
+func (c *Config) File() (step.File, error) {
+	c.Normalise()
+	text, err := c.YAML()
+	return step.File{Path: DefaultPath, Content: text, Secret: true, Lasting: true}, err
 }
 
 // Shape returns what is known of the machine's shape.

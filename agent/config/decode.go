@@ -255,7 +255,7 @@ func setScalar(f field, text string) error {
 		}
 		v.SetBool(i < 3)
 	case v.Kind() == reflect.Slice:
-		v.Set(reflect.ValueOf([]string{text}).Convert(v.Type()))
+		v.Set(reflect.ValueOf(strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })).Convert(v.Type()))
 	case len(choices) > 0:
 		// Tools that read YAML 1.1, such as Ansible, write a bare on or off back as a boolean.
 		word := map[string]string{"true": "on", "false": "off"}[fold(text)]

@@ -14,6 +14,7 @@ import (
 	"okenode/bootstrap"
 	"okenode/bootstrap/oke"
 	"okenode/bootstrap/repos"
+	"okenode/bootstrap/slurm"
 	"okenode/bootstrap/step"
 	"okenode/bootstrap/storage"
 	"okenode/probes/cluster"
@@ -48,6 +49,8 @@ func (c *Config) Normalise() {
 	c.parseEach("proxy.noProxy", c.Proxy.NoProxy, oneWord)
 	c.parse("storage.mountPoint", &c.Storage.MountPoint, parseMountPoint)
 	c.parseEach("storage.disks", c.Storage.Disks, parseSerial)
+	c.parseEach("storage.wipe", c.Storage.Wipe, storage.ParseConsent)
+	c.parse("slurm.node", &c.Slurm.Node, slurm.ParseNode)
 	c.parseEach("rdma.ports", c.Checks.RDMA.Ports, oneWord)
 	for key, hooks := range map[string][]oke.Hook{"hooks.beforeJoin": c.Hooks.BeforeJoin, "hooks.afterJoin": c.Hooks.AfterJoin} {
 		for i, hook := range hooks {
@@ -81,8 +84,8 @@ func (c *Config) parse(key string, value *string, parse func(string) (string, er
 func (c *Config) parseEach(key string, values []string, parse func(string) (string, error)) {
 	for i := range values {
 		item := fmt.Sprintf("%s[%d]", key, i)
-		if c.Sources[item] == "" && values[i] == "" {
-			c.Sources[item] = c.Sources[key] // an empty item is a mistake, not a key left out
+		if c.Sources[item] == "" {
+			c.Sources[item] = c.Sources[key] // it is from a flag, or empty: a mistake, not a key left out
 		}
 		c.parse(item, &values[i], parse)
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
@@ -102,6 +101,10 @@ func (c *client) patch(ctx context.Context, patch nodePatch, subresource ...stri
 	if err != nil {
 		return nil, err
 	}
+	return c.send(ctx, body, subresource...)
+}
+
+func (c *client) send(ctx context.Context, body []byte, subresource ...string) (*corev1.Node, error) {
 	var node corev1.Node
 	return &node, c.rest.Patch(types.StrategicMergePatchType).Resource("nodes").Name(c.credential.Node).SubResource(subresource...).
 		Param("fieldManager", component).Body(body).Timeout(requestTimeout).Do(ctx).Into(&node)
@@ -120,32 +123,4 @@ type nodePatch struct {
 	Status struct {
 		Conditions []corev1.NodeCondition `json:"conditions,omitempty"`
 	} `json:"status,omitzero"`
-}
-
-// Drained reports whether the Node is cordoned and has only the pods that a drain leaves.
-// What cannot be confirmed is not drained.
-func Drained(ctx context.Context, kubelet cluster.Kubelet, fallback cluster.Settings) bool {
-	credential, err := kubelet.Credential()
-	if err != nil || kubelet.Host.Captured {
-		return false
-	}
-	c, err := connect(credential, fallback)
-	if err != nil {
-		return false
-	}
-	defer c.close()
-	if node, _, err := c.node(ctx); err != nil || node == nil || !node.Spec.Unschedulable {
-		return false
-	}
-	var pods corev1.PodList
-	selector := "spec.nodeName=" + credential.Node + ",status.phase!=Succeeded,status.phase!=Failed"
-	if c.rest.Get().Resource("pods").Param("fieldSelector", selector).Timeout(requestTimeout).Do(ctx).Into(&pods) != nil {
-		return false
-	}
-	for i := range pods.Items {
-		if owner := metav1.GetControllerOf(&pods.Items[i]); owner == nil || owner.Kind != "DaemonSet" && owner.Kind != "Node" {
-			return false
-		}
-	}
-	return true
 }

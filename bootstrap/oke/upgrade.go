@@ -7,6 +7,7 @@ import (
 
 	"okenode/bootstrap/step"
 	"okenode/bootstrap/upgrade"
+	"okenode/probes/cluster"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -36,7 +37,7 @@ func (s *Step) planUpgrade(ctx context.Context, h *host.Host, plan *step.Plan) e
 	case err != nil:
 		plan.Finding = result.Waiting.Because("VersionUnconfirmed", "the cluster cannot be asked which version the Node runs: %v", err).
 			Fix("See `cluster.node` in `okenode status`. okenode keeps trying.")
-	case running == "v"+version || strings.HasPrefix(running, "v"+version+"-") || strings.HasPrefix(running, "v"+version+"+"):
+	case cluster.Runs(running, version):
 		plan.Add(result.Safe, "note that the Node runs kubelet "+running, forget)
 	case time.Since(request.RestartedAt).Abs() < versionWait || kubelet.Queued:
 		plan.Finding = result.Waiting.Because("VersionUnconfirmed", "the Node still shows kubelet %s", running)

@@ -23,7 +23,7 @@ var stillOurs = regexp.MustCompile(`^` + ourReason + `( : (Not responding|Node u
 
 // Plan resumes the node only if nobody else has wanted it out of service, before or since.
 func (r Return) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
-	slurmd, unitErr := h.Unit(ctx, unit)
+	slurmd, unitErr := h.Unit(ctx, Unit)
 	stored, err := host.Load[record](h, recordPath)
 	switch err = cmp.Or(unitErr, err); {
 	case err != nil:
@@ -37,11 +37,11 @@ func (r Return) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	}
 	var plan step.Plan
 	if !slurmd.Enabled && !stored.Disabled {
-		plan.Add(result.Safe, "enable slurmd", func(ctx context.Context, m *step.Machine) error { return m.Enable(ctx, unit) })
+		plan.Add(result.Safe, "enable slurmd", func(ctx context.Context, m *step.Machine) error { return m.Enable(ctx, Unit) })
 		plan.Reload()
 	}
 	if !slurmd.Live() {
-		plan.Unit(step.Start, unit)
+		plan.Unit(step.Start, Unit)
 	}
 	var n node
 	if stored.Node != "" {
@@ -64,7 +64,7 @@ func (r Return) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 }
 
 // NotInstalled is the verdict on a return to a Slurm that is not there.
-var NotInstalled = result.Blocked.Because("NoSlurm", "%s is not installed, or is masked", unit).Fix("Install or unmask it, or leave without --to-slurm.")
+var NotInstalled = result.Blocked.Because("NoSlurm", "%s is not installed, or is masked", Unit).Fix("Install or unmask it, or leave without --to-slurm.")
 
 func planResume(plan *step.Plan, n node, stored record) {
 	switch {

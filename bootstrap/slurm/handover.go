@@ -116,11 +116,11 @@ func (s Step) preflight(ctx context.Context, h *host.Host, plan *step.Plan) {
 
 // stop starts slurmd again for a job that has slipped in: the controller ends the jobs of a silent node.
 func stop(ctx context.Context, m *step.Machine) error {
-	if err := m.Control(ctx, step.Stop, unit); err != nil {
+	if err := m.Control(ctx, step.Stop, Unit); err != nil {
 		return err
 	}
 	if steps := jobSteps(m.Host); len(steps) > 0 {
-		return errors.Join(waitingFor(host.Some(steps)).Err(), m.Control(context.WithoutCancel(ctx), step.Start, unit))
+		return errors.Join(waitingFor(host.Some(steps)).Err(), m.Control(context.WithoutCancel(ctx), step.Start, Unit))
 	}
 	return nil
 }
@@ -128,7 +128,7 @@ func stop(ctx context.Context, m *step.Machine) error {
 func keepStopped(h *host.Host, plan *step.Plan, slurmd host.Unit) error {
 	changed, err := plan.Ensure(h, step.File{Path: stopPath, Why: "slurmd stays stopped, whoever starts it", Content: step.Header + "[Unit]\nConditionPathExists=!" + stopPath + "\n"})
 	if slurmd.Enabled {
-		plan.Disable(unit) // which reloads systemd
+		plan.Disable(Unit) // which reloads systemd
 	} else if changed || !slices.Contains(slurmd.DropIns, stopPath) {
 		plan.Reload()
 	}

@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	unit = "slurmd.service"
+	// Unit is slurmd's.
+	Unit = "slurmd.service"
 	// stopPath keeps slurmd from starting. Unlike a mask, it outlasts an Ansible run that writes and enables the unit.
-	stopPath   = step.UnitDir + "/" + unit + ".d/10-okenode-stop.conf"
+	stopPath   = step.UnitDir + "/" + Unit + ".d/10-okenode-stop.conf"
 	recordPath = host.StateDir + "/slurm.json"
 )
 
@@ -62,7 +63,7 @@ type Step struct {
 
 // Plan passes only once neither Slurm nor anyone else can be using the GPUs.
 func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
-	slurmd, err := h.Unit(ctx, unit)
+	slurmd, err := h.Unit(ctx, Unit)
 	if err != nil {
 		return step.Plan{}, err
 	}

@@ -17,6 +17,12 @@ type Planner interface {
 	Plan(ctx context.Context, h *host.Host) (Plan, error)
 }
 
+// PlanFunc is a Planner that is one function.
+type PlanFunc func(ctx context.Context, h *host.Host) (Plan, error)
+
+// Plan calls the function.
+func (f PlanFunc) Plan(ctx context.Context, h *host.Host) (Plan, error) { return f(ctx, h) }
+
 // Mode is how far okenode goes with a step.
 type Mode string
 

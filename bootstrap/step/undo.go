@@ -144,3 +144,12 @@ func edited(h *host.Host, name string, history []entry, now string) bool {
 	}
 	return false
 }
+
+// ForgetUndone starts the ledger anew if all of it has been undone, so that later edits count as the user's own file.
+func (m *Machine) ForgetUndone() error {
+	var left Plan
+	if err := left.Undo(m.Host); err != nil || len(left.Changes) > 0 {
+		return err
+	}
+	return m.Write(File{Path: LedgerPath})
+}

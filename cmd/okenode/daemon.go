@@ -2,12 +2,10 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"runtime"
-	"strings"
 	"syscall"
 	"time"
 
@@ -22,11 +20,6 @@ import (
 	"okenode/probes/result"
 )
 
-const (
-	defaultWait = 30 * time.Minute
-	pollStatus  = 250 * time.Millisecond
-)
-
 func (c *cli) run() *cobra.Command {
 	return &cobra.Command{
 		Use: "run", Short: "Be the daemon, which changes this machine; okenode.service runs it", Args: cobra.NoArgs,
@@ -36,6 +29,9 @@ func (c *cli) run() *cobra.Command {
 			d := agent.Daemon{Machine: step.LiveMachine(), ConfigPath: cmp.Or(c.configPath, config.DefaultPath), Version: version, Log: journal.New()}
 			if _, err := os.Stat(d.ConfigPath); err != nil {
 				return usageError{fmt.Errorf("%w; write a config, or use `okenode join`", err)}
+			}
+			if left, ok := agent.Left(d.Machine.Host); ok {
+				return fmt.Errorf("%s. %s", left.Message, left.Remedy)
 			}
 			return d.Run(cmd.Context())
 		},
@@ -70,44 +66,10 @@ func readStatus(h *host.Host) (report.Report, error) {
 		return r, err
 	}
 	r = report.New(nil, nil).Stop()
-	if !h.Exists(config.DefaultPath) {
+	if left, ok := agent.Left(h); ok {
+		r.Checks[0].Finding = left
+	} else if !h.Exists(config.DefaultPath) {
 		r.Checks[0].Finding = result.Failed.Because("NoConfig", "the daemon does not run, as there is no %s", config.DefaultPath).Fix("Run `okenode join`.")
 	}
 	return r, nil
-}
-
-// follow prints progress to standard error until the node is ready, unhealthy or blocked.
-func (c *cli) follow(ctx context.Context, h *host.Host, timeout time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	last := map[string]string{}
-	for {
-		r, err := readStatus(h)
-		if err != nil {
-			return err
-		}
-		if r.Phase == report.Ready || r.Phase == report.Unhealthy || r.Phase == report.Blocked {
-			return c.show(r, false)
-		}
-		for _, res := range r.All() {
-			line := report.Describe(res)
-			if quiet := res.State == result.OK || res.State == result.Skipped; quiet && last[res.Name] == "" && strings.Contains(res.Name, ".") {
-				continue // a check that has always passed is no progress
-			}
-			if res.State == result.Pending || res.Echoes() || last[res.Name] == line {
-				continue
-			}
-			last[res.Name] = line
-			if res.Remedy != "" {
-				line += "\n         Remedy: " + res.Remedy
-			}
-			fmt.Fprintln(os.Stderr, time.Now().Format(time.TimeOnly), line)
-		}
-		select {
-		case <-time.After(pollStatus):
-		case <-ctx.Done():
-			_ = c.show(r, false)
-			return fmt.Errorf("stopped waiting in phase %s; that does not stop the daemon, and `okenode status --wait` follows it again", r.Phase)
-		}
-	}
 }

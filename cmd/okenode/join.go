@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/signal"
 	"syscall"
@@ -11,14 +12,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"okenode/agent"
 	"okenode/agent/config"
 	"okenode/bootstrap/step"
 	"okenode/probes/host"
 )
 
-const service = "okenode.service"
-
-// joinFlags are `oke bootstrap`'s own, and the version, with the keys that they set.
+// joinFlags set keys of the config. The first are `oke bootstrap`'s own.
 var joinFlags = []struct{ name, key, help string }{
 	{"apiserver-host", "cluster.endpoint", "the cluster's private `ENDPOINT`"},
 	{"ca", "cluster.ca", "the cluster's `CA`: base64, PEM, or the path of either or of a kubeconfig"},
@@ -26,6 +26,10 @@ var joinFlags = []struct{ name, key, help string }{
 	{"crio-extra-args", "bootstrap.crioExtraArgs", "`FLAGS` for CRI-O; a --root is put on the array"},
 	{"kubelet-extra-args", "bootstrap.kubeletExtraArgs", "`FLAGS` for kubelet"},
 	{"manage-gpu-services", "bootstrap.manageGPUServices", "passed on to oke bootstrap"},
+	{"from-slurm", "slurm.handOver", "drain the node in Slurm, wait for its jobs, and stop slurmd for good"},
+	{"slurm-node", "slurm.node", "the machine's `NAME` in Slurm, if okenode cannot find it"},
+	{"existing-disks", "storage.existing", "`WHAT` becomes of disks that hold data: refuse (the default), adopt or leave"},
+	{"wipe", "storage.wipe", "erase the disks that `SERIAL@CODE,...` names; --dry-run shows the codes"},
 }
 
 func (c *cli) join() *cobra.Command {
@@ -35,7 +39,8 @@ func (c *cli) join() *cobra.Command {
 		Use: "join", Short: "Write the config from flags, start the daemon and follow it", Args: cobra.NoArgs,
 		Long: "Write the config from flags, start the daemon and follow it. Flags are laid over the config that is there.\n" +
 			"The daemon does the work, so a dropped connection or Ctrl-C stops only the following.",
-		Example: "  sudo okenode join --apiserver-host 10.0.0.10 --ca LS0tLS1CRUdJTi... --kubernetes-version 1.34.2",
+		Example: "  sudo okenode join --apiserver-host 10.0.0.10 --ca LS0tLS1CRUdJTi... --kubernetes-version 1.34.2\n" +
+			"  sudo okenode join --config cluster.yaml --from-slurm --existing-disks adopt --dry-run",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if c.root != "" && !dryRun {
 				return usageError{errors.New("--root goes with --dry-run: a captured tree cannot be joined")}
@@ -45,6 +50,9 @@ func (c *cli) join() *cobra.Command {
 				return err
 			}
 			rewrite := c.configPath != "" && c.configPath != config.DefaultPath || !h.Exists(config.DefaultPath)
+			if _, left := agent.Left(h); left && !rewrite { // Consent to one move is none to the next.
+				cfg.Slurm.HandOver, cfg.Storage.Wipe, rewrite = false, nil, true
+			}
 			for _, f := range joinFlags {
 				if flag := cmd.Flag(f.name); flag.Changed {
 					cfg.Set(f.key, flag.Value.String(), "--"+f.name)
@@ -60,11 +68,14 @@ func (c *cli) join() *cobra.Command {
 				return err
 			}
 			signal.Reset(syscall.SIGHUP, syscall.SIGPIPE)
+			if cfg.Slurm.HandOver && !cmd.Flag("timeout").Changed {
+				timeout = math.MaxInt64 // a job may run for weeks
+			}
 			return c.follow(cmd.Context(), h, timeout)
 		},
 	}
 	for _, f := range joinFlags {
-		if f.name == "manage-gpu-services" {
+		if f.name == "manage-gpu-services" || f.name == "from-slurm" {
 			cmd.Flags().Bool(f.name, false, f.help)
 		} else {
 			cmd.Flags().String(f.name, "", f.help)
@@ -72,15 +83,13 @@ func (c *cli) join() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show the plan, and change nothing")
 	cmd.Flags().BoolVar(&noWait, "no-wait", false, "return once the daemon has started")
-	cmd.Flags().DurationVar(&timeout, "timeout", defaultWait, "how long to follow the daemon")
+	cmd.Flags().DurationVar(&timeout, "timeout", defaultWait, "how long to follow the daemon; with --from-slurm, without end unless given")
 	c.rootFlag(cmd)
 	return cmd
 }
 
-// start stores only what was given, so that defaults and metadata stay live.
 func start(ctx context.Context, cfg *config.Config, rewrite bool) error {
-	cfg.Normalise()
-	given, err := cfg.YAML()
+	file, err := cfg.File()
 	if err != nil {
 		return err
 	}
@@ -91,22 +100,14 @@ func start(ctx context.Context, cfg *config.Config, rewrite bool) error {
 	if os.Geteuid() != 0 {
 		return errors.New("join changes this machine, so run it with sudo; --dry-run only looks")
 	}
-	unit, err := m.Unit(ctx, service)
-	if err != nil {
+	if _, err := agent.Installed(ctx, m.Host); err != nil {
 		return err
-	} else if !unit.Loaded {
-		return fmt.Errorf("%s is not installed, or is masked; install okenode's .deb or .rpm first", service)
 	}
-	if old, _ := host.ReadFile(config.DefaultPath, 1<<20); rewrite && string(old) != given {
-		if err := m.Replace(step.File{Path: config.DefaultPath, Content: given, Secret: true}); err != nil {
+	if old, _ := host.ReadFile(config.DefaultPath, 1<<20); rewrite && string(old) != file.Content {
+		if err := m.Replace(file); err != nil {
 			return err
 		}
 		fmt.Fprintln(os.Stderr, "wrote", config.DefaultPath)
 	}
-	if !unit.Enabled {
-		if _, err := m.Run(ctx, "systemctl", "enable", "--no-reload", service); err != nil {
-			return err
-		}
-	}
-	return m.Control(ctx, step.Restart, service)
+	return agent.Start(ctx, m)
 }

@@ -59,7 +59,7 @@ func execute(ctx context.Context) int {
 	}
 	root.PersistentFlags().StringVar(&c.configPath, "config", "", "the config `FILE` (default "+config.DefaultPath+")")
 	root.PersistentFlags().StringVarP(&c.output, "output", "o", "text", "`FORMAT` of the result: text or json")
-	root.AddCommand(c.validate(), c.cloudInit(), c.plan(), c.join(), c.run(), c.status(), c.check(), c.explain(), c.ack(), c.pause())
+	root.AddCommand(c.validate(), c.cloudInit(), c.plan(), c.join(), c.upgrade(), c.leave(), c.run(), c.status(), c.check(), c.explain(), c.ack(), c.pause())
 
 	cmd, err := root.ExecuteContextC(ctx)
 	mistakes, badConfig := errors.AsType[config.Mistakes](err)
@@ -95,6 +95,14 @@ func (c *cli) load() (h *host.Host, cfg *config.Config, err error) {
 	}
 	cfg, err = config.Load(cmp.Or(c.configPath, h.Path(config.DefaultPath)), c.configPath == "")
 	return h, cfg, err
+}
+
+// loadAsRoot is for a command that must read kubelet's credential even to look.
+func (c *cli) loadAsRoot() (*host.Host, *config.Config, error) {
+	if os.Geteuid() != 0 {
+		return nil, nil, errNotRoot
+	}
+	return c.load()
 }
 
 // complete adds the machine's fallbacks. A command goes on without metadata, and says so.

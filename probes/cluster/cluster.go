@@ -88,6 +88,12 @@ func Older(a, b string) bool {
 	return firstErr == nil && secondErr == nil && first.LessThan(second)
 }
 
+// Runs reports whether what a Node shows, such as v1.34.2+abc, is the version.
+func Runs(shown, version string) bool {
+	rest, ok := strings.CutPrefix(shown, "v"+version)
+	return ok && (rest == "" || rest[0] == '-' || rest[0] == '+')
+}
+
 // Minor returns 34 for 1.34.2, and 0 for what is not a version.
 func Minor(v string) int {
 	m := version.FindStringSubmatch(v)

@@ -1,0 +1,114 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"okenode/agent/report"
+	"okenode/probes/cluster"
+)
+
+// Node is this machine's Node, for one question at a time.
+type Node struct {
+	Kubelet cluster.Kubelet
+	Cluster cluster.Settings
+}
+
+// Standing is how the cluster sees the machine.
+type Standing struct {
+	Name             string
+	Exists, Cordoned bool
+	// Pods are those that a drain would evict, as namespace/name.
+	Pods           []string
+	KubeletVersion string
+	// Marked is set while the Node has an annotation or a condition of ours.
+	Marked bool
+}
+
+// Drained reports whether the Node is cordoned and has only the pods that a drain leaves.
+func (s Standing) Drained() bool { return s.Cordoned && len(s.Pods) == 0 }
+
+var annotationKeys = []string{phaseKey, versionKey, reportKey, cordonKey}
+
+func (n Node) with(do func(*client) error) error {
+	credential, err := n.Kubelet.Credential()
+	if err != nil {
+		return err
+	} else if n.Kubelet.Host.Captured {
+		return errors.New("a captured tree has no cluster to ask")
+	}
+	c, err := connect(credential, n.Cluster)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	return do(c)
+}
+
+// Look fails with cluster.ErrNotJoined on a machine that is no node.
+func (n Node) Look(ctx context.Context) (Standing, error) {
+	var s Standing
+	err := n.with(func(c *client) error {
+		s.Name = c.credential.Node
+		node, _, err := c.node(ctx)
+		if err != nil {
+			return err
+		}
+		// The pods come second: once it is cordoned, none is added.
+		if s.Pods, err = c.evictable(ctx); err != nil || node == nil {
+			return err
+		}
+		s.Exists, s.Cordoned, s.KubeletVersion = true, node.Spec.Unschedulable, node.Status.NodeInfo.KubeletVersion
+		s.Marked = slices.ContainsFunc(annotationKeys, func(key string) bool { return node.Annotations[key] != "" }) ||
+			slices.ContainsFunc(report.Report{}.Conditions(), func(ours report.Condition) bool { return find(node, ours.Type).Type != "" })
+		return nil
+	})
+	return s, err
+}
+
+func (c *client) evictable(ctx context.Context) (names []string, err error) {
+	var pods corev1.PodList
+	selector := "spec.nodeName=" + c.credential.Node + ",status.phase!=Succeeded,status.phase!=Failed"
+	err = c.rest.Get().Resource("pods").Param("fieldSelector", selector).Timeout(requestTimeout).Do(ctx).Into(&pods)
+	for i, pod := range pods.Items {
+		if owner := metav1.GetControllerOf(&pods.Items[i]); owner == nil || owner.Kind != "DaemonSet" && owner.Kind != "Node" {
+			names = append(names, pod.Namespace+"/"+pod.Name)
+		}
+	}
+	return names, err
+}
+
+// ServerVersion asks with kubelet's credential, as a cluster may not tell strangers.
+func (n Node) ServerVersion(ctx context.Context) (string, error) {
+	var info struct{ GitVersion string }
+	err := n.with(func(c *client) error {
+		body, err := c.rest.Get().AbsPath("/version").Timeout(requestTimeout).DoRaw(ctx)
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal(body, &info)
+	})
+	return info.GitVersion, err
+}
+
+// Clear removes our annotations and conditions. A cordon stays on, whoever set it.
+func (n Node) Clear(ctx context.Context) error {
+	var annotations, conditions []string
+	for _, key := range annotationKeys {
+		annotations = append(annotations, `"`+key+`":null`)
+	}
+	for _, ours := range (report.Report{}).Conditions() {
+		conditions = append(conditions, `{"type":"`+ours.Type+`","$patch":"delete"}`)
+	}
+	patch := `{"metadata":{"annotations":{` + strings.Join(annotations, ",") + `}},"status":{"conditions":[` + strings.Join(conditions, ",") + `]}}`
+	return n.with(func(c *client) error {
+		_, err := c.send(ctx, []byte(patch), "status")
+		return err
+	})
+}

@@ -1,0 +1,143 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"okenode/agent/config"
+	"okenode/bootstrap"
+	"okenode/bootstrap/oke"
+	"okenode/bootstrap/slurm"
+	"okenode/bootstrap/step"
+	"okenode/bootstrap/storage"
+	"okenode/probes/cluster"
+	"okenode/probes/dpkg"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+// Leave is `okenode leave`. Run again, it goes on where it stopped.
+type Leave struct {
+	Config  *config.Config
+	ToSlurm bool
+	// Force stands in for a drain that the cluster cannot confirm, never for one that it denies.
+	Force bool
+	By    string
+}
+
+// Runner is a dry run until it is given a Systemd.
+func (l Leave) Runner(h *host.Host) *step.Runner {
+	steps := []step.Step{
+		{Name: "drain", Planner: step.PlanFunc(l.planDrain)},
+		{Name: "daemon", Planner: step.PlanFunc(l.planDaemon)},
+		{Name: "node", Planner: step.PlanFunc(l.planNode)},
+		{Name: "kubelet", Planner: oke.Leave{Kubelet: l.Config.Kubelet(h)}},
+		{Name: "mounts", Planner: storage.Leave{}},
+		{Name: "files", Planner: step.PlanFunc(planFiles)},
+		{Name: "slurm", Planner: slurm.Return{Settings: l.Config.Slurm, Wanted: l.ToSlurm}},
+	}
+	for i := range steps[1:] {
+		steps[i+1].Needs = []string{steps[i].Name}
+	}
+	return &step.Runner{Steps: steps, Host: h}
+}
+
+func (l Leave) planDrain(ctx context.Context, h *host.Host) (step.Plan, error) {
+	slurmd, slurmErr := h.Unit(ctx, slurm.Unit)
+	kubelet, err := h.Unit(ctx, "kubelet.service")
+	if err = errors.Join(err, slurmErr); err != nil {
+		return step.Plan{}, err
+	} else if l.ToSlurm && !slurmd.Loaded {
+		return step.Only(slurm.NotInstalled)
+	}
+	switch standing, err := nodeOf(h, l.Config).Look(ctx); {
+	case errors.Is(err, cluster.ErrNotJoined) && (!kubelet.Live() || h.Containers() == 0):
+		return step.Only(result.Skipped.Because("NotJoined", "the machine is not a node"))
+	case !kubelet.Live() && h.Containers() == 0:
+		return step.Only(result.OK.Say("neither kubelet nor any container runs"))
+	case err != nil && l.Force:
+		return step.Only(result.Warning.Because("DrainUnconfirmed", "going on as --force says, with %d containers running: %v", h.Containers(), err))
+	case err != nil:
+		return step.Only(result.Blocked.Because("DrainUnconfirmed", "the cluster cannot say whether the Node is drained, and %d containers run: %v", h.Containers(), err).
+			Fix("Try again when it answers. If it is gone for good, --force ends those containers. Nothing was changed."))
+	case !standing.Exists && len(standing.Pods) == 0:
+		return step.Only(result.OK.Say("the Node %s has been deleted, and has no pods", standing.Name))
+	case !standing.Drained():
+		return step.Only(notDrained(standing))
+	default:
+		return step.Only(result.OK.Say("the Node %s is drained", standing.Name))
+	}
+}
+
+func (l Leave) planDaemon(ctx context.Context, h *host.Host) (step.Plan, error) {
+	plan := step.Plan{Finding: result.OK.Say("the daemon is stopped, and stays off after a reboot")}
+	if !h.Exists(leftPath) {
+		plan.Add(result.Safe, "write "+leftPath+": the daemon stays off until `okenode join`", func(_ context.Context, m *step.Machine) error {
+			return step.Store(m, leftPath, departure{Versioned: host.V1, By: l.By, At: time.Now().UTC().Truncate(time.Second)})
+		})
+	}
+	unit, err := h.Unit(ctx, service)
+	if unit.Live() {
+		plan.Unit(step.Stop, service)
+	}
+	for _, name := range bootstrap.Names() { // dpkg or a bootstrap outlives the daemon, and must not be cut short
+		atWork := func(ctx context.Context) bool {
+			job, _ := h.Unit(ctx, step.JobUnit(name))
+			return job.Live()
+		}
+		if atWork(ctx) {
+			plan.Add(result.Safe, "wait for "+step.JobUnit(name), func(ctx context.Context, _ *step.Machine) error {
+				for atWork(ctx) && host.Sleep(ctx, time.Second) {
+					continue
+				}
+				return ctx.Err()
+			})
+		}
+	}
+	if textfile := l.Config.Metrics.Textfile; strings.HasPrefix(textfile, "/") && h.Exists(textfile) {
+		plan.Add(result.Safe, "remove "+textfile+", whose last heartbeat would raise an alert", func(_ context.Context, m *step.Machine) error {
+			return m.Write(step.File{Path: textfile})
+		})
+	}
+	return plan, err
+}
+
+// planNode looks at the drain again: until it stopped, the daemon could lift a cordon of its own.
+func (l Leave) planNode(ctx context.Context, h *host.Host) (step.Plan, error) {
+	plan, err := l.planDrain(ctx, h)
+	if _, left := Left(h); err != nil || left && !plan.State.Passes() {
+		plan.Remedy = strings.Replace(plan.Remedy, "Nothing was changed.", "`okenode join` starts the daemon again.", 1)
+		return plan, err
+	}
+	node := nodeOf(h, l.Config)
+	standing, err := node.Look(ctx)
+	switch {
+	case errors.Is(err, cluster.ErrNotJoined):
+		return step.Only(result.Skipped.Because("NotJoined", "the machine is not a node"))
+	case err != nil:
+		return step.Only(result.Warning.Because("NodeNotCleared", "okenode's annotations and conditions stay on the Node: %v", err).Fix("`kubectl delete node %s`.", standing.Name))
+	}
+	plan.Finding = result.OK.Say("the Node has no key of okenode's")
+	if standing.Marked {
+		plan.Add(result.Safe, "clear okenode's annotations and conditions from the Node", func(ctx context.Context, _ *step.Machine) error { return node.Clear(ctx) })
+	}
+	if standing.Exists {
+		plan.Note("a node cannot delete its own Node; afterwards, `kubectl delete node %s`", standing.Name)
+	}
+	return plan, nil
+}
+
+func planFiles(_ context.Context, h *host.Host) (step.Plan, error) {
+	plan := step.Plan{Finding: result.OK.Say("okenode's units, drop-ins and sources are undone")}
+	err := plan.Undo(h)
+	if slices.ContainsFunc(plan.Changes, func(c step.Change) bool { return strings.Contains(c.Summary, step.UnitDir) }) {
+		plan.Reload()
+	}
+	if status, _ := dpkg.Read(h); len(status.NodeVersions) > 0 {
+		plan.Note("Oracle's packages stay installed, with swap and the firewall as their scripts left them; kernel settings and pod networks last until a reboot")
+	}
+	return plan, err
+}

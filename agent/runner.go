@@ -1,0 +1,62 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+
+	"okenode/agent/config"
+	"okenode/agent/kube"
+	"okenode/bootstrap"
+	"okenode/bootstrap/step"
+	"okenode/bootstrap/upgrade"
+	"okenode/probes"
+	"okenode/probes/host"
+	"okenode/probes/instance"
+	"okenode/probes/result"
+)
+
+// Runner returns the step runner for a config. It is a dry run until it is given a Systemd.
+func Runner(h *host.Host, cfg *config.Config, inst instance.Instance) *step.Runner {
+	node := nodeOf(h, cfg)
+	observers := bootstrap.Observers{
+		Health: func(ctx context.Context) []result.Result {
+			checks := probes.New(h, cfg.Shape(), inst, cfg.Checks, nil)
+			checks.Once(ctx)
+			return checks.Results()
+		},
+		KubeletVersion: func(ctx context.Context) (string, error) {
+			standing, err := node.Look(ctx)
+			return standing.KubeletVersion, err
+		},
+	}
+	return &step.Runner{
+		Steps: bootstrap.Steps(h, cfg.Settings, inst, cfg.Shape(), observers),
+		Host:  h,
+		Workload: func(ctx context.Context) string {
+			running := h.Monitors()
+			_, upgrading := upgrade.Asked(h, cfg.Cluster.KubernetesVersion)
+			if joined, _ := node.Kubelet.Joined(); len(running) == 0 && (!upgrading || !joined) {
+				return ""
+			} else if standing, err := node.Look(ctx); err == nil && standing.Drained() { // What cannot be confirmed is not drained.
+				return ""
+			} else if len(running) == 0 {
+				return "the Node is not known to be drained"
+			}
+			return fmt.Sprintf("%d containers run, such as the one under %s", len(running), running[0])
+		},
+	}
+}
+
+func nodeOf(h *host.Host, cfg *config.Config) kube.Node {
+	return kube.Node{Kubelet: cfg.Kubelet(h), Cluster: cfg.Cluster}
+}
+
+// notDrained is the refusal of a Node that has pods, or may get one.
+func notDrained(s kube.Standing) result.Finding {
+	state := "is not cordoned, so it can get a pod at any time"
+	if len(s.Pods) > 0 {
+		state = "still runs " + host.Some(s.Pods)
+	}
+	return result.Blocked.Because("NotDrained", "the Node %s %s", s.Name, state).
+		Fix("`kubectl drain %s --ignore-daemonsets --delete-emptydir-data`, then run this again. Nothing was changed.", s.Name)
+}

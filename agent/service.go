@@ -1,0 +1,57 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"okenode/bootstrap/step"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+const (
+	service = "okenode.service"
+	// leftPath keeps the service from starting, through reboots and reinstalls, until the next join.
+	leftPath = host.ConfigDir + "/left.json"
+)
+
+type departure struct {
+	host.Versioned
+	By string    `json:"by"`
+	At time.Time `json:"at"`
+}
+
+// Left says so if the machine has left its cluster, or has begun to.
+func Left(h *host.Host) (result.Finding, bool) {
+	left, _ := host.Load[departure](h, leftPath)
+	return result.Failed.Because("Left", "the daemon stays off, as %s ran `okenode leave` at %s", left.By, left.At.Local().Format(time.DateTime)).
+		Fix("`okenode join` makes the machine a node again."), h.Exists(leftPath)
+}
+
+// Installed returns the daemon's unit, or an error if there is none to start.
+func Installed(ctx context.Context, h *host.Host) (host.Unit, error) {
+	unit, err := h.Unit(ctx, service)
+	if err == nil && !unit.Loaded {
+		err = fmt.Errorf("%s is not installed, or is masked; install okenode's .deb or .rpm first", service)
+	}
+	return unit, err
+}
+
+// Start has the daemon run with the config as it is now, and after every boot.
+func Start(ctx context.Context, m *step.Machine) error {
+	unit, err := Installed(ctx, m.Host)
+	if err == nil && m.Exists(leftPath) {
+		err = m.ForgetUndone()
+	}
+	if err == nil && !unit.Enabled {
+		err = m.Enable(ctx, service)
+	}
+	if err == nil {
+		err = m.Write(step.File{Path: leftPath})
+	}
+	if err != nil {
+		return err
+	}
+	return m.Control(ctx, step.Restart, service)
+}

@@ -1,0 +1,97 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"okenode/agent/config"
+	"okenode/bootstrap/step"
+	"okenode/bootstrap/upgrade"
+	"okenode/probes/cluster"
+	"okenode/probes/dpkg"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+// Upgrade is the part of `okenode upgrade` that decides and asks. The daemon's steps do the work.
+type Upgrade struct {
+	// Config names the version to go to, and File is how it is stored.
+	Config    *config.Config
+	File      step.File
+	Downgrade bool
+}
+
+// Runner is a dry run until it is given a Systemd.
+func (u Upgrade) Runner(h *host.Host) *step.Runner {
+	return &step.Runner{Steps: []step.Step{{Name: "upgrade", Planner: u}}, Host: h}
+}
+
+// Plan also calls off an upgrade that has installed nothing, if given the version that runs.
+func (u Upgrade) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
+	to, node := u.Config.Cluster.KubernetesVersion, nodeOf(h, u.Config)
+	status, statusErr := dpkg.Read(h)
+	daemon, unitErr := Installed(ctx, h)
+	standing, err := node.Look(ctx)
+	if _, left := Left(h); left || errors.Is(err, cluster.ErrNotJoined) {
+		return step.Only(result.Blocked.Because("NotJoined", "the machine is not a node").Fix("`okenode join --kubernetes-version %s`.", to))
+	} else if err = cmp.Or(statusErr, unitErr, err); err != nil {
+		return step.Only(result.Blocked.Because("DrainUnconfirmed", "cannot tell whether the node may be upgraded: %v", err).Fix("See `okenode status`. Nothing was changed."))
+	}
+	asked, resumed := upgrade.Asked(h, to)
+	request := upgrade.Request{Versioned: host.V1, To: to, Downgrade: u.Downgrade || resumed && asked.Downgrade}
+	plan := step.Plan{Finding: result.OK.Say("the daemon takes the node from %s to %s", standing.KubeletVersion, to)}
+	if !resumed && slices.Contains(status.NodeVersions, to) && cluster.Runs(standing.KubeletVersion, to) {
+		plan.Message, request = "the node runs "+to+" already", upgrade.Request{}
+	} else if refusal, refused := u.refusal(ctx, h, append(status.NodeVersions, standing.KubeletVersion), request); refused {
+		return step.Only(refusal)
+	} else if !standing.Drained() {
+		return step.Only(notDrained(standing))
+	} else {
+		plan.Note("it downloads %s%s first, installs it, restarts CRI-O and kubelet, and waits until the Node shows it; the Node stays cordoned", dpkg.NodePrefix, to)
+	}
+	rewrite := h.Text(u.File.Path) != strings.TrimSpace(u.File.Content) && u.File.Content != ""
+	if rewrite || asked.To != request.To || asked.Downgrade != request.Downgrade || !daemon.Live() && request.To != "" {
+		plan.Add(result.Safe, "set cluster.kubernetesVersion to "+to+", and restart the daemon", func(ctx context.Context, m *step.Machine) error {
+			return u.ask(ctx, m, request, rewrite)
+		})
+	}
+	return plan, nil
+}
+
+func (u Upgrade) refusal(ctx context.Context, h *host.Host, present []string, request upgrade.Request) (result.Finding, bool) {
+	for _, name := range []string{"packages", "join"} {
+		if mode := u.Config.Steps[name]; mode == step.Off || mode == step.Observe {
+			return result.Blocked.Because("StepOff", "steps.%s is %s, and an upgrade is its work", name, mode).Fix("Remove that key from the config."), true
+		}
+	}
+	server, err := nodeOf(h, u.Config).ServerVersion(ctx)
+	oldest, newest := cluster.Minors(server)
+	newer := slices.IndexFunc(present, func(version string) bool { return cluster.Older(request.To, version) })
+	switch minor := cluster.Minor(request.To); {
+	case err != nil || newest == 0:
+		return result.Blocked.Because("VersionUnconfirmed", "the control plane does not tell its version: %v", cmp.Or(err, errors.New(server))).Fix("Try again when it answers."), true
+	case minor > newest || minor < oldest:
+		return result.Blocked.Because("VersionSkew", "kubelet %s cannot work with a control plane at %s", request.To, server).
+			Fix("Choose a version from 1.%d to 1.%d, or upgrade the control plane first.", oldest, newest), true
+	case newer >= 0 && !request.Downgrade:
+		return result.Blocked.Because("Downgrade", "%s is older than the node's %s", request.To, present[newer]).Fix("If that is meant, add --allow-downgrade."), true
+	}
+	return result.Finding{}, false
+}
+
+// ask stops the daemon first: with its old config, it would drop the request.
+func (u Upgrade) ask(ctx context.Context, m *step.Machine, request upgrade.Request, rewrite bool) error {
+	err := m.Control(ctx, step.Stop, service)
+	if err == nil && rewrite {
+		err = m.Replace(u.File)
+	}
+	if err == nil && request.To == "" {
+		err = m.Write(step.File{Path: upgrade.Path})
+	} else if err == nil {
+		err = step.Store(m, upgrade.Path, request)
+	}
+	return errors.Join(err, Start(context.WithoutCancel(ctx), m))
+}

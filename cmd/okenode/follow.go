@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"okenode/agent/report"
+	"okenode/bootstrap/upgrade"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+const (
+	defaultWait = 30 * time.Minute
+	pollStatus  = 250 * time.Millisecond
+)
+
+// follow prints progress to standard error until the node is ready, unhealthy or blocked.
+func (c *cli) follow(ctx context.Context, h *host.Host, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	said := progress{}
+	for {
+		upgrading := h.Exists(upgrade.Path) // A node stays a node through most of that.
+		r, err := readStatus(h)
+		if err != nil {
+			return err
+		}
+		if !upgrading && (r.Phase == report.Ready || r.Phase == report.Unhealthy) || r.Phase == report.Blocked || r.Find("daemon.alive").Reason == "Left" {
+			return c.show(r, false)
+		}
+		for _, res := range r.All() {
+			said.print(res)
+		}
+		if !host.Sleep(ctx, pollStatus) {
+			_ = c.show(r, false)
+			return fmt.Errorf("stopped waiting in phase %s; that does not stop the daemon, and `okenode status --wait` follows it again", r.Phase)
+		}
+	}
+}
+
+// progress holds the last line of each result, and the notes that have been shown.
+type progress map[string]string
+
+func (said progress) print(res result.Result) {
+	line := report.Describe(res)
+	alwaysPassed := (res.State == result.OK || res.State == result.Skipped) && said[res.Name] == "" && strings.Contains(res.Name, ".")
+	if alwaysPassed || res.State == result.Pending || res.Echoes() || said[res.Name] == line {
+		return
+	}
+	said[res.Name] = line
+	if res.Remedy != "" {
+		line += "\n         Remedy: " + res.Remedy
+	}
+	for _, note := range res.Notes {
+		if said[note] == "" {
+			line, said[note] = line+"\n         Note: "+note, note
+		}
+	}
+	fmt.Fprintln(os.Stderr, time.Now().Format(time.TimeOnly), line)
+}

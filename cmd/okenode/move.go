@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"okenode/agent"
+	"okenode/agent/config"
+	"okenode/agent/kube"
+	"okenode/agent/report"
+	"okenode/bootstrap/step"
+	"okenode/probes/result"
+)
+
+func (c *cli) upgrade() *cobra.Command {
+	var version string
+	var downgrade, dryRun, noWait bool
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use: "upgrade", Short: "Move a drained node to another Kubernetes version", Args: cobra.NoArgs,
+		Long: "Move a drained node to the given Kubernetes version, or to the config's. The daemon does the work: it downloads\n" +
+			"first, installs, restarts CRI-O and kubelet, and confirms the version on the Node, which stays cordoned.",
+		Example: "  sudo okenode upgrade --kubernetes-version 1.35.1",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if c.configPath != "" && c.configPath != config.DefaultPath {
+				return usageError{errors.New("upgrade works on the node's own config; leave --config out")}
+			}
+			h, cfg, err := c.loadAsRoot()
+			if err != nil {
+				return err
+			}
+			upgrade := agent.Upgrade{Config: cfg, Downgrade: downgrade}
+			if cmd.Flag("kubernetes-version").Changed {
+				cfg.Set("cluster.kubernetesVersion", version, "--kubernetes-version")
+				if upgrade.File, err = cfg.File(); err != nil {
+					return err
+				}
+			}
+			if _, err := complete(cmd.Context(), h, cfg, true); err != nil {
+				return err
+			}
+			r := carryOut(cmd.Context(), upgrade.Runner(h), dryRun)
+			if dryRun || noWait || r.Bad() {
+				return c.show(r, false)
+			}
+			signal.Reset(syscall.SIGHUP, syscall.SIGPIPE)
+			progress{}.print(r.Steps[0])
+			return c.follow(cmd.Context(), h, timeout)
+		},
+	}
+	cmd.Flags().StringVar(&version, "kubernetes-version", "", "the `VERSION` to go to; it is written to the config")
+	cmd.Flags().BoolVar(&downgrade, "allow-downgrade", false, "allow a version older than the node's")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "check the drain and the skew, and change nothing")
+	cmd.Flags().BoolVar(&noWait, "no-wait", false, "return once the daemon has been asked")
+	cmd.Flags().DurationVar(&timeout, "timeout", defaultWait, "how long to follow the daemon")
+	return cmd
+}
+
+func (c *cli) leave() *cobra.Command {
+	var dryRun bool
+	leave := agent.Leave{By: operator()}
+	cmd := &cobra.Command{
+		Use: "leave", Short: "Take a drained node out of its cluster and undo okenode's changes; deletes no data", Args: cobra.NoArgs,
+		Long: "Take a drained node out of its cluster: stop kubelet and CRI-O, and undo okenode's mounts, drop-ins and sources.\n" +
+			"It deletes no data, and the machine stays out until `okenode join`. Run again, it goes on where it stopped.",
+		Example: "  sudo okenode leave --to-slurm --dry-run",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			h, cfg, err := c.loadAsRoot()
+			if err != nil {
+				return err
+			}
+			if _, err := complete(cmd.Context(), h, cfg, false); err != nil {
+				return err
+			}
+			leave.Config = cfg
+			r := carryOut(cmd.Context(), leave.Runner(h), dryRun)
+			unfinished := slices.ContainsFunc(r.Steps, func(res result.Result) bool { return !res.State.Passes() })
+			if err = c.show(r, dryRun); err == nil && unfinished && !dryRun {
+				return errShown
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&leave.ToSlurm, "to-slurm", false, "then start slurmd, and resume the node if the drain was okenode's; also calls off a move that waits for jobs")
+	cmd.Flags().BoolVar(&leave.Force, "force", false, "go on if the cluster cannot be asked whether the node is drained; running containers are ended")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show every change, and make none")
+	return cmd
+}
+
+// carryOut makes one pass, which a dropped connection does not cut short.
+func carryOut(ctx context.Context, runner *step.Runner, dryRun bool) report.Report {
+	kube.Quiet()
+	if !dryRun {
+		signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
+		runner.Systemd = step.LiveMachine().Systemd
+		runner.Progress = func(res result.Result) {
+			if res.Notes = nil; res.State == result.Running {
+				progress{}.print(res)
+			}
+		}
+	}
+	return report.New(runner.Pass(ctx), nil)
+}
