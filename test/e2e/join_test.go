@@ -113,14 +113,14 @@ func TestJoinRefusesWhatIsUnsafeAndSaysWhyItWaits(t *testing.T) {
 		" --manage-gpu-services --kubelet-extra-args '--max-pods=64 --register-with-taints=site=a:PreferNoSchedule'"
 
 	n.part("slurmd blocks every change", func(n *node) {
-		n.sh("systemd-run --unit slurmd sleep infinity")
+		n.script("slurm.sh")
 		const others = " | grep -v /etc/okenode/"
 		before := n.sh(files + others)
 		n.contains(n.sh(join+" --dry-run || echo exit $?"), "SlurmActive", "DiskHasData", "install oci-oke-node-all-"+lab.KubernetesVersion, "exit 1")
 		n.contains(n.sh(join+" || echo exit $?"), "SlurmActive", "exit 1")
 		n.await("join", "AfterOtherSteps")
 		n.equal("the files", n.sh(files+others), before)
-		n.sh("systemctl stop slurmd")
+		n.sh("systemctl disable --now slurmd slurmctld")
 	})
 	n.part("a disk with data is refused and intact", func(n *node) {
 		n.eventually("the download, which needs no disk", func() bool { return strings.Contains(n.sh("okenode status || true"), "is downloaded") })

@@ -59,8 +59,12 @@ func newNode(t *testing.T) *node {
 func installed(t *testing.T) *node {
 	n := newNode(t)
 	n.guest = must(n.lab.Restore(t.Context()))(t)
-	n.sh("curl -fsS -o /root/okenode.deb " + must(n.lab.Publish(root+"/"+scenario.Package))(t) + " && dpkg -i /root/okenode.deb")
+	n.install()
 	return n
+}
+
+func (n *node) install() {
+	n.sh("curl -fsS -o /root/okenode.deb " + must(n.lab.Publish(root+"/"+scenario.Package))(n.T) + " && dpkg -i /root/okenode.deb")
 }
 
 // part runs a subtest on the same machine. Later parts build on it, so its failure ends the test.

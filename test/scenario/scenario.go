@@ -99,5 +99,6 @@ func RunPod(ctx context.Context, l *lab.Lab, name string) error {
 }
 
 // PodFiles is a script that shows what the pods wrote, by its path on the array.
-const PodFiles = `for i in $(seq 30); do grep -qs hello /mnt/nvme/pods/*/main/*.log && break; sleep 1; done
-grep -H hello /mnt/nvme/kubelet/pods/*/volumes/*/scratch/hello /mnt/nvme/pods/*/main/*.log`
+const PodFiles = `home=$(ls -d /mnt/localdisk/.okenode/node 2>/dev/null || echo /mnt/nvme)
+for i in $(seq 30); do grep -qs hello $home/pods/*/main/*.log && break; sleep 1; done
+grep -H hello $home/kubelet/pods/*/volumes/*/scratch/hello $home/pods/*/main/*.log`

@@ -61,10 +61,15 @@ func (s *Service) Set(key, value string) {
 }
 
 // SetShape changes the instance's shape.
-func (s *Service) SetShape(shape string) {
+func (s *Service) SetShape(shape string) { s.setField("shape", shape) }
+
+// SetID makes it another instance on the same host.
+func (s *Service) SetID(id string) { s.setField("id", id) }
+
+func (s *Service) setField(name, value string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.instance["shape"] = json.RawMessage(strconv.Quote(shape))
+	s.instance[name] = json.RawMessage(strconv.Quote(value))
 }
 
 // ServeHTTP answers a directory with JSON and a leaf with bare text.

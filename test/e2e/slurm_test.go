@@ -1,0 +1,115 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"okenode/agent/report"
+	"okenode/test/lab"
+	"okenode/test/scenario"
+)
+
+// script runs a file of testdata in the guest.
+func (n *node) script(name string, args ...string) {
+	n.Helper()
+	n.write("/root/"+name, string(must(os.ReadFile("testdata/"+name))(n.T)))
+	n.sh("bash /root/" + name + " " + strings.Join(args, " "))
+}
+
+// scratch gives the disks, or all four, a layout with a user's files on it.
+func (n *node) scratch(layout string, serials ...string) {
+	n.Helper()
+	if len(serials) == 0 {
+		serials = []string{"LAB?"}
+	}
+	args := []string{layout}
+	for _, serial := range serials {
+		args = append(args, lab.DiskPath(serial))
+	}
+	n.script("scratch.sh", args...)
+}
+
+// intact checks those files, as the disks have them, and their owners.
+func (n *node) intact() {
+	n.Helper()
+	n.sh(`sync; echo 1 >/proc/sys/vm/drop_caches
+		cksum $(cut -d' ' -f3 /root/sums) | diff /root/sums -
+		stat -c '%n %U %a' $(cut -d' ' -f1 /root/owners) | diff /root/owners -`)
+}
+
+// okenode runs a command that may fail, and returns its output with "exit N" after it.
+func (n *node) okenode(args string) string {
+	n.Helper()
+	return n.sh("okenode " + args + " && echo exit 0 || echo exit $?")
+}
+
+func (n *node) drain() {
+	n.Helper()
+	n.kubectl("drain", lab.NodeName, "--force", "--delete-emptydir-data")
+}
+
+const slurmState = "sinfo -h -n compute-7 -o '%T %E'"
+
+func TestASlurmNodeGoesToOKEAndComesBack(t *testing.T) {
+	n := installed(t)
+	n.scratch("raid10")
+	n.script("slurm.sh")
+	n.sh(`cd /mnt/localdisk; runuser -u nobody -- sbatch --job-name train --time 90 --wrap 'until [ -e last-batch ]; do sleep 2; done; echo trained >model'`)
+	n.eventually("the job to run", func() bool { return n.sh("squeue -h -o %T") == "RUNNING" })
+	n.write("/root/cluster.yaml", scenario.Config(n.lab))
+	const join = "join --config /root/cluster.yaml --from-slurm"
+	const system = "cat /etc/apt/sources.list.d/*; find /etc/systemd/system /etc/sysctl.d -name '*okenode*.conf' -o -name '*.mount'"
+	before := n.sh(system)
+
+	n.part("Slurm keeps a node whose disks stand in the way", func(n *node) {
+		n.contains(n.okenode(join), "PreflightFailed", "RAID10", "/mnt/localdisk", "--existing-disks adopt", "exit 1")
+		n.equal("the node in Slurm", n.sh(slurmState), "allocated none")
+	})
+	n.part("the node is drained, and its job is shown and waited for", func(n *node) {
+		n.contains(n.okenode(join+" --existing-disks adopt --dry-run"), "drain compute-7 in Slurm", "job 1 (train of nobody, ends by 20", "firewall", "exit 3")
+		n.contains(n.okenode(join+" --existing-disks adopt --no-wait"), "exit 0")
+		n.contains(n.await("slurm", "SlurmJobsRunning").Message, "job 1 (train of nobody, ends by 20")
+		n.equal("the node in Slurm", n.sh(slurmState), "draining okenode: moved to Kubernetes")
+		n.sh("systemctl is-active slurmd; ! command -v oke")
+	})
+	n.part("the job ends by itself, and the machine becomes a node on the same filesystem", func(n *node) {
+		n.sh("touch /mnt/localdisk/last-batch")
+		n.awaitPhase(report.Ready)
+		n.contains(n.sh("scontrol show job 1; cat /mnt/localdisk/model"), "JobState=COMPLETED", "ExitCode=0:0", "trained")
+		n.equal("slurmd, once someone has started it", n.sh("systemctl start slurmd; systemctl is-active slurmd || true"), "inactive")
+		n.runsPod("tenant")
+		n.contains(n.sh("findmnt -n /var/lib/kubelet; cat /proc/mdstat"), "/dev/md0[/.okenode/node/kubelet]", "raid10")
+		n.contains(n.sh("cd /mnt/localdisk; runuser -u nobody -- sh -c 'ls .okenode/node; mv .okenode mine' || true"), "Permission denied", "not permitted")
+		n.intact()
+	})
+	n.part("it does not leave under a pod, and a dry run changes nothing", func(n *node) {
+		all := n.sh(files)
+		n.contains(n.okenode("leave --to-slurm"), "NotDrained", "default/tenant", "exit 1")
+		n.drain()
+		n.contains(n.okenode("leave --to-slurm --dry-run"), "stop kubelet.service", "unmount /var/lib/kubelet", "resume compute-7", "exit 3")
+		n.equal("the files", n.sh(files), all)
+		n.sh("systemctl is-active okenode kubelet")
+	})
+	n.part("it leaves, keeps a file that was edited, and runs a Slurm job", func(n *node) {
+		const edited = "/etc/sysctl.d/90-okenode.conf"
+		n.sh("echo vm.swappiness=1 >>" + edited)
+		n.contains(n.okenode("leave --to-slurm"), edited, "compute-7 takes jobs", "exit 0")
+		n.sh("grep -q swappiness " + edited + " && rm " + edited)
+		n.equal("the sources and units", n.sh(system), before)
+		if keys := n.field(".metadata.annotations") + n.field(".status.conditions[*].type"); strings.Contains(keys, "okenode") || strings.Contains(keys, "Healthy") {
+			n.Errorf("the Node still has keys of okenode's: %s", keys)
+		}
+		n.equal("the job's output", n.sh("cd /mnt/localdisk; timeout 200 runuser -u nobody -- srun --quiet cat model"), "trained")
+		n.intact()
+	})
+	n.part("it stays out after a reboot", func(n *node) {
+		n.ok(n.guest.Reboot(n.Context()))
+		n.sh("systemctl is-system-running --wait || systemctl --failed")
+		n.equal("the services", n.sh("systemctl is-active okenode oke crio kubelet slurmd | xargs"), "inactive inactive inactive inactive active")
+		n.contains(n.okenode("status"), "Left", "okenode join")
+		n.intact()
+	})
+}
