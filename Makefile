@@ -2,6 +2,8 @@
 VERSION ?= 0.1.$(shell git rev-list --count HEAD 2>/dev/null || echo 0)
 ARCH ?= $(shell go env GOARCH)
 RUN ?= .
+# How many guests the power cuts use at a time.
+GUESTS ?= 2
 export VERSION ARCH
 # go-nvml's header marks calls that we do not use as deprecated.
 export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
@@ -45,10 +47,10 @@ e2e: package lab
 	go test -tags e2e -count=1 -timeout 35m -v -run '$(RUN)' ./test/e2e
 
 e2e-full: package lab
-	go test -tags e2e,full -count=1 -timeout 120m -v -run '$(RUN)' ./test/e2e
+	go test -tags e2e,full -count=1 -timeout 240m -parallel $(GUESTS) -v -run '$(RUN)' ./test/e2e
 
-bench: build
-	go test -run '^$$' -bench '$(RUN)' -benchtime 1x -timeout 30m ./test/bench
+bench: deb lab
+	go test -run '^$$' -bench '$(RUN)' -benchtime 1x -timeout 45m ./test/bench
 
 clean:
 	rm -rf bin dist

@@ -1,5 +1,5 @@
-// Package bench measures the real daemon against a real API server. The daemon is locked into a
-// temporary root that holds the stand-in for an H100, so it sees nothing of this machine.
+// Package bench measures the real daemon against a real API server. The daemon is in the lab's guest, or
+// locked into a temporary root that holds the stand-in for an H100, so it sees nothing of this machine.
 package bench
 
 import (
@@ -37,9 +37,9 @@ import (
 
 const (
 	bin      = "../../bin/"
-	nodeName = "10.0.0.1"
+	nodeName = metadata.PrivateIP
 	nodePath = "/api/v1/nodes/" + nodeName
-	patience = time.Minute
+	patience = 5 * time.Minute
 )
 
 // node is a running daemon and its Node.

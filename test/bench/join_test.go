@@ -1,0 +1,139 @@
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"okenode/test/lab"
+	"okenode/test/scenario"
+)
+
+// BenchmarkBlankToReady takes turns between okenode and a shell script, each in a new guest from the
+// same snapshot. The script is done when the Node is Ready, and okenode when its own phase is too.
+func BenchmarkBlankToReady(b *testing.B) {
+	const rounds = 3
+	var ours, scripts, own []time.Duration
+	for range rounds {
+		inGuest(b, func(g guest) { scripts = append(scripts, g.byScript()) })
+		inGuest(b, func(g guest) {
+			took, alone := g.byOkenode()
+			ours, own = append(ours, took), append(own, alone)
+		})
+	}
+	b.Logf("okenode took %v, of which alone %v; the script took %v", ours, own, scripts)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median(ours)/1000, "okenode-s")
+	b.ReportMetric(median(scripts)/1000, "script-s")
+	b.ReportMetric(median(ours)/median(scripts), "x-sequential")
+	b.ReportMetric(100*median(own)/median(ours), "own-percent")
+}
+
+// guest is a blank machine, with a watch on the Node that it is to become.
+type guest struct {
+	*node
+	lab *lab.Lab
+	vm  *lab.Guest
+}
+
+func inGuest(b *testing.B, do func(guest)) {
+	l, err := lab.New(b.Context(), io.Discard)
+	g := guest{node: &node{B: b, versions: make(chan version, 4096)}, lab: l}
+	g.must(err)
+	defer func() { g.must(l.Close()) }()
+	g.api = l.Cluster
+	credential, err := g.api.NodeCredential(nodeName, time.Hour)
+	g.must(err)
+	g.watch(credential)
+	g.vm, err = l.Restore(b.Context())
+	g.must(err)
+	url, err := l.Publish("../../" + scenario.Package)
+	g.must(err)
+	g.sh("curl -fsS -o /root/okenode.deb " + url + "; dpkg -i /root/okenode.deb; sync")
+	do(g)
+}
+
+func (g guest) sh(script string) string {
+	out, err := g.vm.Run(g.Context(), "set -e; "+script)
+	g.must(err)
+	return out
+}
+
+func nodeReady(node corev1.Node) bool { return status(node, "Ready") == "True" }
+
+func (g guest) byScript() time.Duration {
+	script, err := os.ReadFile("testdata/sequential.sh")
+	g.must(cmp.Or(err, g.vm.Write(g.Context(), "/root/sequential.sh", script, 0o644)))
+	began := time.Now()
+	g.sh(fmt.Sprintln("sh /root/sequential.sh", lab.RepositoryURL, lab.KubernetesVersion, lab.Endpoint, scenario.CA(g.lab)))
+	return g.await(nodeReady).Sub(began)
+}
+
+// byOkenode also returns the time in which nothing else was at work, from the kernel's trace of processes.
+func (g guest) byOkenode() (took, alone time.Duration) {
+	g.must(g.vm.Write(g.Context(), "/etc/okenode/config.yaml", []byte(scenario.Config(g.lab)), 0o600))
+	g.sh(`mount -t tracefs none /sys/kernel/tracing; cd /sys/kernel/tracing; echo mono >trace_clock
+		echo sched_process_exec sched_process_exit >set_event`)
+	began := time.Now()
+	g.sh("exec systemctl start --no-block okenode")
+	var kubeletReady time.Time
+	took = g.await(func(node corev1.Node) bool {
+		if kubeletReady.IsZero() && nodeReady(node) {
+			kubeletReady = time.Now()
+		}
+		return nodeReady(node) && node.Annotations["okenode.io/phase"] == "Ready"
+	}).Sub(began)
+	trace := g.sh("cat /sys/kernel/tracing/trace")
+	if name := os.Getenv("TRACE"); name != "" {
+		g.must(os.WriteFile(name, []byte(trace+g.sh("journalctl -o short-monotonic")), 0o600))
+	}
+	return took, took - atWork(trace, kubeletReady.Sub(began), took)
+}
+
+var traced = regexp.MustCompile(`(?m)^\s*.*-(\d+) +\[\d+\] \S+ +([\d.]+): sched_process_(?:exec: filename=(\S+)|exit)`)
+
+// atWork adds up the time in which an outside program ran. CRI-O and kubelet count until the Node is
+// Ready. Other programs that are still there at the end only wait, and systemd's own work is not counted.
+func atWork(trace string, nodeReady, end time.Duration) (total time.Duration) {
+	type run struct {
+		program  string
+		from, to time.Duration
+	}
+	var runs []*run
+	var zero time.Duration
+	byPID := map[string]*run{}
+	for _, m := range traced.FindAllStringSubmatch(trace, -1) {
+		seconds, _ := strconv.ParseFloat(m[2], 64)
+		at, r, program := time.Duration(seconds*float64(time.Second)), byPID[m[1]], path.Base(m[3])
+		zero = cmp.Or(zero, at)
+		switch {
+		case m[3] == "" && r != nil:
+			r.to = at - zero
+			delete(byPID, m[1])
+		case m[3] != "" && r != nil: // systemd starts a program through one of its own
+			r.program = program
+		case m[3] != "":
+			byPID[m[1]] = &run{program: program, from: at - zero}
+			runs = append(runs, byPID[m[1]])
+		}
+	}
+	var reached time.Duration
+	for _, r := range runs {
+		if r.to == 0 && (r.program == "crio" || r.program == "kubelet") {
+			r.to = nodeReady
+		}
+		if from := max(r.from, reached); from < r.to && r.to <= end && !slices.Contains([]string{"okenode", "okenode-nvml"}, r.program) {
+			total, reached = total+r.to-from, r.to
+		}
+	}
+	return total
+}
