@@ -69,7 +69,7 @@ func TestASlurmNodeGoesToOKEAndComesBack(t *testing.T) {
 		n.equal("the node in Slurm", n.sh(slurmState), "allocated none")
 	})
 	n.part("the node is drained, and its job is shown and waited for", func(n *node) {
-		n.contains(n.okenode(join+" --existing-disks adopt --dry-run"), "drain compute-7 in Slurm", "job 1 (train of nobody, ends by 20", "firewall", "exit 3")
+		n.contains(n.okenode(join+" --existing-disks adopt --dry-run"), "drain compute-7 in Slurm", "job 1 (train of nobody, ends by 20", "firewall", "exit 0")
 		n.contains(n.okenode(join+" --existing-disks adopt --no-wait"), "exit 0")
 		n.contains(n.await("slurm", "SlurmJobsRunning").Message, "job 1 (train of nobody, ends by 20")
 		n.equal("the node in Slurm", n.sh(slurmState), "draining okenode: moved to Kubernetes")
@@ -89,7 +89,7 @@ func TestASlurmNodeGoesToOKEAndComesBack(t *testing.T) {
 		all := n.sh(files)
 		n.contains(n.okenode("leave --to-slurm"), "NotDrained", "default/tenant", "exit 1")
 		n.drain()
-		n.contains(n.okenode("leave --to-slurm --dry-run"), "stop kubelet.service", "unmount /var/lib/kubelet", "resume compute-7", "exit 3")
+		n.contains(n.okenode("leave --to-slurm --dry-run"), "stop kubelet.service", "unmount /var/lib/kubelet", "resume compute-7", "exit 0")
 		n.equal("the files", n.sh(files), all)
 		n.sh("systemctl is-active okenode kubelet")
 	})

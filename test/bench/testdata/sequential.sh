@@ -22,5 +22,3 @@ printf '[crio.runtime]\ndefault_ulimits = ["memlock=-1:-1"]\n' >/etc/crio/crio.c
 DEBIAN_FRONTEND=noninteractive apt-get -qq install -o Dpkg::Use-Pty=0 "oci-oke-node-all-$2"
 
 oke bootstrap --apiserver-host "$3" --ca "$4" --kubelet-extra-args '--node-labels=example.com/pool=gpu --register-with-taints=nvidia.com/gpu=present:NoSchedule'
-# The package has started kubelet without a config, and systemd would wait before the next try.
-systemctl restart --no-block kubelet
