@@ -66,6 +66,9 @@ func Steps(h *host.Host, s Settings, inst instance.Instance, shape instance.Shap
 		return !asked && takenOver()
 	}
 
+	if s.Steps["slurm"] == step.Observe { // An observed drain would pass as a warning, and let the join in beside the jobs.
+		s.Slurm.HandOver = false
+	}
 	handOver := &slurm.Step{Settings: s.Slurm, Health: see.Health}
 	steps := []step.Step{
 		{Name: "slurm", Planner: handOver},

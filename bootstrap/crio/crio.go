@@ -61,7 +61,8 @@ func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	final := merge(all)
 
 	plan := step.Plan{Finding: s.verdict(h, final)}
-	if s.Proxy.URL == "" && oke.TakenOver(s.Kubelet) && !h.Exists(dropInPath) && final.same(merge(others)) {
+	untouched := oke.TakenOver(s.Kubelet) && !h.Exists(dropInPath)
+	if s.Proxy.URL == "" && untouched && final.same(merge(others)) {
 		return plan, final.checkPrograms(h) // Oracle's script and the GPU Operator have said it all.
 	}
 	if _, wraps := ours.Crio.Runtime.Runtimes["nvidia"]; wraps {
@@ -86,6 +87,9 @@ func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	case err != nil:
 		return plan, err
 	case change != nil:
+		if untouched { // not even a CRI-O that is only starting is ours to restart
+			change.Risk = result.Disruptive
+		}
 		plan.Changes = append(plan.Changes, s.guarded(*change, all, crio))
 	case crio.State == "active" && (proxyChanged || changedSince(h, crio, dropInPath, proxyEnv)):
 		plan.Add(result.Disruptive, "restart CRI-O, whose settings are newer than it", func(ctx context.Context, m *step.Machine) error {

@@ -22,10 +22,11 @@ func holdPath(unit string) string { return step.UnitDir + "/" + unit + ".d/10-ok
 // Ours reports whether okenode has joined this machine, or is about to. Otherwise someone else has.
 func Ours(h *host.Host) bool { return h.Exists(holdPath("oke.service")) }
 
-// TakenOver reports whether the machine is a node that someone else has joined.
+// TakenOver reports whether the machine is a node that someone else has joined. A credential that
+// cannot be read may be a working node's.
 func TakenOver(kubelet cluster.Kubelet) bool {
-	joined, _ := kubelet.Joined()
-	return joined && !Ours(kubelet.Host)
+	joined, err := kubelet.Joined()
+	return (joined || err != nil) && !Ours(kubelet.Host)
 }
 
 // Hold adds the changes that keep Oracle's units from starting before the join. A condition,

@@ -30,13 +30,11 @@ type Leave struct{ Kubelet cluster.Kubelet }
 func (l Leave) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	plan := step.Plan{Finding: result.OK.Say("kubelet and CRI-O are stopped and disabled")}
 	var enabled, live []string
-	installed := false
 	for _, name := range []string{"kubelet.service", podSlice, "crio.service", "oke.service"} {
 		u, err := h.Unit(ctx, name)
 		if err != nil {
 			return plan, err
 		}
-		installed = installed || u.Loaded && name != podSlice
 		if u.Enabled {
 			enabled = append(enabled, name)
 		}
@@ -51,7 +49,7 @@ func (l Leave) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	for _, name := range live {
 		plan.Unit(step.Stop, name)
 	}
-	if installed && h.Containers() > 0 { // otherwise they are Podman's
+	if h.Exists(cluster.KubeletConfig) && h.Containers() > 0 { // otherwise they are Podman's
 		plan.Add(result.Safe, "see that no container is left", noContainerLeft)
 	}
 	for _, name := range append(l.Kubelet.Files(), hooksPath, upgrade.Path) {

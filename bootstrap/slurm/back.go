@@ -36,7 +36,8 @@ func (r Return) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		return step.Only(NotInstalled)
 	}
 	var plan step.Plan
-	if !slurmd.Enabled && !stored.Disabled {
+	// Without a record, a slurmd that runs has been given back already, or was never taken.
+	if !slurmd.Enabled && !stored.Disabled && (stored.Node != "" || !slurmd.Live()) {
 		plan.Add(result.Safe, "enable slurmd", func(ctx context.Context, m *step.Machine) error { return m.Enable(ctx, Unit) })
 		plan.Reload()
 	}

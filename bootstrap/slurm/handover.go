@@ -3,7 +3,6 @@ package slurm
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,6 +17,11 @@ func (s Step) planHandOver(ctx context.Context, h *host.Host, slurmd host.Unit) 
 	stored, err := host.Load[record](h, recordPath)
 	if err != nil {
 		return step.Plan{}, err
+	}
+	if stored.Node != "" && !slurmd.Live() && !h.Exists(stopPath) && len(h.Processes("slurmd")) == 0 && len(jobSteps(h)) > 0 {
+		var plan step.Plan
+		plan.Add(result.Safe, "start slurmd again: the controller ends the jobs of a silent node", start)
+		return plan, nil
 	}
 	if !slurmd.Live() && (!slurmd.Enabled || h.Exists(stopPath)) {
 		return planStopped(h, slurmd, stored)
@@ -47,14 +51,23 @@ func (s Step) planHandOver(ctx context.Context, h *host.Host, slurmd host.Unit) 
 		return plan, nil
 	}
 	noteBaseline(&plan, stored.Baseline)
-	if steps := jobSteps(h); len(running) > 0 || len(steps) > 0 || n.is("ALLOCATED", "MIXED", "COMPLETING") {
-		plan.Finding = waitingFor(cmp.Or(host.Some(running), host.Some(steps), "Slurm, which shows it as "+strings.Join(n.states, "+")))
+	if what := occupied(h, n, running); what != "" {
+		plan.Finding = waitingFor(what)
 	} else {
 		s.preflight(ctx, h, &plan) // days may have passed since the drain
 	}
-	plan.Add(result.Disruptive, "stop slurmd, and look again for jobs", stop)
+	plan.Add(result.Disruptive, "stop slurmd, and look again for jobs", func(ctx context.Context, m *step.Machine) error { return stop(ctx, m, n.name) })
 	err = keepStopped(h, &plan, slurmd)
 	return plan, err
+}
+
+// occupied words what still runs on the node, or returns "".
+func occupied(h *host.Host, n node, running []string) string {
+	what := cmp.Or(host.Some(running), host.Some(jobSteps(h)))
+	if what == "" && (!n.is("DRAIN") || n.is("ALLOCATED", "MIXED", "COMPLETING")) {
+		return "Slurm, which shows it as " + strings.Join(n.states, "+")
+	}
+	return what
 }
 
 func waitingFor(what string) result.Finding {
@@ -114,16 +127,26 @@ func (s Step) preflight(ctx context.Context, h *host.Host, plan *step.Plan) {
 	}
 }
 
-// stop starts slurmd again for a job that has slipped in: the controller ends the jobs of a silent node.
-func stop(ctx context.Context, m *step.Machine) error {
+// stop asks once more, as the node may have been resumed during the preflight. Afterwards it looks
+// only at the machine, since scontrol may have no config but slurmd's.
+func stop(ctx context.Context, m *step.Machine, name string) error {
+	n, nodeErr := showNode(ctx, m.Host, name)
+	running, jobsErr := jobs(ctx, m.Host, name)
+	if err := cmp.Or(nodeErr, jobsErr); err != nil {
+		return err
+	} else if what := occupied(m.Host, n, running); what != "" {
+		return waitingFor(what).Err()
+	}
 	if err := m.Control(ctx, step.Stop, Unit); err != nil {
 		return err
 	}
 	if steps := jobSteps(m.Host); len(steps) > 0 {
-		return errors.Join(waitingFor(host.Some(steps)).Err(), m.Control(context.WithoutCancel(ctx), step.Start, Unit))
+		return cmp.Or(start(context.WithoutCancel(ctx), m), waitingFor(host.Some(steps)).Err())
 	}
 	return nil
 }
+
+func start(ctx context.Context, m *step.Machine) error { return m.Control(ctx, step.Start, Unit) }
 
 func keepStopped(h *host.Host, plan *step.Plan, slurmd host.Unit) error {
 	changed, err := plan.Ensure(h, step.File{Path: stopPath, Why: "slurmd stays stopped, whoever starts it", Content: step.Header + "[Unit]\nConditionPathExists=!" + stopPath + "\n"})

@@ -157,7 +157,7 @@ func TestFailuresAreRetriedWithoutACap(t *testing.T) {
 }
 
 func TestChangeWithoutEffectBlocksAndIsNotRepeated(t *testing.T) {
-	for name, c := range map[string]struct{ stride, applies int }{"same plan": {0, 1}, "ever new plans": {1, 3}} {
+	for name, c := range map[string]struct{ stride, applies int }{"same plan": {0, 1}, "ever new plans": {1, 4}} {
 		t.Run(name, func(t *testing.T) {
 			applies := 0
 			r := fakehost.New(t, nil).Runner(named("a", planner(func(*host.Host) (plan step.Plan, _ error) {

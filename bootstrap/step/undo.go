@@ -87,14 +87,22 @@ func (p *Plan) undo(h *host.Host, name string, history []entry) error {
 	case strings.HasPrefix(now, linkMark):
 		p.Add(result.Safe, "undo the link "+name, func(_ context.Context, m *Machine) error {
 			if target, isLink := strings.CutPrefix(was, linkMark); isLink {
-				return renameio.Symlink(target, m.LinkPath(name))
+				return errors.Join(renameio.Symlink(target, m.LinkPath(name)), m.SyncDirOf(name))
 			}
-			return errors.Join(os.Remove(m.LinkPath(name)), m.Write(File{Path: name, Content: content}))
+			if err := os.Remove(m.LinkPath(name)); err != nil { // Write would follow the link
+				return err
+			}
+			return errors.Join(m.Write(File{Path: name, Content: content}), m.SyncDirOf(name))
 		})
 	default:
 		info, err := os.Stat(h.Path(name))
 		f := File{Path: name, Content: content, Why: "as it was before okenode", Secret: err == nil && info.Mode().Perm() == 0o600}
 		change, err := f.change(h, func(m *Machine) error {
+			if last.Before == last.After { // Known only by its header, it may be somebody's copy of ours.
+				if err := m.backUp(name); err != nil {
+					return err
+				}
+			}
 			err := m.Write(f)
 			if strings.HasSuffix(path.Dir(name), ".service.d") {
 				_ = os.Remove(m.Path(path.Dir(name))) // it stays if it has other drop-ins
@@ -134,7 +142,7 @@ func edited(h *host.Host, name string, history []entry, now string) bool {
 	left := func(entries []entry, state string) bool {
 		return slices.ContainsFunc(entries, func(e entry) bool { return e.After == state })
 	}
-	if !left(history, now) {
+	if now != history[0].Before && !left(history, now) { // a change may have been entered and not made
 		return true
 	}
 	for i, e := range history {
