@@ -22,6 +22,7 @@ import (
 	"okenode/agent/report"
 	"okenode/bootstrap/oke"
 	"okenode/bootstrap/step"
+	"okenode/bootstrap/upgrade"
 	"okenode/probes"
 	"okenode/probes/cluster"
 	"okenode/probes/gpu"
@@ -86,6 +87,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	reporter := d.reporter(cfg.Kubelet(h))
 	reporter.Cluster, reporter.Name, reporter.Instance = cfg.Cluster, cfg.Node.Name, inst.ID
 	reporter.Policy, reporter.WeJoined = cfg.Checks.Health.Cordon, func() bool { return oke.Ours(h) }
+	reporter.Upgrading = func() bool { return h.Exists(upgrade.Path) }
 	wg.Go(func() { d.report(ctx, ctx, reporter) })
 	wg.Go(func() { keeper.run(ctx) })
 	wg.Go(func() { d.export(ctx, cfg.Metrics) })

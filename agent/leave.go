@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"okenode/agent/config"
+	"okenode/agent/kube"
 	"okenode/bootstrap"
 	"okenode/bootstrap/oke"
 	"okenode/bootstrap/slurm"
@@ -18,6 +20,10 @@ import (
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
+
+const podSlice = "kubepods.slice"
+
+var notANode = result.Skipped.Because("NotJoined", "the machine is not a node")
 
 // Leave is `okenode leave`. Run again, it goes on where it stopped.
 type Leave struct {
@@ -46,22 +52,33 @@ func (l Leave) Runner(h *host.Host) *step.Runner {
 }
 
 func (l Leave) planDrain(ctx context.Context, h *host.Host) (step.Plan, error) {
+	standing, err := nodeOf(h, l.Config).Look(ctx)
+	return l.judge(ctx, h, standing, err)
+}
+
+// judge passes if stopping the node would end no pod but those that a drain leaves.
+func (l Leave) judge(ctx context.Context, h *host.Host, standing kube.Standing, lookErr error) (step.Plan, error) {
 	slurmd, slurmErr := h.Unit(ctx, slurm.Unit)
+	pods, podsErr := h.Unit(ctx, podSlice)
 	kubelet, err := h.Unit(ctx, "kubelet.service")
-	if err = errors.Join(err, slurmErr); err != nil {
+	if err = errors.Join(err, slurmErr, podsErr); err != nil {
 		return step.Plan{}, err
-	} else if l.ToSlurm && !slurmd.Loaded {
-		return step.Only(slurm.NotInstalled)
 	}
-	switch standing, err := nodeOf(h, l.Config).Look(ctx); {
-	case errors.Is(err, cluster.ErrNotJoined) && (!kubelet.Live() || h.Containers() == 0):
-		return step.Only(result.Skipped.Because("NotJoined", "the machine is not a node"))
-	case !kubelet.Live() && h.Containers() == 0:
+	running := h.Containers()
+	if pods.Live() { // stopping it ends any runtime's pods
+		running = len(h.Monitors())
+	}
+	switch {
+	case l.ToSlurm && !slurmd.Loaded:
+		return step.Only(slurm.NotInstalled)
+	case errors.Is(lookErr, cluster.ErrNotJoined) && (running == 0 || !kubelet.Live() && !pods.Live()):
+		return step.Only(notANode)
+	case !kubelet.Live() && running == 0:
 		return step.Only(result.OK.Say("neither kubelet nor any container runs"))
-	case err != nil && l.Force:
-		return step.Only(result.Warning.Because("DrainUnconfirmed", "going on as --force says, with %d containers running: %v", h.Containers(), err))
-	case err != nil:
-		return step.Only(result.Blocked.Because("DrainUnconfirmed", "the cluster cannot say whether the Node is drained, and %d containers run: %v", h.Containers(), err).
+	case lookErr != nil && l.Force:
+		return step.Only(result.Warning.Because("DrainUnconfirmed", "going on as --force says, with %d containers running: %v", running, lookErr))
+	case lookErr != nil:
+		return step.Only(result.Blocked.Because("DrainUnconfirmed", "the cluster cannot say whether the Node is drained, and %d containers run: %v", running, lookErr).
 			Fix("Try again when it answers. If it is gone for good, --force ends those containers. Nothing was changed."))
 	case !standing.Exists && len(standing.Pods) == 0:
 		return step.Only(result.OK.Say("the Node %s has been deleted, and has no pods", standing.Name))
@@ -107,18 +124,19 @@ func (l Leave) planDaemon(ctx context.Context, h *host.Host) (step.Plan, error) 
 
 // planNode looks at the drain again: until it stopped, the daemon could lift a cordon of its own.
 func (l Leave) planNode(ctx context.Context, h *host.Host) (step.Plan, error) {
-	plan, err := l.planDrain(ctx, h)
+	node := nodeOf(h, l.Config)
+	standing, lookErr := node.Look(ctx)
+	plan, err := l.judge(ctx, h, standing, lookErr)
 	if _, left := Left(h); err != nil || left && !plan.State.Passes() {
 		plan.Remedy = strings.Replace(plan.Remedy, "Nothing was changed.", "`okenode join` starts the daemon again.", 1)
 		return plan, err
 	}
-	node := nodeOf(h, l.Config)
-	standing, err := node.Look(ctx)
 	switch {
-	case errors.Is(err, cluster.ErrNotJoined):
-		return step.Only(result.Skipped.Because("NotJoined", "the machine is not a node"))
-	case err != nil:
-		return step.Only(result.Warning.Because("NodeNotCleared", "okenode's annotations and conditions stay on the Node: %v", err).Fix("`kubectl delete node %s`.", standing.Name))
+	case errors.Is(lookErr, cluster.ErrNotJoined):
+		return step.Only(notANode)
+	case lookErr != nil:
+		return step.Only(result.Warning.Because("NodeNotCleared", "okenode's annotations and conditions stay on the Node: %v", lookErr).
+			Fix("`kubectl delete node %s`.", cmp.Or(standing.Name, "NAME")))
 	}
 	plan.Finding = result.OK.Say("the Node has no key of okenode's")
 	if standing.Marked {

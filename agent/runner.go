@@ -53,6 +53,10 @@ func nodeOf(h *host.Host, cfg *config.Config) kube.Node {
 
 // notDrained is the refusal of a Node that has pods, or may get one.
 func notDrained(s kube.Standing) result.Finding {
+	if !s.Exists {
+		return result.Blocked.Because("NotDrained", "the Node %s has been deleted, so it is not cordoned, and %d pods are still bound to it", s.Name, len(s.Pods)).
+			Fix("The cluster removes such pods within minutes, and then `okenode leave` works. Nothing was changed.")
+	}
 	state := "is not cordoned, so it can get a pod at any time"
 	if len(s.Pods) > 0 {
 		state = "still runs " + host.Some(s.Pods)

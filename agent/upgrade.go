@@ -37,15 +37,24 @@ func (u Upgrade) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	standing, err := node.Look(ctx)
 	if _, left := Left(h); left || errors.Is(err, cluster.ErrNotJoined) {
 		return step.Only(result.Blocked.Because("NotJoined", "the machine is not a node").Fix("`okenode join --kubernetes-version %s`.", to))
+	} else if !h.Exists(config.DefaultPath) {
+		return step.Only(result.Blocked.Because("NoConfig", "okenode does not look after this node, as there is no %s", config.DefaultPath).
+			Fix("`okenode join` takes it over and restarts nothing; then run this again."))
 	} else if err = cmp.Or(statusErr, unitErr, err); err != nil {
 		return step.Only(result.Blocked.Because("DrainUnconfirmed", "cannot tell whether the node may be upgraded: %v", err).Fix("See `okenode status`. Nothing was changed."))
 	}
 	asked, resumed := upgrade.Asked(h, to)
 	request := upgrade.Request{Versioned: host.V1, To: to, Downgrade: u.Downgrade || resumed && asked.Downgrade}
 	plan := step.Plan{Finding: result.OK.Say("the daemon takes the node from %s to %s", standing.KubeletVersion, to)}
-	if !resumed && slices.Contains(status.NodeVersions, to) && cluster.Runs(standing.KubeletVersion, to) {
+	present := append(slices.Clone(status.NodeVersions), standing.KubeletVersion)
+	job, _ := h.Unit(ctx, step.JobUnit("packages"))
+	begun := asked.To != "" && (job.Live() || status.Interrupted() || slices.Contains(present, asked.To))
+	if begun { // dpkg goes on whatever is asked now
+		present = append(present, asked.To)
+	}
+	if !resumed && !begun && slices.Contains(status.NodeVersions, to) && cluster.Runs(standing.KubeletVersion, to) {
 		plan.Message, request = "the node runs "+to+" already", upgrade.Request{}
-	} else if refusal, refused := u.refusal(ctx, h, append(status.NodeVersions, standing.KubeletVersion), request); refused {
+	} else if refusal, refused := u.refusal(ctx, h, present, request); refused {
 		return step.Only(refusal)
 	} else if !standing.Drained() {
 		return step.Only(notDrained(standing))

@@ -283,3 +283,37 @@ func TestSecretsShowOnlyInTheFileItself(t *testing.T) {
 		}
 	}
 }
+
+func TestAMoveTakesOneSlurmNodeAndConsentForEachDisk(t *testing.T) {
+	c := valid(t, "slurm: {handOver: yes, node: gpu-017}\nstorage: {existing: Adopt, wipe: S1@0A1B2C3D}")
+	if got := fmt.Sprintln(c.Slurm, c.Storage.Existing, c.Storage.Wipe); got != "{true gpu-017} adopt [S1@0a1b2c3d]\n" {
+		t.Errorf("got %s", got)
+	}
+	for text, want := range map[string]string{
+		"slurm: {handOver: soon}":                    `slurm.handOver: "soon" is neither true nor false`,
+		"slurm: {node: 'gpu-[1-4]'}":                 `slurm.node: "gpu-[1-4]" is not the name of one Slurm node`,
+		"slurm: {node: 'a,b'}":                       "one Slurm node",
+		"slurm: {node: ALL}":                         "one Slurm node",
+		"storage: {existing: wipe}":                  "storage.existing: \"wipe\" is not a choice; write one of refuse, adopt, leave",
+		"storage: {existing: true}":                  "is not a choice",
+		"storage: {wipe: true}":                      `storage.wipe[0]: "true" does not name a disk and its data; copy SERIAL@CODE`,
+		"storage: {wipe: [S1@0a1b2c3d, /dev/nvme0]}": "storage.wipe[1]",
+		"storage: {wipe: [S1@0a1b]}":                 "SERIAL@CODE",
+		"storage: {wipe: ['']}":                      "SERIAL@CODE",
+		"storage: {wipe: 'S1@0a1b2c3d S2@0a1b2c3d'}": "SERIAL@CODE",
+	} {
+		mentions(t, refusal(t, text), want)
+	}
+}
+
+func TestAFlagReplacesAWholeListWithItsMistakes(t *testing.T) {
+	for flag, want := range map[string]string{
+		"A@0A1B2C3D, B@00000000": "[A@0a1b2c3d B@00000000] <nil>", "": "[] <nil>", "A@0a1b2c3d,B": `--wipe: storage.wipe[1]: "B" does not name`,
+	} {
+		c := load(t, "storage: {wipe: [OLD@00000000, bad, worse]}")
+		c.Normalise()
+		c.Set("storage.wipe", flag, "--wipe")
+		err := normalised(c)
+		mentions(t, fmt.Sprint(c.Storage.Wipe, err), want)
+	}
+}

@@ -44,7 +44,7 @@ func (r *Reporter) cordon(ctx context.Context, c *client, node *corev1.Node) (*c
 	}
 	have := lifecycle.Node{Cordon: cordonOf(node), Retaken: retaken(node), Joining: r.joining(node)}
 	want := lifecycle.Decide(r.Policy, have, r.Report().Checks)
-	if want == have.Cordon {
+	if lifting := have.On && !want.On; want == have.Cordon || lifting && r.Upgrading != nil && r.Upgrading() {
 		return node, nil
 	}
 	var patch nodePatch

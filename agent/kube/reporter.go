@@ -49,6 +49,8 @@ type Reporter struct {
 	// Policy is health.cordon; without one the cordon is left alone. WeJoined tells a node that we joined.
 	Policy   string
 	WeJoined func() bool
+	// Upgrading, if set, keeps a cordon of ours on: it may be all that keeps the node drained.
+	Upgrading func() bool
 	// Changed signals that Report has something new, or that a credential may have come.
 	Changed <-chan struct{}
 	// Observe is given the cluster.node check and, while the Node is there, its name and who has cordoned it.

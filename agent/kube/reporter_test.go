@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"okenode/agent/kube"
 	"okenode/probes/cluster"
 	"okenode/probes/result"
 )
@@ -188,43 +187,6 @@ func TestConfigServesWhereNoKubeconfigIsFound(t *testing.T) {
 	m.register("")
 	m.start()
 	m.awaitPhase("Ready")
-}
-
-func TestDrainedIsCordonedWithOnlyThePodsThatADrainLeaves(t *testing.T) {
-	m := newMachine(t)
-	m.must(api.Apply(t.Context(), "---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}"))
-	pod := func(name, node, owner string) {
-		if owner != "" {
-			owner = "{apiVersion: v1, kind: " + owner + ", name: o, uid: u, controller: true}"
-		}
-		m.must(api.Apply(t.Context(), fmt.Sprintf("---\n{apiVersion: v1, kind: Pod, metadata: {name: %s-%s, ownerReferences: [%s]}, "+
-			"spec: {nodeName: %q, containers: [{name: c, image: i}]}}", name, m.name, owner, node)))
-	}
-	end := func(name, phase string) {
-		m.kubectl("patch", "pod", name+"-"+m.name, "--subresource=status", "--patch", `{"status":{"phase":"`+phase+`"}}`)
-	}
-	for _, c := range []struct {
-		name   string
-		change func()
-		want   bool
-	}{
-		{"no credential", func() {}, false},
-		{"no Node", func() { m.bootstrap(api.URL) }, false},
-		{"schedulable", func() { m.register("") }, false},
-		{"cordoned", func() { m.kubectl("cordon", m.name) }, true},
-		{"daemon and static pods", func() { pod("daemon", m.name, "DaemonSet"); pod("static", m.name, "Node") }, true},
-		{"another node's pod", func() { pod("far", "other", "") }, true},
-		{"a job", func() { pod("job", m.name, "Job") }, false},
-		{"the job done", func() { end("job", "Succeeded") }, true},
-		{"a bare pod", func() { pod("bare", m.name, "") }, false},
-		{"the bare pod failed", func() { end("bare", "Failed") }, true},
-		{"a captured tree", func() { m.reporter.Kubelet.Host.Captured = true }, false},
-		{"a refused credential", func() { m.reporter.Kubelet.Host.Captured = false; m.rotate(-time.Hour) }, false},
-	} {
-		if c.change(); kube.Drained(t.Context(), m.reporter.Kubelet, cluster.Settings{}) != c.want {
-			t.Errorf("%s: drained is not %v", c.name, c.want)
-		}
-	}
 }
 
 func TestAKubeconfigThatKubeletIsStillWritingIsNoTrouble(t *testing.T) {

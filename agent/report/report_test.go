@@ -120,3 +120,11 @@ func TestAnnotationFitsAndKeepsTheFailure(t *testing.T) {
 		}
 	}
 }
+
+func TestNotesArePrintedAndKeptOffTheNode(t *testing.T) {
+	r := report.New([]result.Result{{Name: "slurm", Finding: result.OK.Say("done"), Notes: []string{"swap is on"}}}, nil)
+	var text strings.Builder
+	if err := r.Print(&text, false); err != nil || strings.Contains(r.Annotation(), "swap") || !strings.Contains(text.String(), "Note: swap is on") || len(r.Steps[0].Notes) != 1 {
+		t.Errorf("got %v, %s and %s", err, &text, r.Annotation())
+	}
+}

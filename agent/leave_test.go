@@ -1,0 +1,145 @@
+package agent
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"okenode/agent/report"
+	"okenode/bootstrap/step"
+	"okenode/probes/host"
+	"okenode/probes/result"
+	"okenode/test/fakehost"
+)
+
+func (n *node) leave(l Leave) *step.Runner {
+	l.Config, l.By = n.cfg, "ada"
+	return l.Runner(n.Host.Host)
+}
+
+func (n *node) wantOut(r report.Report) {
+	n.t.Helper()
+	if slices.ContainsFunc(r.Steps, func(res result.Result) bool { return !res.State.Passes() }) {
+		n.t.Errorf("it has not finished: %+v", r.Steps)
+	}
+	if _, left := Left(n.Host.Host); !left || n.live(service) || n.live(kubeletUnit) || n.Units[kubeletUnit].Enabled || n.Exists(credentialPath) {
+		n.t.Errorf("the machine is not out after %q", n.Changing)
+	}
+}
+
+func TestLeaveChangesNothingWhileAPodCouldBeEnded(t *testing.T) {
+	for name, c := range map[string]struct {
+		setup func(*node)
+		leave Leave
+		want  string
+	}{
+		"not cordoned":                      {(*node).uncordon, Leave{}, "is not cordoned"},
+		"a pod":                             {(*node).addPod, Leave{}, "still runs default/train-"},
+		"a pod, by force":                   {(*node).addPod, Leave{Force: true}, "NotDrained"},
+		"a pod without kubelet":             {func(n *node) { n.addPod(); n.stopKubelet() }, Leave{}, "NotDrained"},
+		"a pod of a deleted Node":           {func(n *node) { n.addPod(); n.deleteNode() }, Leave{}, "has been deleted"},
+		"a refused credential":              {(*node).expire, Leave{}, "DrainUnconfirmed"},
+		"no credential":                     {(*node).loseCredential, Leave{}, "DrainUnconfirmed"},
+		"pods but no kubelet or credential": {func(n *node) { n.loseCredential(); n.stopKubelet() }, Leave{}, "DrainUnconfirmed"},
+		"another runtime's pods":            {func(n *node) { n.loseCredential(); n.WriteFile("/proc/7/comm", "containerd-shim") }, Leave{}, "DrainUnconfirmed"},
+		"no Slurm to go to":                 {(*node).asItIs, Leave{ToSlurm: true}, "NoSlurm"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := drainedNode(t)
+			c.setup(n)
+			n.refuses(n.leave(c.leave), c.want)
+		})
+	}
+}
+
+func TestLeaveTakesTheMachineOutAndDeletesNoData(t *testing.T) {
+	const volume = "/var/lib/kubelet/pods/p/volumes/data"
+	for name, c := range map[string]struct {
+		setup func(*node)
+		force bool
+		want  string
+	}{
+		"drained":               {(*node).asItIs, false, "is drained"},
+		"a deleted Node":        {(*node).deleteNode, false, "has been deleted"},
+		"unconfirmed, by force": {(*node).expire, true, "warning (DrainUnconfirmed)"},
+		"nothing runs":          {func(n *node) { n.expire(); n.stopKubelet(); n.Remove("/proc/7") }, false, "neither kubelet nor"},
+		"only Podman runs":      {func(n *node) { n.loseCredential(); n.Units = map[string]host.Unit{} }, false, "NotJoined"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := drainedNode(t)
+			n.WriteFile(volume, "kept")
+			c.setup(n)
+			runner := n.leave(Leave{Force: c.force})
+			r := n.run(runner)
+			if n.wantOut(r); !strings.Contains(report.Describe(r.Steps[0]), c.want) || n.Text(volume) != "kept" {
+				t.Errorf("got %+v, and %q in the volume", r.Steps[0].Finding, n.Text(volume))
+			}
+			n.Unchanged("a second run", func() { n.wantOut(n.run(runner)) })
+		})
+	}
+}
+
+func TestLeaveClearsTheNodeOnlyForReal(t *testing.T) {
+	n := drainedNode(t)
+	marked := func() bool {
+		out, err := api.Kubectl(t.Context(), "get", "node", n.name, "-o", `jsonpath={.metadata.annotations.okenode\.io/phase}`)
+		n.must(err)
+		return out != ""
+	}
+	runner := n.leave(Leave{})
+	dry := report.New(n.Plan(runner.Steps...), nil)
+	for _, name := range []string{"daemon", "node", "kubelet"} {
+		if res := dry.Find(name); res.State != result.Pending || len(res.Changes) == 0 {
+			t.Errorf("a dry run shows %+v", res)
+		}
+	}
+	if !marked() {
+		t.Error("a dry run has cleared the Node")
+	}
+	if n.wantOut(n.run(runner)); marked() {
+		t.Error("the Node keeps our annotation")
+	}
+}
+
+func TestLeaveGoesOnWhereItStopped(t *testing.T) {
+	for _, call := range []string{"stop " + service, "disable", "stop " + kubeletUnit, "stop " + podSlice, "stop crio.service"} {
+		t.Run(call, func(t *testing.T) {
+			n := drainedNode(t)
+			n.Once("systemctl "+call, fakehost.Exit(1, "no"))
+			if r := n.run(n.leave(Leave{})); !r.Bad() || !n.Exists(credentialPath) {
+				t.Errorf("it went past the failure: %+v", r.Steps)
+			}
+			n.wantOut(n.run(n.leave(Leave{})))
+		})
+	}
+}
+
+func TestLeaveSparesANodeThatIsUncordonedAsTheDaemonStops(t *testing.T) {
+	n := drainedNode(t)
+	n.Once("systemctl stop "+service, func([]string) (string, error) { n.uncordon(); return "", nil })
+	res := n.run(n.leave(Leave{})).Find("node")
+	if res.Reason != "NotDrained" || !strings.Contains(res.Remedy, "`okenode join` starts the daemon") || len(n.Changing) != 1 {
+		t.Errorf("got %+v after %q", res.Finding, n.Changing)
+	}
+}
+
+func TestAMachineStaysOutUntilItIsStartedAgain(t *testing.T) {
+	n := drainedNode(t)
+	n.wantOut(n.run(n.leave(Leave{})))
+	unit, err := host.ReadFile("../systemd/"+service, 1<<20)
+	if left, _ := Left(n.Host.Host); !strings.Contains(left.Message, "ada ran") || !strings.Contains(string(unit), "ConditionPathExists=!"+leftPath+"\n") {
+		t.Errorf("got %+v, and the unit %s, %v", left, unit, err)
+	}
+	m := &step.Machine{Host: n.Host.Host, Systemd: n.Host}
+	n.Units[service] = host.Unit{}
+	n.Unchanged("a start without the package", func() {
+		if err := Start(t.Context(), m); err == nil || !strings.Contains(err.Error(), "is not installed") {
+			t.Errorf("got %v", err)
+		}
+	})
+	n.Units[service] = host.Unit{Loaded: true}
+	n.must(Start(t.Context(), m))
+	if _, left := Left(n.Host.Host); left || !n.live(service) || !n.Units[service].Enabled {
+		t.Errorf("the daemon does not run for good after %q", n.Changing)
+	}
+}

@@ -1,0 +1,111 @@
+package agent
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"okenode/agent/config"
+	"okenode/bootstrap/step"
+	"okenode/bootstrap/upgrade"
+	"okenode/probes/host"
+	"okenode/probes/instance"
+	"okenode/probes/result"
+)
+
+func (n *node) upgrade(to string, downgrade bool) *step.Runner {
+	n.cfg.Cluster.KubernetesVersion = to
+	file := step.File{Path: config.DefaultPath, Content: "cluster: {kubernetesVersion: " + to + "}\n", Lasting: true}
+	return Upgrade{Config: n.cfg, File: file, Downgrade: downgrade}.Runner(n.Host.Host)
+}
+
+func (n *node) askUpgrade() { n.run(n.upgrade("1.34.3", false)) }
+
+func TestARefusedUpgradeChangesNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		setup    func(*node)
+		to, want string
+	}{
+		"ahead of the control plane": {(*node).asItIs, "1.99.0", "VersionSkew"},
+		"too far behind it":          {(*node).asItIs, "1.20.0", "VersionSkew"},
+		"an older patch":             {(*node).asItIs, "1.33.1", "Downgrade"},
+		"not cordoned":               {(*node).uncordon, "1.34.3", "NotDrained"},
+		"a pod":                      {(*node).addPod, "1.34.3", "NotDrained"},
+		"a deleted Node":             {(*node).deleteNode, "1.34.3", "has been deleted"},
+		"a refused credential":       {(*node).expire, "1.34.3", "DrainUnconfirmed"},
+		"no node":                    {(*node).loseCredential, "1.34.3", "NotJoined"},
+		"a node that is leaving":     {func(n *node) { n.WriteFile(leftPath, "{}") }, "1.34.3", "NotJoined"},
+		"no config":                  {func(n *node) { n.Remove(config.DefaultPath) }, "1.34.3", "NoConfig"},
+		"a step that only observes":  {func(n *node) { n.cfg.Steps = map[string]step.Mode{"packages": step.Observe} }, "1.34.3", "StepOff"},
+		"back, as dpkg starts":       {func(n *node) { n.askUpgrade(); n.Units[step.JobUnit("packages")] = host.Unit{State: "activating"} }, "1.33.4", "Downgrade"},
+		"back, once unpacked":        {func(n *node) { n.askUpgrade(); n.install("1.34.3", "unpacked") }, "1.33.4", "Downgrade"},
+		"back, once installed":       {func(n *node) { n.askUpgrade(); n.install("1.34.3", "installed") }, "1.33.4", "Downgrade"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := drainedNode(t)
+			c.setup(n)
+			n.refuses(n.upgrade(c.to, false), c.want)
+		})
+	}
+}
+
+func TestAnUpgradeIsAskedOfTheDaemonOnceAndRestartsNothingElse(t *testing.T) {
+	for name, c := range map[string]struct {
+		setup func(*node)
+		to    string
+		want  upgrade.Request
+	}{
+		"up":              {(*node).asItIs, "1.34.3", upgrade.Request{Versioned: host.V1, To: "1.34.3"}},
+		"down, as meant":  {(*node).asItIs, "1.33.1", upgrade.Request{Versioned: host.V1, To: "1.33.1", Downgrade: true}},
+		"calling one off": {func(n *node) { n.askUpgrade(); n.uncordon(); n.Changing = nil }, "1.33.4", upgrade.Request{}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := drainedNode(t)
+			c.setup(n)
+			runner := n.upgrade(c.to, c.want.Downgrade)
+			if dry := n.Plan(runner.Steps...)[0]; dry.State != result.Pending || len(dry.Changes) != 1 {
+				t.Errorf("a dry run shows %+v", dry)
+			}
+			res := n.run(runner).Steps[0]
+			if got, _ := upgrade.Asked(n.Host.Host, c.to); res.State != result.OK || got != c.want || !strings.Contains(n.Text(config.DefaultPath), c.to) ||
+				!slices.Equal(n.Changing, []string{"systemctl stop " + service, "systemctl restart " + service}) {
+				t.Errorf("got %+v and %+v after %q", res.Finding, got, n.Changing)
+			}
+			n.Unchanged("asking again", func() {
+				if r := n.run(n.upgrade(c.to, false)); r.Bad() {
+					t.Errorf("asking again gives %+v", r.Steps)
+				}
+			})
+		})
+	}
+}
+
+func TestTheVersionThatRunsNeedsNoDrain(t *testing.T) {
+	n := drainedNode(t)
+	n.uncordon()
+	n.Unchanged("an upgrade to the same version", func() {
+		if res := n.run(n.upgrade("1.33.4", false)).Steps[0]; res.State != result.OK || !strings.Contains(res.Message, "already") {
+			t.Errorf("got %+v", res.Finding)
+		}
+	})
+}
+
+func TestAnUpgradeWaitsOnceTheNodeCanGetAPod(t *testing.T) {
+	n := drainedNode(t)
+	n.askUpgrade()
+	workload := Runner(n.Host.Host, n.cfg, instance.Instance{}).Workload
+	for _, c := range []struct {
+		change func()
+		want   string
+	}{
+		{n.asItIs, ""},
+		{n.uncordon, "1 containers run, such as the one under conmon (pid 7)"},
+		{func() { n.Remove("/proc/7") }, "the Node is not known to be drained"},
+		{func() { n.Remove(upgrade.Path) }, ""},
+	} {
+		c.change()
+		if got := workload(t.Context()); got != c.want {
+			t.Errorf("the workload is %q, want %q", got, c.want)
+		}
+	}
+}
