@@ -50,7 +50,8 @@ func (c *cli) join() *cobra.Command {
 				return err
 			}
 			rewrite := c.configPath != "" && c.configPath != config.DefaultPath || !h.Exists(config.DefaultPath)
-			if _, left := agent.Left(h); left && !rewrite { // Consent to one move is none to the next.
+			if _, left := agent.Left(h); left && !rewrite && (cfg.Slurm.HandOver || len(cfg.Storage.Wipe) > 0) {
+				fmt.Fprintln(os.Stderr, "okenode: the config's slurm.handOver and storage.wipe lapsed with `okenode leave`; only --from-slurm and --wipe count now")
 				cfg.Slurm.HandOver, cfg.Storage.Wipe, rewrite = false, nil, true
 			}
 			for _, f := range joinFlags {

@@ -15,6 +15,7 @@ import (
 	"okenode/agent/kube"
 	"okenode/agent/report"
 	"okenode/bootstrap/step"
+	"okenode/bootstrap/upgrade"
 	"okenode/probes/result"
 )
 
@@ -35,18 +36,18 @@ func (c *cli) upgrade() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			upgrade := agent.Upgrade{Config: cfg, Downgrade: downgrade}
+			move := agent.Upgrade{Config: cfg, Downgrade: downgrade}
 			if cmd.Flag("kubernetes-version").Changed {
 				cfg.Set("cluster.kubernetesVersion", version, "--kubernetes-version")
-				if upgrade.File, err = cfg.File(); err != nil {
+				if move.File, err = cfg.File(); err != nil {
 					return err
 				}
 			}
 			if _, err := complete(cmd.Context(), h, cfg, true); err != nil {
 				return err
 			}
-			r := carryOut(cmd.Context(), upgrade.Runner(h), dryRun)
-			if dryRun || noWait || r.Bad() {
+			r := carryOut(cmd.Context(), move.Runner(h), dryRun)
+			if dryRun || noWait || r.Bad() || !h.Exists(upgrade.Path) {
 				return c.show(r, false)
 			}
 			signal.Reset(syscall.SIGHUP, syscall.SIGPIPE)
