@@ -85,3 +85,17 @@ contexts: [{name: x, context: {cluster: a, user: a}}, {name: y, context: {cluste
 		probetest.WantError(t, err, want)
 	}
 }
+
+func TestVersionsAreComparedByNumberAndNotAsText(t *testing.T) {
+	for _, c := range []struct {
+		version, shown string
+		older, runs    bool
+	}{
+		{"1.34.2", "v1.34.2", false, true}, {"1.34.2", "v1.34.2+abc", false, true}, {"1.34.2", "v1.34.2-1.el8", false, true},
+		{"1.34.2", "v1.34.20", true, false}, {"1.34.10", "v1.34.9", false, false}, {"1.9.0", "v1.34.0", true, false}, {"1.34.2", "", false, false},
+	} {
+		if older, runs := Older(c.version, c.shown), Runs(c.shown, c.version); older != c.older || runs != c.runs {
+			t.Errorf("%s beside %q: older is %v, runs is %v", c.version, c.shown, older, runs)
+		}
+	}
+}

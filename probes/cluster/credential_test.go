@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"crypto/x509"
 	"errors"
 	"testing"
+	"time"
 
 	"okenode/probes/internal/probetest"
 )
@@ -85,5 +87,24 @@ func TestJoinedIsReadFromTheHost(t *testing.T) {
 				t.Errorf("the credential's error is %v", err)
 			}
 		})
+	}
+}
+
+func TestACertificateBelongsToTheCAThatSignedItEvenOnceExpired(t *testing.T) {
+	ours, namesake := issue(t, "cluster", nil), issue(t, "cluster", nil)
+	node := issue(t, "system:node:a", &ours)
+	for name, c := range map[string]struct {
+		pem  string
+		want bool
+	}{
+		"after its key":          {node.keyPEM + node.certPEM, true},
+		"expired":                {issue(t, "system:node:a", &ours, func(c *x509.Certificate) { c.NotAfter = time.Unix(1, 0) }).certPEM, true},
+		"a CA of the same name":  {issue(t, "system:node:a", &namesake).certPEM, false},
+		"a user's":               {issue(t, "admin", &ours).certPEM, false},
+		"cut off by a power cut": {node.certPEM[:200], false},
+	} {
+		if got := ParseCertificate([]byte(c.pem)).SignedBy(CA{issue(t, "earlier", nil).Leaf, ours.Leaf}); got != c.want {
+			t.Errorf("%s: got %v", name, got)
+		}
 	}
 }

@@ -110,3 +110,37 @@ func TestAFailedProgramIsReportedWithItsLastLines(t *testing.T) {
 		t.Errorf("a long line is cut inside a word: %s", got)
 	}
 }
+
+func TestAMachineAnswersToItsNameAndItsOwnAddresses(t *testing.T) {
+	h := probetest.Host(t, files{"/proc/sys/kernel/hostname": "GPU-17.a.invalid\n", "/proc/net/fib_trie": "" +
+		"  |-- 10.0.1.0\n     /24 link UNICAST\n  |-- 10.0.1.17\n     /32 host LOCAL\n  |-- 127.0.0.1\n     /32 host LOCAL\n"})
+	for name, want := range map[string]bool{
+		"gpu-17": true, "gpu-17.b.invalid": true, "10.0.1.17": true, "gpu-1": false, "": false, "10.0.1.1": false, "10.0.1.0": false, "127.0.0.1": false,
+	} {
+		if h.IsNamed(name) != want {
+			t.Errorf("%q: want %v", name, want)
+		}
+	}
+}
+
+func TestAnUnusedNameOverwritesNothing(t *testing.T) {
+	h := probetest.Host(t, files{"/a": "x", "/a.2": "-> /gone"})
+	if taken, free := h.Unused("/a"), h.Unused("/b"); taken != "/a.3" || free != "/b" {
+		t.Errorf("got %s and %s", taken, free)
+	}
+}
+
+func TestAWorkingDirectoryIsInUseToo(t *testing.T) {
+	h := probetest.Host(t, files{"/proc/7/comm": "bash\n", "/proc/7/cwd": "-> /mnt/a", "/proc/8/comm": "vi\n", "/proc/8/fd/3": "-> /mnt2/a"})
+	if got := host.Some(h.Users(func(file string) bool { return host.Under(file, "/mnt") })); got != "bash (pid 7)" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestALongListIsCutAndCounted(t *testing.T) {
+	for n, want := range map[int]string{0: "", 8: "0, 0, 0, 0, 0, 0, 0, 0", 1000: "0, 0, 0, 0, 0, 0, 0, 0, and 992 more"} {
+		if got := host.Some(make([]int, n)); got != want {
+			t.Errorf("%d: got %q", n, got)
+		}
+	}
+}
