@@ -97,7 +97,7 @@ func (s Step) planAdopt(ctx context.Context, h *host.Host, plan *step.Plan, foun
 	plan.Finding = result.OK.Say("adopted: %s", v)
 	switch {
 	case v.Signature.Type == disk.RAIDMember:
-		return nil, planStopped(ctx, h, plan, found, stopped{v.Signature.UUID, arrayName(h, v.Signature.UUID), a.point, v.Disks, v.Members, gone})
+		return nil, planStopped(ctx, h, plan, found, stopped{v.Signature.UUID, cmp.Or(arrayName(h, v.Signature.UUID), adoptedDevice), a.point, v.Disks, v.Members, gone})
 	case len(gone) > 0 && !v.IsArray():
 		plan.Finding = incomplete(late(h), "ArrayIncomplete", len(a.record.Serials)-len(gone), len(a.record.Serials), gone)
 		return nil, nil
@@ -166,17 +166,29 @@ func rootsAlone(h *host.Host, dir string) bool {
 	return err == nil && ownedByUs(info) && info.Mode()&0o022 == 0
 }
 
-// protect puts the home of the node's directories out of users' reach.
-func (a *array) protect(ctx context.Context, m *step.Machine) error {
-	exposed := func(dir string) error {
-		return result.Blocked.Because("HomeExposed", "%s is not root's alone, so a user could reach kubelet's files", dir).
-			Fix("Look at who made it. Move it away, or make it root's and take others' rights off it; then `systemctl restart okenode`.").Err()
-	}
+func private(info fs.FileInfo) bool { return info.IsDir() && ownedByUs(info) && info.Mode()&0o077 == 0 }
+
+func exposed(dir string) error {
+	return result.Blocked.Because("HomeExposed", "%s is not root's alone, so a user could reach kubelet's files", dir).
+		Fix("Look at who made it. Move it away, or make it root's and take others' rights off it; then `systemctl restart okenode`.").Err()
+}
+
+// checkHome refuses a home that a user has made, or could get into.
+func (a *array) checkHome(h *host.Host) error {
 	if !strings.HasSuffix(a.home, privateHome) {
-		if !rootsAlone(m.Host, a.home) {
+		if !rootsAlone(h, a.home) {
 			return exposed(a.home)
 		}
-		return nil
+	} else if info, err := os.Lstat(h.LinkPath(path.Dir(a.home))); err == nil && !private(info) {
+		return exposed(path.Dir(a.home))
+	}
+	return nil
+}
+
+// protect puts the home of the node's directories out of users' reach.
+func (a *array) protect(ctx context.Context, m *step.Machine) error {
+	if !strings.HasSuffix(a.home, privateHome) {
+		return a.checkHome(m.Host)
 	}
 	outer := path.Dir(a.home)
 	if err := os.Mkdir(m.LinkPath(outer), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
@@ -188,7 +200,7 @@ func (a *array) protect(ctx context.Context, m *step.Machine) error {
 	}
 	defer dir.Close()
 	opened, err := dir.Stat()
-	if err != nil || !ownedByUs(opened) || opened.Mode()&0o077 != 0 {
+	if err != nil || !private(opened) {
 		return exposed(outer)
 	}
 	if !m.Exists(a.home) { // It must not hand down the top directory's group or its default ACL.

@@ -32,8 +32,9 @@ func filesystemUUID(arrayUUID string) string {
 }
 
 // newUUID is fixed for one boot and one set of disks, so that planning twice shows the same changes.
-func newUUID(h *host.Host, found survey, disks []disk.Disk) string {
-	seed := fmt.Sprint(h.Text("/proc/sys/kernel/random/boot_id"), found.record.UUID, serials(disks))
+// It follows the consent too, or a wiped array could come back as the very one that the consent names.
+func (s Step) newUUID(h *host.Host, found survey, disks []disk.Disk) string {
+	seed := fmt.Sprint(h.BootID(), found.record.UUID, serials(disks), s.Settings.Wipe)
 	return uuid.NewSHA1(uuid.NameSpaceOID, []byte(seed)).String()
 }
 
@@ -52,7 +53,7 @@ func (s Step) planNew(h *host.Host, plan *step.Plan, found survey) *array {
 	if err = cmp.Or(tools(h), err, table.check(h, a.dirs(s.CrioRoot))); err != nil {
 		plan.Finding = result.Of(err, result.Unknown, "CannotPlan")
 	}
-	record := disk.Record{Versioned: host.V1, UUID: newUUID(h, found, disks), Serials: serials(disks), Replaces: found.record.Replaces}
+	record := disk.Record{Versioned: host.V1, UUID: s.newUUID(h, found, disks), Serials: serials(disks), Replaces: found.record.Replaces}
 	summary := fmt.Sprintf("create %s over the blank disks %s", strings.ToUpper(s.Settings.Level), strings.Trim(fmt.Sprint(disks), "[]"))
 	if found.record.UUID != "" && !found.record.Unfinished {
 		record.Replaces = found.record.UUID

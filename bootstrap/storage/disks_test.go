@@ -99,11 +99,11 @@ func TestNothingIsWrittenUnlessEveryDiskIsProvenBlank(t *testing.T) {
 		"mounted array": {func(m *machine) {
 			m.slurmArray("md0", m.disks...)
 			m.mount("9:0", "/dev/md0", "/mnt/localdisk")
-		}, "blocked DiskInUse", "md0 is mounted at /mnt/localdisk"},
-		"unmounted array": {func(m *machine) { m.slurmArray("md127", m.disks...) }, "blocked DiskInUse", "(linux_raid_member slurm:0) and is in use: it is part of md127"},
-		"stopped array":   {func(m *machine) { m.superblocks(oldArray, "host:not-okenode", m.disks...) }, "blocked DiskHasData", "S01 (nvme1n1) holds data"},
-		"volume group":    {func(m *machine) { m.holds("nvme0n1", "LVM2_member", "", "") }, "blocked DiskHasData", "S00 (nvme0n1) holds data (LVM2_member)"},
-		"partition":       {func(m *machine) { m.WriteFile("/sys/block/nvme1n1/nvme1n1p1/dev", "259:9") }, "blocked DiskHasData", "holds data (nvme1n1p1)"},
+		}, "blocked DiskInUse", "md0 on S00 (nvme0n1) S01 (nvme1n1), mounted at /mnt/localdisk"},
+		"unmounted array": {func(m *machine) { m.slurmArray("md127", m.disks...) }, "blocked DiskInUse", "xfs on the RAID10 array md127"},
+		"stopped array":   {func(m *machine) { m.superblocks(oldArray, "host:not-okenode", m.disks...) }, "blocked DiskHasData", "host:not-okenode, which does not run"},
+		"volume group":    {func(m *machine) { m.holds("nvme0n1", "LVM2_member", "", "") }, "blocked DiskHasData", "not active on S00 (nvme0n1)"},
+		"partition":       {func(m *machine) { m.WriteFile("/sys/block/nvme1n1/nvme1n1p1/dev", "259:9") }, "blocked DiskHasData", "no known filesystem on the partition nvme1n1p1"},
 		"partition table": {func(m *machine) { m.holds("nvme1n1", "gpt", "", "") }, "blocked DiskHasData", "holds data (gpt)"},
 		"failed probe":    {func(m *machine) { m.On("wipefs", fakehost.Exit(1, "probing failed")) }, "unknown CannotPlan", "probing failed"},
 		"garbled probe":   {func(m *machine) { m.On("wipefs", fakehost.Say(`{"signa`)) }, "unknown CannotPlan", "cannot read wipefs's output"},
@@ -204,19 +204,14 @@ func TestOurArrayIsAdoptedWithoutFormatting(t *testing.T) {
 			m.superblocks(oldArray, "any:okenode", "nvme0n1", "nvme1n1")
 			m.assembled("md126", "raid0", "clean", "nvme0n1", "nvme1n1")
 			m.holds("md126", "xfs", "old-filesystem", label)
-			m.onChange("systemctl start", func(argv []string) {
-				m.mount("9:126", "/dev/md126", host.Pairs(m.Text(step.UnitDir + "/" + argv[2]))["Where"])
-			})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t, 2)
 			setup(m)
-			m.WriteFile("/mnt/nvme/.okenode.json", "an earlier mark")
 			m.expect(m.pass(), "ok", "RAID0 over 2 disks (S00 S01)")
 			m.neverFormatted()
 			m.contains(m.Text(step.UnitDir+"/mnt-nvme.mount"), "What=/dev/disk/by-uuid/old-filesystem\n")
-			m.contains(m.Text("/mnt/nvme/.okenode.json"), "an earlier mark")
 		})
 	}
 }
@@ -328,12 +323,7 @@ func TestStorageConverges(t *testing.T) {
 		"over blank disks":  func(m *machine) { m.built(); m.blanked() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			fakehost.Converges(t, func(t *testing.T) (*fakehost.Host, func() step.Planner) {
-				m := newMachine(t, 2)
-				m.Volatile = []string{"/dev"} // large, and written by the replies alone
-				setup(m)
-				return m.Host, func() step.Planner { return m.step }
-			})
+			converges(t, func(m *machine) step.Planner { setup(m); return m.step })
 		})
 	}
 }

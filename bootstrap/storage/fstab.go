@@ -59,6 +59,9 @@ func (e fstabEntry) node() string {
 
 // mounts reports whether the entry is for the volume, under any of its names.
 func (e fstabEntry) mounts(h *host.Host, v disk.Volume) bool {
+	if slices.Contains(disk.BootPoints, e.point) { // a local disk may hold a copy of the system, labels and all
+		return false
+	}
 	node, sig := e.node(), v.Signature
 	resolved, _ := filepath.EvalSymlinks(h.Path(node))
 	id := sig.UUID
@@ -79,7 +82,9 @@ func (t fstab) on(h *host.Host, volumes ...disk.Volume) []fstabEntry {
 // retire comments the entries out, with the binds that draw on them.
 func (t *fstab) retire(entries []fstabEntry) {
 	t.entries = slices.DeleteFunc(t.entries, func(e fstabEntry) bool {
-		retired := slices.ContainsFunc(entries, func(gone fstabEntry) bool { return gone.line == e.line || host.Under(e.source, gone.point) })
+		retired := slices.ContainsFunc(entries, func(gone fstabEntry) bool {
+			return gone.line == e.line || path.IsAbs(gone.point) && host.Under(e.source, gone.point) // swap's point is "none"
+		})
 		if retired {
 			t.lines[e.line] = "# wiped by okenode: " + t.lines[e.line]
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 
 	"okenode/bootstrap/step"
 	"okenode/bootstrap/upgrade"
@@ -35,19 +36,34 @@ type identity struct {
 
 func (a *array) markPath() string { return a.home + "/.okenode.json" }
 
+func (a *array) holdsKubelet(mounts host.Mounts) bool {
+	bound, mounted := mounts.At(kubeletDir)
+	return mounted && bound.Device == a.number
+}
+
+// certificate follows kubelet's link by hand: it is absolute, and so leads off the array until that is bound.
+func (a *array) certificate(h *host.Host) cluster.Certificate {
+	pki, name := a.home+"/kubelet/pki/", "kubelet-client-current.pem"
+	pem, _ := h.Read(pki + path.Base(cmp.Or(h.Link(pki+name), name))) // there may be none
+	return cluster.ParseCertificate(pem)
+}
+
 // identify goes by the mark and, where that is missing or a CA may have been rotated, by kubelet's certificate.
 func (s Step) identify(h *host.Host, a *array, stored disk.Record) (identity, error) {
 	old, markErr := host.Load[mark](h, a.markPath())
 	ca, caErr := cluster.ParseCA([]byte(s.Cluster.CA))
 	joined, joinErr := s.Kubelet.Joined()
-	if err := cmp.Or(markErr, caErr, joinErr); err != nil {
+	mounts, mountsErr := h.Mounts()
+	if err := cmp.Or(markErr, caErr, joinErr, mountsErr); err != nil {
 		return identity{}, err
 	}
+	// Early in a boot the credential is not in its place yet, so the record counts too.
+	settled := stored.UUID == a.record.UUID && len(stored.Binds) > 0 && h.Exists(cluster.KubeletConfig)
 	id := identity{old: old, wanted: mark{Versioned: host.V1, Instance: cmp.Or(s.Instance.ID, old.Instance), Cluster: ca.Fingerprint(), Origin: old.Origin}}
 	id.wanted.Kubernetes = upgrade.Target(h, s.Kubelet, s.Cluster.KubernetesVersion)
-	pem, _ := h.Read(a.home + "/kubelet/pki/kubelet-client-current.pem") // there may be none
-	cert := cluster.ParseCertificate(pem)
-	otherInstance := old.Instance != "" && old.Instance != id.wanted.Instance
+	cert := a.certificate(h)
+	// A mark without a version is the first release's, which a later instance did not renew.
+	otherInstance := old.Instance != "" && old.Instance != id.wanted.Instance && (old.Kubernetes != "" || !settled)
 	otherCluster := old.Cluster != id.wanted.Cluster && (old.Cluster != "" || cert.Node != "") && !cert.SignedBy(ca)
 	otherName := cert.Node != "" && cert.Node != s.NodeName && (s.NodeName != "" || old.Instance == "" && !h.IsNamed(cert.Node))
 	var origin string
@@ -56,7 +72,7 @@ func (s Step) identify(h *host.Host, a *array, stored disk.Record) (identity, er
 		origin = "the array comes from the instance " + old.Instance + ", in another cluster"
 	case otherInstance:
 		origin = "the array comes from the instance " + old.Instance + ", which had this host before"
-	case joined: // A mistake in the config must not cost a working node its credential.
+	case settled || joined && a.holdsKubelet(mounts): // A mistake in the config must not cost a working node its credential.
 		id.wanted.Cluster = cmp.Or(old.Cluster, id.wanted.Cluster)
 		return id, nil
 	case otherCluster:
@@ -89,7 +105,7 @@ func (s Step) claim(a *array, stored disk.Record) func(context.Context, *step.Ma
 		}
 		if dir := a.home + "/kubelet"; id.stranger {
 			mounts, err := m.Mounts()
-			if bound, _ := mounts.At(kubeletDir); err != nil || bound.Device == a.number && bound.Point != "" || len(mounts.Within(dir)) > 0 {
+			if err != nil || a.holdsKubelet(mounts) || len(mounts.Within(dir)) > 0 {
 				return cmp.Or(err, errors.New(dir+" is still mounted"))
 			}
 			aside := m.Unused(dir + ".set-aside")

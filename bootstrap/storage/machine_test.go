@@ -52,9 +52,12 @@ func must(t *testing.T, err error) {
 }
 
 // certificate is the same on every call, so that trees can be compared.
-func certificate(t *testing.T, name string) string {
-	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: name}}
+func certificate(t *testing.T, name string) string { return certificateOf(t, 0, name) }
+
+// certificateOf signs with the key of a numbered cluster. The machine's own is 0.
+func certificateOf(t *testing.T, cluster byte, name string) string {
+	key := ed25519.NewKeyFromSeed(slices.Repeat([]byte{cluster}, ed25519.SeedSize))
+	template := &x509.Certificate{SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: name}, IsCA: true, BasicConstraintsValid: true}
 	der, err := x509.CreateCertificate(nil, template, template, key.Public(), key)
 	must(t, err)
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
@@ -66,7 +69,7 @@ func newMachine(t *testing.T, disks int) *machine {
 	})}
 	m.step = Step{
 		Settings: Settings{Level: "raid0", MountPoint: "/mnt/nvme"}, Shape: instance.Shape{Disks: disks}, Instance: instance.Instance{ID: "instance-1"},
-		Cluster: cluster.Settings{CA: certificate(t, "ca")}, Kubelet: cluster.Kubelet{Host: m.Host.Host},
+		Cluster: cluster.Settings{CA: certificate(t, "ca"), KubernetesVersion: "1.34.3"}, Kubelet: cluster.Kubelet{Host: m.Host.Host},
 	}
 	for i := range disks {
 		m.disks = append(m.disks, fmt.Sprintf("nvme%dn1", i))
@@ -82,27 +85,89 @@ func newMachine(t *testing.T, disks int) *machine {
 		m.assembled("md127", flag(argv, "--level="), "clean", members...)
 	})
 	m.onChange("mdadm --assemble ", func([]string) { m.assembled("md127", "raid0", "clean", m.disks...) })
-	m.onChange("mdadm --stop /dev/md127", func([]string) { m.stopArray() })
-	m.onChange("mdadm --zero-superblock ", func(argv []string) {
-		for _, node := range argv[2:] {
-			m.Remove(probed + path.Base(node))
-		}
-	})
+	m.onChange("mdadm --stop ", func(argv []string) { m.deactivate(path.Base(argv[2])) })
+	m.onChange("mdadm --zero-superblock ", func(argv []string) { m.eraseSignatures(argv[2:]...) })
 	m.onChange("mkfs.xfs ", func(argv []string) {
 		device := path.Base(argv[len(argv)-1])
 		m.node(device, "XFSB")
 		m.holds(device, "xfs", flag(argv, "uuid="), label)
 	})
 	m.onChange("update-initramfs -u", func([]string) { m.WriteFile("/boot/initrd.img", m.Text(mdadmConf)) })
-	m.onChange("systemctl start ", func(argv []string) {
-		where := host.Pairs(m.Text(step.UnitDir + "/" + argv[2]))["Where"]
-		m.WriteFile(where+"/", "")
-		m.mount("9:127", "/dev/md127", where)
+	m.onChange("systemctl start ", func(argv []string) { m.startMount(m.unit(argv[2])) })
+	m.onChange("systemctl stop ", func(argv []string) { m.unmount(m.unit(argv[2])["Where"]) })
+	m.onChange("umount ", func(argv []string) { m.unmount(argv[len(argv)-1]) })
+	m.onChange("dmsetup remove --retry vg_nvmes-lv_nvmes", func([]string) { m.deactivate("dm-0") })
+	m.On("pvs ", fakehost.Say("  vg_nvmes\n  vg_nvmes\n"))
+	m.onChange("vgchange --activate y --activationmode complete vg_nvmes", func([]string) { m.logicalVolume() })
+	m.onChange("fallocate --zero-range ", func(argv []string) { // the filesystems go, and the disk's own signature stays
+		for _, pattern := range []string{"md*", "dm-*", path.Base(argv[len(argv)-1]) + "p*"} {
+			m.removeAll(probed + pattern)
+		}
 	})
+	m.onChange("wipefs --all ", func(argv []string) { m.eraseSignatures(argv[2:]...) })
 	m.OnChange("cp ", m.real)
-	m.OnChange("sync ", fakehost.Say(""))
-	m.OnChange("udevadm trigger ", fakehost.Say(""))
+	for _, prefix := range []string{"udevadm trigger ", "chattr ", "mount --make-private "} {
+		m.OnChange(prefix, fakehost.Say(""))
+	}
 	return m
+}
+
+func (m *machine) unit(name string) map[string]string {
+	return host.Pairs(m.Text(step.UnitDir + "/" + name))
+}
+
+// startMount finds the device as systemd does: by the filesystem's UUID, or under a bind's source.
+func (m *machine) startMount(unit map[string]string) {
+	m.WriteFile(unit["Where"]+"/", "")
+	if id, ok := strings.CutPrefix(unit["What"], "/dev/disk/by-uuid/"); ok {
+		for _, file := range m.Glob(probed + "*") {
+			if strings.Contains(m.Text(file), `"uuid":"`+id+`"`) {
+				m.mountDevice(path.Base(file), unit["Where"])
+			}
+		}
+		return
+	}
+	mounts, err := m.Mounts()
+	must(m.t, err)
+	for _, under := range mounts[1:] {
+		if root, ok := strings.CutPrefix(unit["What"], under.Point+"/"); ok {
+			m.mountPart(under.Device, under.Source, "/"+root, unit["Where"])
+		}
+	}
+}
+
+func (m *machine) mountDevice(name, point string) {
+	dir := "/sys/block/" + name
+	if whole, ok := strings.CutSuffix(name, "p1"); ok {
+		dir = "/sys/block/" + whole + "/" + name
+	}
+	m.WriteFile(point+"/", "")
+	m.mount(m.Text(dir+"/dev"), "/dev/"+name, point)
+}
+
+func (m *machine) unmount(point string) {
+	rows := slices.DeleteFunc(strings.Split(m.Text(mountTable), "\n"), func(row string) bool { return strings.Fields(row)[4] == point })
+	m.WriteFile(mountTable, strings.Join(rows, "\n")+"\n")
+}
+
+func (m *machine) removeAll(pattern string) {
+	for _, name := range m.Glob(pattern) {
+		m.Remove(name)
+	}
+}
+
+func (m *machine) eraseSignatures(nodes ...string) {
+	for _, node := range nodes {
+		m.Remove(probed + path.Base(node))
+		m.removeAll("/sys/block/" + path.Base(node) + "/nvme*p*")
+	}
+}
+
+func (m *machine) deactivate(device string) {
+	m.Remove("/sys/block/" + device)
+	for _, d := range m.disks {
+		m.Remove("/sys/block/" + d + "/holders/" + device)
+	}
 }
 
 func (m *machine) onChange(prefix string, effect func(argv []string)) {
@@ -162,19 +227,17 @@ func (m *machine) assembled(md, level, state string, members ...string) {
 	}
 	for _, d := range members {
 		m.WriteFile("/sys/block/"+d+"/holders/"+md, "")
+		m.WriteFile("/sys/block/"+md+"/slaves/"+d, "")
 	}
 	m.node(md, "")
 }
 
-func (m *machine) stopArray() {
-	m.Remove("/sys/block/md127")
-	for _, d := range m.disks {
-		m.Remove("/sys/block/" + d + "/holders")
-	}
-}
+func (m *machine) stopArray() { m.deactivate("md127") }
 
-func (m *machine) mount(number, source, point string) {
-	m.WriteFile(mountTable, fmt.Sprintf("%s\n2 1 %s / %s rw - xfs %s rw\n", m.Text(mountTable), number, point, source))
+func (m *machine) mount(number, source, point string) { m.mountPart(number, source, "/", point) }
+
+func (m *machine) mountPart(number, source, root, point string) {
+	m.WriteFile(mountTable, fmt.Sprintf("%s\n2 1 %s %s %s rw - xfs %s rw\n", m.Text(mountTable), number, root, point, source))
 }
 
 // ours gives the disks a running, formatted array that the boot volume knows nothing of.
@@ -237,6 +300,36 @@ func (m *machine) leftAlone(verdict string, words ...string) {
 	m.Unchanged("the pass", func() { m.expect(m.pass(), verdict, words...) })
 }
 
+// ran expects the calls in this order, with any others between them.
+func (m *machine) ran(prefixes ...string) {
+	m.t.Helper()
+	calls := m.Calls
+	for _, prefix := range prefixes {
+		i := slices.IndexFunc(calls, func(call string) bool { return strings.HasPrefix(call, prefix) })
+		if i < 0 {
+			m.t.Fatalf("%q is not in its place in %q", prefix, m.Calls)
+		}
+		calls = calls[i+1:]
+	}
+}
+
+func (m *machine) reads(file, want string) {
+	m.t.Helper()
+	if got, err := m.Read(file); string(got) != want {
+		m.t.Errorf("%s reads %q, want %q: %v", file, got, want, err)
+	}
+}
+
+// converges runs the test of every step on the machines that setup prepares.
+func converges(t *testing.T, setup func(*machine) step.Planner) {
+	fakehost.Converges(t, func(t *testing.T) (*fakehost.Host, func() step.Planner) {
+		m := newMachine(t, 2)
+		m.Volatile = []string{"/dev"} // large, and written by the replies alone
+		planner := setup(m)
+		return m.Host, func() step.Planner { return planner }
+	})
+}
+
 func (m *machine) never(prefixes ...string) {
 	m.t.Helper()
 	for _, prefix := range prefixes {
@@ -248,7 +341,7 @@ func (m *machine) never(prefixes ...string) {
 
 func (m *machine) neverFormatted() {
 	m.t.Helper()
-	m.never("mkfs", "mdadm --create", "mdadm --zero")
+	m.never("mkfs", "mdadm --create", "mdadm --zero", "wipefs --all", "fallocate")
 }
 
 // racing has something happen between the plan and its change that starts with the summary.

@@ -48,23 +48,23 @@ func isFor(entry, arrayUUID string) bool {
 	return strings.Contains(separators.Replace(strings.ToLower(entry)), separators.Replace(arrayUUID))
 }
 
-// arrayName returns the device that mdadm.conf gives an array, which /etc/fstab may rely on.
+// arrayName returns the device that mdadm.conf gives an array, or "".
 func arrayName(h *host.Host, arrayUUID string) string {
 	for _, entry := range arrayEntry.FindAllString(h.Text(mdadmConfPath(h)), -1) {
 		if words := strings.Fields(entry); isFor(entry, arrayUUID) && len(words) > 1 && strings.HasPrefix(words[1], "/dev/") {
 			return words[1]
 		}
 	}
-	return adoptedDevice
+	return ""
 }
 
 // planMdadmConf leaves one entry for the array, without a list of devices: their names move between boots.
 func planMdadmConf(h *host.Host, plan *step.Plan, a *array) error {
 	id, name := a.record.UUID, newDevice
-	if a.record.Adopted {
+	if a.record.Adopted { // Without a name, mdadm goes on choosing the one that /etc/fstab may rely on.
 		name = arrayName(h, id)
 	}
-	want, kept := "ARRAY "+name+" UUID="+mdUUID(id)+"\n", false
+	want, kept := strings.TrimSpace("ARRAY "+name)+" UUID="+mdUUID(id)+"\n", false
 	drop := func(entry string) bool {
 		if !isFor(entry, id) {
 			return !a.record.Adopted && ourName.MatchString(entry)

@@ -43,6 +43,12 @@ func (s Step) planMounts(ctx context.Context, h *host.Host, plan *step.Plan, a *
 		return !slices.Contains(unmounted, b.target) && (!rebind || b.target != kubeletDir)
 	})
 
+	if arrayUp && a.record.Adopted && len(binds) > 0 { // before a unit names the home, and before Slurm is drained
+		if err := a.checkHome(h); err != nil {
+			return err
+		}
+	}
+
 	changed, err := plan.Ensure(h, a.unitFiles(s.CrioRoot)...)
 	if err != nil {
 		return err

@@ -81,7 +81,6 @@ func TestServicesOfAMachineThatHasNotJoinedAreNotStarted(t *testing.T) {
 func TestImagesMoveWithTheirLinksModesAndAttributes(t *testing.T) {
 	m := newMachine(t, 2)
 	m.joined("active")
-	m.OnChange("sync ", m.real)
 	m.WriteFile("/var/lib/containers/layer", "bits")
 	m.WriteLink("/var/lib/containers/.short", "layer")
 	layer, copied := m.Path("/var/lib/containers/layer"), m.Path("/mnt/nvme/containers/layer")
@@ -105,7 +104,7 @@ func TestImagesMoveWithTheirLinksModesAndAttributes(t *testing.T) {
 	for _, call := range m.Changing {
 		order = append(order, strings.Split(call, " --")[0])
 	}
-	m.contains(strings.Join(order, "; "), "stop kubelet.service; systemctl stop crio.service; cp; sync; systemctl start var-lib-containers.mount")
+	m.contains(strings.Join(order, "; "), "stop kubelet.service; systemctl stop crio.service; cp; systemctl start var-lib-containers.mount")
 }
 
 func TestInterruptedCopyStartsAfresh(t *testing.T) {

@@ -102,7 +102,7 @@ func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		plan.Finding, err = finding, nil
 	}
 	// A node that came to work without an array is not stuck for the lack of one.
-	if (plan.Reason == "DiskHasData" || plan.Reason == "DiskInUse" || plan.Reason == "MountPointTaken") && oke.TakenOver(s.Kubelet) {
+	if slices.Contains([]string{"DiskHasData", "DiskInUse", "MountPointTaken", "NotAdoptable"}, plan.Reason) && oke.TakenOver(s.Kubelet) {
 		plan.Finding = result.Warning.Because("TakenOver", "this node's directories stay where they are: %s", plan.Message).
 			Fix("To move them, drain the node, `okenode leave` and `okenode join`. To do without, set steps.storage to off.")
 		plan.Changes = nil

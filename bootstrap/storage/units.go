@@ -114,6 +114,9 @@ func (a *array) unitFiles(crioRoot string) []step.File {
 	if a.record.Adopted {
 		description = adoptedArray
 	}
+	if a.home != a.point { // users' files may be purged by their access time
+		options = "defaults"
+	}
 	if len(a.options) > 0 {
 		options = strings.ReplaceAll(strings.Join(a.options, ","), "%", "%%")
 	}

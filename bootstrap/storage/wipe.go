@@ -125,6 +125,9 @@ func (s Step) planWipe(ctx context.Context, h *host.Host, plan *step.Plan, found
 	if err == nil {
 		err = s.idle(h, found, doomed)
 	}
+	if err == nil {
+		_, err = s.unmounted(h, s.own())
+	}
 	return true, err
 }
 

@@ -16,6 +16,9 @@ import (
 // namespace leaves out the per-controller paths (nvme0c0n1) of a multipath disk.
 var namespace = regexp.MustCompile(`^nvme\d+n\d+$`)
 
+// BootPoints are where the operating system's own filesystems are mounted.
+var BootPoints = []string{"/", "/usr", "/boot", "/boot/efi"}
+
 // Disk is a local NVMe disk. Its kernel name changes between boots; its serial does not.
 type Disk struct {
 	Name, Serial string
@@ -132,7 +135,7 @@ func (t tracer) trace(d *Disk, dir, kind string) bool {
 		if m.Device != device.Number && !slices.Contains(nodes, m.Source) {
 			continue
 		}
-		d.Boot = d.Boot || slices.Contains([]string{"/", "/usr", "/boot", "/boot/efi"}, m.Point)
+		d.Boot = d.Boot || slices.Contains(BootPoints, m.Point)
 		if m.Root == "/" || len(d.Uses) == 0 {
 			d.Uses = append(d.Uses, device.Name+" is mounted at "+m.Point)
 		}

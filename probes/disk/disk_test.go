@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -46,6 +47,9 @@ func TestListTracesEveryUseOfADisk(t *testing.T) {
 	} {
 		c.want.Name, c.want.Serial = "nvme0n1", "S1"
 		got, err := List(probetest.Host(t, nvme("nvme0n1", "S1", "259:0").With(c.tree)))
+		for i := range got {
+			got[i].Stack = nil // the storage step's layouts test it
+		}
 		if err != nil || !reflect.DeepEqual(got, []Disk{c.want}) {
 			t.Errorf("%s: got %#v, %v", name, got, err)
 		}
@@ -58,7 +62,7 @@ func TestListHasOnlyLocalDisksInTheOrderOfTheirSerials(t *testing.T) {
 		nvme("nvme2n1", "TCP", "259:3"), files{"/sys/block/nvme2n1/device/transport": "tcp\n"},
 		nvme("nvme3n1", "MULTIPATH", "259:4"), files{"/sys/block/nvme3n1/device/transport": "", "/sys/block/nvme3n1/device/nvme3/transport": "tcp\n"},
 		nvme("nvme4n1", "EMPTY", "259:5"), files{"/sys/block/nvme4n1/size": "0\n"})))
-	if want := []Disk{{Name: "nvme1n1", Serial: "A"}, {Name: "nvme0n1", Serial: "B"}}; err != nil || !reflect.DeepEqual(got, want) {
+	if err != nil || fmt.Sprint(got) != "[A (nvme1n1) B (nvme0n1)]" {
 		t.Errorf("got %v, %v", got, err)
 	}
 }

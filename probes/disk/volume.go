@@ -52,10 +52,13 @@ func (v Volume) String() string {
 // Volumes returns those on the disks, given the signatures of the disks and their partitions.
 func Volumes(ctx context.Context, h *host.Host, disks []Disk, known map[string][]Signature) ([]Volume, error) {
 	var volumes []Volume
-	var unprobed []string
+	var unprobed, running []string
 	for _, d := range disks {
 		for _, device := range d.Stack {
 			v := Volume{Device: device, Signature: first(known[device.Name])}
+			if device.Covered && v.Signature.Type == RAIDMember {
+				running = append(running, v.Signature.UUID)
+			}
 			if device.Inactive || device.Covered || v.Signature.IsTable() || v.Signature.Type == "" && device.Kind == "" {
 				continue
 			}
@@ -79,9 +82,11 @@ func Volumes(ctx context.Context, h *host.Host, disks []Disk, known map[string][
 			}
 		}
 	}
-	if slices.ContainsFunc(volumes, func(v Volume) bool { return v.Kind == LVM }) { // the rest of the group is only unused
-		volumes = slices.DeleteFunc(volumes, func(v Volume) bool { return v.Signature.Type == LVMMember })
-	}
+	// The unused rest of an active group, or a disk that its running array has dropped, is no volume.
+	active := slices.ContainsFunc(volumes, func(v Volume) bool { return v.Kind == LVM })
+	volumes = slices.DeleteFunc(volumes, func(v Volume) bool {
+		return active && v.Signature.Type == LVMMember || v.Stopped() && slices.Contains(running, v.Signature.UUID)
+	})
 	if len(unprobed) == 0 {
 		return volumes, nil
 	}
