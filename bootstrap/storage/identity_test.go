@@ -14,8 +14,8 @@ import (
 const ownMark = "/mnt/nvme/.okenode.json"
 
 // credential writes one as kubelet does: behind a link that holds only where the directory is bound.
-func (m *machine) credential(home string, cluster byte, node string) {
-	const dated = "/kubelet/pki/kubelet-client-2026-01-01.pem"
+func (m *machine) credential(cluster byte, node string) {
+	const home, dated = "/mnt/nvme", "/kubelet/pki/kubelet-client-2026-01-01.pem"
 	m.WriteFile(home+dated, certificateOf(m.t, cluster, "system:node:"+node))
 	m.WriteLink(home+"/kubelet/pki/kubelet-client-current.pem", "/var/lib"+dated)
 	m.WriteFile("/proc/net/fib_trie", "|-- 10.0.1.9\n   /32 host LOCAL\n")
@@ -30,15 +30,15 @@ func (m *machine) setAside(want bool) {
 }
 
 func TestCredentialIsSetAsideOnlyIfItIsAnotherNodes(t *testing.T) {
-	marked := func(m *machine) { m.built(); m.credential("/mnt/nvme", 0, "10.0.1.9"); m.newBootVolume() }
+	marked := func(m *machine) { m.built(); m.credential(0, "10.0.1.9"); m.newBootVolume() }
 	unmarked := func(cluster byte, node string) func(*machine) {
 		return func(m *machine) {
 			m.has(layouts["Oracle md0"], false)
 			m.step.Settings.Existing = adopt
-			m.credential("/mnt/nvme", cluster, node)
+			m.credential(cluster, node)
 		}
 	}
-	working := func(m *machine) { m.built(); m.joined("active"); m.credential("/mnt/nvme", 0, "10.0.1.9") }
+	working := func(m *machine) { m.built(); m.joined("active"); m.credential(0, "10.0.1.9") }
 	otherInstance := func(m *machine) { m.step.Instance.ID = "instance-2" }
 	otherCA := func(m *machine) { m.step.Cluster.CA = certificateOf(m.t, 1, "ca") }
 	type steps = []func(*machine)
@@ -95,7 +95,7 @@ func TestMarkThatCannotBeReadMovesNothing(t *testing.T) {
 func TestSettingAsideConverges(t *testing.T) {
 	converges(t, func(m *machine) step.Planner {
 		m.built()
-		m.credential("/mnt/nvme", 1, "10.0.1.5")
+		m.credential(1, "10.0.1.5")
 		m.newBootVolume()
 		m.step.Instance.ID = "instance-2"
 		return m.step
@@ -120,7 +120,7 @@ func (m *machine) released() (files map[string]string) {
 		m.startMount(m.unit(mountUnit(dir)))
 	}
 	m.joined("active")
-	m.credential("/mnt/nvme", 0, "10.0.1.9")
+	m.credential(0, "10.0.1.9")
 	must(m.t, m.Reload(m.t.Context()))
 	m.Calls = nil
 	return files

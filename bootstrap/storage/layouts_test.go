@@ -293,7 +293,7 @@ func TestMirrorThatWasKickedOutIsNoArrayOfItsOwn(t *testing.T) {
 func (m *machine) joinedByOracle() {
 	m.has(layouts["Oracle 126"], true)
 	m.joined("active")
-	m.credential("/mnt/nvme", 0, "10.0.1.5")
+	m.credential(0, "10.0.1.5")
 	m.WriteFile("/proc/9/comm", "conmon\n")
 	for _, b := range m.step.own().binds("") {
 		m.startMount(map[string]string{"What": b.source, "Where": b.target})

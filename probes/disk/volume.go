@@ -63,9 +63,10 @@ func Volumes(ctx context.Context, h *host.Host, disks []Disk, known map[string][
 				continue
 			}
 			same := func(other Volume) bool { return other.Name == v.Name }
-			if v.Signature.Type == RAIDMember {
+			switch v.Signature.Type {
+			case RAIDMember:
 				same = func(other Volume) bool { return other.Signature.UUID == v.Signature.UUID }
-			} else if v.Signature.Type == LVMMember {
+			case LVMMember:
 				same = func(other Volume) bool { return other.Signature.Type == LVMMember }
 			}
 			i := slices.IndexFunc(volumes, same)
