@@ -24,7 +24,7 @@ const (
 	zeroFrom, zeroTo = 1 << 20, 256 << 20
 )
 
-var consentForm = regexp.MustCompile(`^(\S+)@([0-9a-fA-F]{8})$`)
+var consentForm = regexp.MustCompile(`^([^\s,@]+)@([0-9a-fA-F]{8})$`)
 
 // ParseConsent checks one item of storage.wipe.
 func ParseConsent(text string) (string, error) {
