@@ -21,8 +21,6 @@ import (
 	"okenode/probes/result"
 )
 
-const podSlice = "kubepods.slice"
-
 var notANode = result.Skipped.Because("NotJoined", "the machine is not a node")
 
 // Leave is `okenode leave`. Run again, it goes on where it stopped.
@@ -59,7 +57,7 @@ func (l Leave) planDrain(ctx context.Context, h *host.Host) (step.Plan, error) {
 // judge passes if stopping the node would end no pod but those that a drain leaves.
 func (l Leave) judge(ctx context.Context, h *host.Host, standing kube.Standing, lookErr error) (step.Plan, error) {
 	slurmd, slurmErr := h.Unit(ctx, slurm.Unit)
-	pods, podsErr := h.Unit(ctx, podSlice)
+	pods, podsErr := h.Unit(ctx, oke.PodSlice)
 	kubelet, err := h.Unit(ctx, "kubelet.service")
 	if err = errors.Join(err, slurmErr, podsErr); err != nil {
 		return step.Plan{}, err
@@ -155,7 +153,7 @@ func planFiles(_ context.Context, h *host.Host) (step.Plan, error) {
 		plan.Reload()
 	}
 	if status, _ := dpkg.Read(h); len(status.NodeVersions) > 0 {
-		plan.Note("Oracle's packages stay installed, with swap and the firewall as their scripts left them; kernel settings and pod networks last until a reboot")
+		plan.Note("Oracle's packages stay installed, with swap and the firewall as their scripts left them; kernel settings, pod networks and a stopped nvidia-imex last until a reboot")
 	}
 	return plan, err
 }

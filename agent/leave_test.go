@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"okenode/agent/report"
+	"okenode/bootstrap/oke"
 	"okenode/bootstrap/step"
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -102,7 +103,7 @@ func TestLeaveClearsTheNodeOnlyForReal(t *testing.T) {
 }
 
 func TestLeaveGoesOnWhereItStopped(t *testing.T) {
-	for _, call := range []string{"stop " + service, "disable", "stop " + kubeletUnit, "stop " + podSlice, "stop crio.service"} {
+	for _, call := range []string{"stop " + service, "disable", "stop " + kubeletUnit, "stop " + oke.PodSlice, "stop crio.service"} {
 		t.Run(call, func(t *testing.T) {
 			n := drainedNode(t)
 			n.Once("systemctl "+call, fakehost.Exit(1, "no"))

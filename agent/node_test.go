@@ -11,6 +11,7 @@ import (
 	"okenode/agent/config"
 	"okenode/agent/kube"
 	"okenode/agent/report"
+	"okenode/bootstrap/oke"
 	"okenode/bootstrap/step"
 	"okenode/probes/cluster"
 	"okenode/probes/host"
@@ -72,10 +73,10 @@ func drainedNode(t *testing.T) *node {
 	})}
 	n.certify(time.Hour)
 	n.install("1.33.4", "installed")
-	for _, name := range []string{service, kubeletUnit, "crio.service", podSlice} {
-		n.Units[name] = host.Unit{Loaded: true, Enabled: name != podSlice, State: "active"}
+	for _, name := range []string{service, kubeletUnit, "crio.service", oke.PodSlice} {
+		n.Units[name] = host.Unit{Loaded: true, Enabled: name != oke.PodSlice, State: "active"}
 	}
-	n.On("systemctl stop "+podSlice, func([]string) (string, error) { n.Remove("/proc/7"); return "", nil })
+	n.On("systemctl stop "+oke.PodSlice, func([]string) (string, error) { n.Remove("/proc/7"); return "", nil })
 	for _, verb := range []string{"enable", "disable"} {
 		n.OnChange("systemctl "+verb, func(argv []string) (string, error) {
 			for _, name := range argv[2:] {

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// podSlice holds every container that kubelet starts. Neither its stop nor CRI-O's ends them.
-	podSlice = "kubepods.slice"
+	// PodSlice holds every container that kubelet starts. Neither its stop nor CRI-O's ends them.
+	PodSlice = "kubepods.slice"
 	// enabledPath exists from when `okenode leave` disables oke.service until the next join enables it again.
 	enabledPath = host.StateDir + "/oke-was-enabled.json"
 	// monitorWait is how long a container's monitor may outlive it.
@@ -30,7 +30,7 @@ type Leave struct{ Kubelet cluster.Kubelet }
 func (l Leave) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	plan := step.Plan{Finding: result.OK.Say("kubelet and CRI-O are stopped and disabled")}
 	var enabled, live []string
-	for _, name := range []string{"kubelet.service", podSlice, "crio.service", "oke.service"} {
+	for _, name := range []string{"kubelet.service", PodSlice, "crio.service", "oke.service"} {
 		u, err := h.Unit(ctx, name)
 		if err != nil {
 			return plan, err
@@ -67,7 +67,7 @@ func noContainerLeft(ctx context.Context, m *step.Machine) error {
 	defer cancel()
 	for m.Containers() > 0 {
 		if !host.Sleep(ctx, 200*time.Millisecond) {
-			return result.Blocked.Because("ContainersLeft", "%d containers still run outside %s, and may hold a GPU", m.Containers(), podSlice).
+			return result.Blocked.Because("ContainersLeft", "%d containers still run outside %s, and may hold a GPU", m.Containers(), PodSlice).
 				Fix("Find them with `pgrep -a conmon` and stop them, or reboot; then run `okenode leave` again.").Err()
 		}
 	}

@@ -24,8 +24,8 @@ func working(t *testing.T) (*fakehost.Host, *Step) {
 	for _, unit := range Units {
 		h.Units[unit] = host.Unit{Loaded: true, Enabled: true, State: "active"}
 	}
-	h.Units[podSlice] = host.Unit{Loaded: true, State: "active"}
-	h.On("systemctl stop "+podSlice, func([]string) (string, error) {
+	h.Units[PodSlice] = host.Unit{Loaded: true, State: "active"}
+	h.On("systemctl stop "+PodSlice, func([]string) (string, error) {
 		h.Remove("/proc/70")
 		return "", nil
 	})
@@ -57,7 +57,7 @@ func TestLeaveStopsTheNodeAndDeletesNothing(t *testing.T) {
 	expect(t, h.PassOne(Leave{Kubelet: s.Kubelet}), "ok", "stopped and disabled")
 	want := []string{
 		"systemctl disable kubelet.service crio.service oke.service",
-		"systemctl stop kubelet.service", "systemctl stop " + podSlice, "systemctl stop crio.service", "systemctl stop oke.service",
+		"systemctl stop kubelet.service", "systemctl stop " + PodSlice, "systemctl stop crio.service", "systemctl stop oke.service",
 	}
 	if joined, err := s.Kubelet.Joined(); joined || err != nil || !slices.Equal(h.Changing, want) {
 		t.Errorf("joined: %v, %v; calls: %q", joined, err, h.Changing)

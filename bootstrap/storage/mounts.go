@@ -193,6 +193,9 @@ func (b bind) bind(ctx context.Context, m *step.Machine, point string) error {
 	if err := b.fill(ctx, m, point); err != nil {
 		return err
 	}
+	if err := b.label(ctx, m); err != nil {
+		return err
+	}
 	if m.Exists(cluster.KubeletConfig) {
 		if err := step.Store(m, servicesDue, host.V1); err != nil {
 			return err

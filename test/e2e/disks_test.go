@@ -40,7 +40,7 @@ func TestEachLayoutIsRefusedThenAdoptedThenWiped(t *testing.T) {
 	config := scenario.Config(n.lab) + storageOnly
 	const join = "okenode join --no-wait --config /root/cluster.yaml"
 	for _, c := range []struct{ layout, named, stop, home string }{
-		{"raid0", "RAID0", "umount /mnt/localdisk; mdadm --stop /dev/md0", "/.okenode/node/kubelet"},
+		{"raid0", "which does not run", "umount /mnt/localdisk; mdadm --stop /dev/md0", "/.okenode/node/kubelet"},
 		{"lvm", "LVM", "", "/.okenode/node/kubelet"},
 		{"partitions", "/mnt/localdisk3", "", "/.okenode/node/kubelet"},
 		{"ext4", "ext4", "umount /mnt/nvme; mdadm --stop /dev/md0; mdadm --assemble /dev/md127 $(realpath " + lab.DiskPath("LAB?") + ")", "/kubelet"},

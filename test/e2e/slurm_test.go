@@ -66,7 +66,7 @@ func TestASlurmNodeGoesToOKEAndComesBack(t *testing.T) {
 
 	n.part("Slurm keeps a node whose disks stand in the way", func(n *node) {
 		n.contains(n.okenode(join), "PreflightFailed", "RAID10", "/mnt/localdisk", "--existing-disks adopt", "exit 1")
-		n.equal("the node in Slurm", n.sh(slurmState), "allocated none")
+		n.equal("the node in Slurm", n.sh(slurmState), "mixed none")
 	})
 	n.part("the node is drained, and its job is shown and waited for", func(n *node) {
 		n.contains(n.okenode(join+" --existing-disks adopt --dry-run"), "drain compute-7 in Slurm", "job 1 (train of nobody, ends by 20", "firewall", "exit 0")
