@@ -19,9 +19,10 @@ import (
 )
 
 // BenchmarkBlankToReady takes turns between okenode and a shell script, each in a new guest from the
-// same snapshot. The script is done when the Node is Ready, and okenode when its own phase is too.
+// same snapshot. The script is done when the Node is Ready, and okenode when its checks have
+// passed too, and its cordon is off.
 func BenchmarkBlankToReady(b *testing.B) {
-	const rounds = 3
+	rounds, _ := strconv.Atoi(cmp.Or(os.Getenv("ROUNDS"), "3"))
 	var ours, scripts, own []time.Duration
 	for range rounds {
 		inGuest(b, func(g guest) { scripts = append(scripts, g.byScript()) })
@@ -90,7 +91,7 @@ func (g guest) byOkenode() (took, alone time.Duration) {
 		if kubeletReady.IsZero() && nodeReady(node) {
 			kubeletReady = time.Now()
 		}
-		return nodeReady(node) && node.Annotations["okenode.io/phase"] == "Ready"
+		return nodeReady(node) && node.Annotations["okenode.io/phase"] == "Ready" && !node.Spec.Unschedulable
 	}).Sub(began)
 	trace := g.sh("cat /sys/kernel/tracing/trace")
 	if name := os.Getenv("TRACE"); name != "" {

@@ -61,6 +61,7 @@ func TestOnlyUpgradeChangesTheVersionOfANode(t *testing.T) {
 		n.equal("the array's mounts", n.sh("grep -c ^/dev/md /proc/mounts || true"), "0")
 		n.kubectl("delete", "node", lab.NodeName)
 		n.contains(n.okenode("join"), "exit 0")
+		n.runsPod("back")
 		n.equal("the data", n.sh("cat /mnt/nvme/data"), "kept")
 	})
 	n.part("with the package purged, the node reboots and runs a pod", func(n *node) {
