@@ -13,10 +13,12 @@ import (
 // label has SELinux treat the source as it does the target, also in a later relabel of the whole
 // machine. It runs before the bind, so no pod has a volume there, and touches none of the users' files.
 func (b bind) label(ctx context.Context, m *step.Machine) error {
-	if !m.Exists("/sys/fs/selinux/enforce") { // a permissive one counts, as it may enforce after the next boot
+	// A kernel may show selinuxfs with no policy. A permissive one counts, as it may enforce after the next boot.
+	config := host.Pairs(m.Text("/etc/selinux/config"))
+	policy := config["SELINUXTYPE"]
+	if !m.Exists("/sys/fs/selinux/enforce") || policy == "" || config["SELINUX"] == "disabled" {
 		return nil
 	}
-	policy := host.Pairs(m.Text("/etc/selinux/config"))["SELINUXTYPE"]
 	known := strings.Split(m.Text("/etc/selinux/"+policy+"/contexts/files/file_contexts.subs"), "\n")
 	commands := [][]string{{"restorecon", "-R", "-x", b.source}, {"matchpathcon", "-V", b.source}}
 	if !slices.Contains(known, b.source+" "+b.target) {

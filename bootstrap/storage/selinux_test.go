@@ -29,3 +29,13 @@ func TestSELinuxLabelsComeBeforeTheBinds(t *testing.T) {
 		}
 	}
 }
+
+func TestNothingIsLabelledWithoutAPolicy(t *testing.T) {
+	for _, config := range []string{"", "SELINUX=disabled\nSELINUXTYPE=targeted\n"} {
+		m := newMachine(t, 2)
+		m.WriteFile("/sys/fs/selinux/enforce", "0")
+		m.WriteFile("/etc/selinux/config", config)
+		m.expect(m.pass(), "ok")
+		m.never("semanage", "restorecon")
+	}
+}

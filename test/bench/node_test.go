@@ -39,7 +39,7 @@ const (
 	bin      = "../../bin/"
 	nodeName = metadata.PrivateIP
 	nodePath = "/api/v1/nodes/" + nodeName
-	patience = 5 * time.Minute
+	patience = 3 * time.Minute
 )
 
 // node is a running daemon and its Node.
@@ -187,7 +187,7 @@ func (n *node) watch(credential []byte) {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(n.api.CA)
 	n.client = &http.Client{Transport: &http.Transport{ForceAttemptHTTP2: true, TLSClientConfig: &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}}}
-	events := n.request(http.MethodGet, "/api/v1/nodes?watch=true&fieldSelector=metadata.name="+nodeName, "").Body
+	events := n.request(http.MethodGet, "/api/v1/nodes?watch=true&resourceVersion=0&fieldSelector=metadata.name="+nodeName, "").Body
 	go func() {
 		defer events.Close()
 		for decoder := json.NewDecoder(events); ; {
