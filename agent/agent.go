@@ -88,6 +88,13 @@ func (d *Daemon) Run(ctx context.Context) error {
 	reporter.Cluster, reporter.Name, reporter.Instance = cfg.Cluster, cfg.Node.Name, inst.ID
 	reporter.Policy, reporter.WeJoined = cfg.Checks.Health.Cordon, func() bool { return oke.Ours(h) }
 	reporter.Upgrading = func() bool { return h.Exists(upgrade.Path) }
+	// kubelet listens by the time its Node exists, and the join's cordon should not wait for the next round.
+	recheckKubelet := sync.OnceFunc(func() { checks.Recheck("runtime") })
+	reporter.Observe = func(f result.Finding, node, cordon string) {
+		if d.board.observeNode(f, node, cordon); node != "" {
+			recheckKubelet()
+		}
+	}
 	wg.Go(func() { d.report(ctx, ctx, reporter) })
 	wg.Go(func() { keeper.run(ctx) })
 	wg.Go(func() { d.export(ctx, cfg.Metrics) })

@@ -8,6 +8,7 @@ import (
 	"okenode/agent/report"
 	"okenode/bootstrap/oke"
 	"okenode/bootstrap/step"
+	"okenode/probes/cluster"
 	"okenode/probes/host"
 	"okenode/probes/result"
 	"okenode/test/fakehost"
@@ -64,7 +65,7 @@ func TestLeaveTakesTheMachineOutAndDeletesNoData(t *testing.T) {
 		"a deleted Node":        {(*node).deleteNode, false, "has been deleted"},
 		"unconfirmed, by force": {(*node).expire, true, "warning (DrainUnconfirmed)"},
 		"nothing runs":          {func(n *node) { n.expire(); n.stopKubelet(); n.Remove("/proc/7") }, false, "neither kubelet nor"},
-		"only Podman runs":      {func(n *node) { n.loseCredential(); n.Units = map[string]host.Unit{} }, false, "NotJoined"},
+		"only Podman runs":      {func(n *node) { n.loseCredential(); n.Remove(cluster.KubeletConfig); clear(n.Units) }, false, "NotJoined"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := drainedNode(t)

@@ -1,6 +1,7 @@
 package crio
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -33,15 +34,19 @@ func (s Step) guarded(write step.Change, files []configFile, crio host.Unit) ste
 			return err
 		}
 		argv := append([]string{"crio", "--config-dir", candidateDir}, strings.Fields(s.ExtraArgs)...)
-		if _, err := m.Run(ctx, append(argv, "config")...); err != nil {
+		validate := func() error {
+			_, err := m.Run(ctx, append(argv, "config")...)
 			return refused(err, "RuntimeConfigInvalid", "CRI-O refuses its configuration with our drop-in, which was not written")
 		}
-		if !inService {
+		if !inService { // A start validates too, so that is asked for only to tell why it failed.
 			trial := step.Job{Step: "runtime", Argv: append(argv, "--listen", host.RunDir+"/crio.sock"), Timeout: trialTimeout, Trial: true}
 			if _, err := m.RunJob(ctx, trial); err != nil {
-				return refused(err, "RuntimeDidNotStart", "CRI-O does not start with our drop-in, which was not written")
+				return cmp.Or(validate(), refused(err, "RuntimeDidNotStart", "CRI-O does not start with our drop-in, which was not written"))
 			}
 			return write.Apply(ctx, m)
+		}
+		if err := validate(); err != nil {
+			return err
 		}
 		before, _ := m.Read(dropInPath)
 		if err := write.Apply(ctx, m); err != nil {

@@ -14,7 +14,7 @@ import (
 
 var failed = host.Unit{Loaded: true, State: "failed"}
 
-func TestValidatesAndTriesACopyBeforeWriting(t *testing.T) {
+func TestTriesACopyBeforeWriting(t *testing.T) {
 	h, s := machine(t)
 	s.ExtraArgs = "--root /var/lib/oke-crio"
 	var tried string
@@ -25,7 +25,7 @@ func TestValidatesAndTriesACopyBeforeWriting(t *testing.T) {
 		return "", nil
 	})
 	expect(t, h.PassOne(s), "ok", "")
-	want := []string{candidate + " --root /var/lib/oke-crio config", candidate + " --root /var/lib/oke-crio --listen /run/okenode/crio.sock"}
+	want := []string{candidate + " --root /var/lib/oke-crio --listen /run/okenode/crio.sock"}
 	if !slices.Equal(h.Calls, want) || !h.Jobs[0].Trial || tried != h.Text(dropInPath) {
 		t.Errorf("calls %q, jobs %+v, tried %q", h.Calls, h.Jobs, tried)
 	}
@@ -34,6 +34,7 @@ func TestValidatesAndTriesACopyBeforeWriting(t *testing.T) {
 func TestWhatCRIORefusesIsNotWrittenOrTriedAgain(t *testing.T) {
 	for command, verdict := range map[string]string{validate: "blocked RuntimeConfigInvalid", trial: "blocked RuntimeDidNotStart"} {
 		h, s := machine(t)
+		h.On(trial, fakehost.Exit(1, "no start"))
 		h.On(command, fakehost.Exit(1, `level=fatal msg="validating runtime config: monitor fields translation: failed"`))
 		runner := h.Runner(step.Step{Name: "runtime", Planner: s})
 		for range 2 {

@@ -20,6 +20,8 @@ type Download struct {
 	Apt
 	// deadSource is apt's complaint about a source that is not ours.
 	deadSource string
+	// justFetched spares the plan that follows a download two runs of apt.
+	justFetched bool
 }
 
 // Plan uses no network.
@@ -32,7 +34,8 @@ func (d *Download) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if d.deadSource != "" {
 		plan.Finding = result.Warning.Because("UnrelatedSourceFailed", "a source that is not OKE's fails, and is left alone: %s", d.deadSource)
 	}
-	if err == nil && d.downloaded(ctx, h, status) {
+	justFetched := d.justFetched
+	if d.justFetched = false; err == nil && (justFetched || d.downloaded(ctx, h, status)) {
 		return plan, nil
 	}
 	plan.Add(result.Safe, "download "+d.name()+" and what it needs", func(ctx context.Context, m *step.Machine) error {
@@ -47,6 +50,7 @@ func (d *Download) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 			return err
 		}
 		_, err = d.run(ctx, m, "download", d.install(status, "--download-only", "-o", "Debug::NoLocking=true"))
+		d.justFetched = err == nil
 		return err
 	})
 	return plan, err

@@ -54,7 +54,7 @@ func (s Step) planMounts(ctx context.Context, h *host.Host, plan *step.Plan, a *
 		return err
 	}
 	plan.Link(h, step.UnitDir+"/local-fs.target.wants/"+mountUnit(a.point), step.UnitDir+"/"+mountUnit(a.point), "mount the array at boot")
-	stale, starting, err := unitStates(ctx, h, unmounted)
+	stale, starting, err := unitStates(ctx, h, unmounted, changed)
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (s Step) planMounts(ctx context.Context, h *host.Host, plan *step.Plan, a *
 		})
 	}
 	// On a node that runs on Oracle's units, ours take their place with the next boot.
-	if (changed || stale) && (len(binds) > 0 || !oke.TakenOver(s.Kubelet)) {
+	if stale && (len(binds) > 0 || !oke.TakenOver(s.Kubelet)) {
 		plan.Reload()
 	}
 	if !arrayUp {
@@ -147,14 +147,15 @@ func (s Step) unmounted(h *host.Host, a *array) ([]string, error) {
 	return unmounted, nil
 }
 
-// unitStates tells whether systemd has yet to read our units, and which mounts it is starting.
-func unitStates(ctx context.Context, h *host.Host, unmounted []string) (stale bool, starting []string, err error) {
+// unitStates tells whether systemd holds an outdated unit, and which mounts it is starting. A unit
+// that is new to it needs no reload.
+func unitStates(ctx context.Context, h *host.Host, unmounted []string, changed bool) (stale bool, starting []string, err error) {
 	for _, dir := range unmounted {
 		u, err := h.Unit(ctx, mountUnit(dir))
 		if err != nil {
 			return false, nil, err
 		}
-		stale = stale || !u.Loaded || u.NeedsReload
+		stale = stale || u.Loaded && (changed || u.NeedsReload)
 		if u.Live() {
 			starting = append(starting, mountUnit(dir))
 		}
@@ -164,7 +165,7 @@ func unitStates(ctx context.Context, h *host.Host, unmounted []string) (stale bo
 		if err != nil {
 			return false, nil, err
 		}
-		stale = stale || u.Loaded && !slices.Contains(u.DropIns, requirePath(service))
+		stale = stale || u.Loaded && (changed || !slices.Contains(u.DropIns, requirePath(service)))
 	}
 	return stale, starting, nil
 }

@@ -231,6 +231,7 @@ func (h *Host) Control(_ context.Context, verb step.Verb, units ...string) error
 				u.State = "inactive"
 			} else if u.State != "active" || verb == step.Restart {
 				u.State, u.ActiveSince = "active", time.Now()
+				u.Loaded = u.Loaded || h.Exists(step.UnitDir+"/"+name)
 			}
 		})
 	}
