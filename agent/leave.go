@@ -15,6 +15,7 @@ import (
 	"okenode/bootstrap/slurm"
 	"okenode/bootstrap/step"
 	"okenode/bootstrap/storage"
+	"okenode/bootstrap/tuning"
 	"okenode/probes/cluster"
 	"okenode/probes/dpkg"
 	"okenode/probes/host"
@@ -149,11 +150,23 @@ func (l Leave) planNode(ctx context.Context, h *host.Host) (step.Plan, error) {
 func planFiles(_ context.Context, h *host.Host) (step.Plan, error) {
 	plan := step.Plan{Finding: result.OK.Say("okenode's units, drop-ins and sources are undone")}
 	err := plan.Undo(h)
-	if slices.ContainsFunc(plan.Changes, func(c step.Change) bool { return strings.Contains(c.Summary, step.UnitDir) }) {
+	undoes := func(file string) bool {
+		return slices.ContainsFunc(plan.Changes, func(c step.Change) bool { return strings.Contains(c.Summary, file) })
+	}
+	if undoes(step.UnitDir) {
 		plan.Reload()
 	}
+	if undoes(step.UnitDir + "/" + tuning.IMEX) {
+		plan.Add(result.Safe, "start "+tuning.IMEX+" if it is enabled: jobs across an NVLink domain need it", func(ctx context.Context, m *step.Machine) error {
+			if imex, err := m.Unit(ctx, tuning.IMEX); err != nil || !imex.Enabled {
+				return err
+			}
+			return m.Control(ctx, step.Enqueue, tuning.IMEX)
+		})
+	}
 	if status, _ := dpkg.Read(h); len(status.NodeVersions) > 0 {
-		plan.Note("Oracle's packages stay installed, with swap and the firewall as their scripts left them; kernel settings, pod networks and a stopped nvidia-imex last until a reboot")
+		plan.Note("Oracle's packages stay installed, with swap and the firewall as their scripts left them; kernel settings and pod networks last until a reboot")
+		plan.Note("a MIG mode that the GPU Operator has set stays; see `nvidia-smi -L`")
 	}
 	return plan, err
 }

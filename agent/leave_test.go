@@ -8,8 +8,10 @@ import (
 	"okenode/agent/report"
 	"okenode/bootstrap/oke"
 	"okenode/bootstrap/step"
+	"okenode/bootstrap/tuning"
 	"okenode/probes/cluster"
 	"okenode/probes/host"
+	"okenode/probes/instance"
 	"okenode/probes/result"
 	"okenode/test/fakehost"
 )
@@ -143,5 +145,14 @@ func TestAMachineStaysOutUntilItIsStartedAgain(t *testing.T) {
 	n.must(Start(t.Context(), m))
 	if _, left := Left(n.Host.Host); left || !n.live(service) || !n.Units[service].Enabled {
 		t.Errorf("the daemon does not run for good after %q", n.Changing)
+	}
+}
+
+func TestLeaveStartsTheIMEXThatWasMasked(t *testing.T) {
+	n := drainedNode(t)
+	n.PassOne(tuning.Step{Shape: instance.Shape{Name: "BM.GPU.GB200.4"}})
+	n.Units[tuning.IMEX] = host.Unit{Loaded: true, Enabled: true}
+	if n.wantOut(n.run(n.leave(Leave{}))); n.Units[tuning.IMEX].State != "active" {
+		t.Errorf("calls: %q", n.Calls)
 	}
 }

@@ -18,10 +18,13 @@ func (s Step) planHandOver(ctx context.Context, h *host.Host, slurmd host.Unit) 
 	if err != nil {
 		return step.Plan{}, err
 	}
-	if stored.Node != "" && !slurmd.Live() && !h.Exists(stopPath) && len(h.Processes("slurmd")) == 0 && len(jobSteps(h)) > 0 {
-		var plan step.Plan
-		plan.Add(result.Safe, "start slurmd again: the controller ends the jobs of a silent node", start)
+	halfStopped := stored.Node != "" && !slurmd.Live() && !h.Exists(stopPath) && len(h.Processes("slurmd")) == 0
+	startAgain := func(why string) (plan step.Plan, _ error) {
+		plan.Add(result.Safe, "start slurmd again: "+why, start)
 		return plan, nil
+	}
+	if halfStopped && len(jobSteps(h)) > 0 {
+		return startAgain("the controller ends the jobs of a silent node")
 	}
 	if !slurmd.Live() && (!slurmd.Enabled || h.Exists(stopPath)) {
 		return planStopped(h, slurmd, stored)
@@ -32,7 +35,9 @@ func (s Step) planHandOver(ctx context.Context, h *host.Host, slurmd host.Unit) 
 	} else {
 		n, err = findNode(ctx, h, s.Settings.Node)
 	}
-	if err != nil {
+	if err != nil && halfStopped {
+		return startAgain("scontrol may have no config but the one that it fetches")
+	} else if err != nil {
 		return step.Plan{}, err
 	}
 	running, jobsErr := jobs(ctx, h, n.name)

@@ -118,6 +118,16 @@ func TestUnreachableControllerIsNotIdle(t *testing.T) {
 	}
 }
 
+func TestConfiglessNodeGoesOnAfterACrashBehindTheStop(t *testing.T) {
+	m := newMachine(t)
+	m.queue = training
+	m.pass("waiting SlurmJobsRunning")
+	m.queue = ""
+	m.SetUnit(Unit, func(u *host.Unit) { u.State = "inactive" })
+	m.Once("scontrol --all", fakehost.Exit(1, "Could not establish a configuration source"))
+	m.pass("ok", "stopped for good")
+}
+
 func TestDrainsThisMachineAndNoOther(t *testing.T) {
 	for name, c := range map[string]struct {
 		hostname, address, given string

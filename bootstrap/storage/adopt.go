@@ -23,6 +23,8 @@ import (
 const (
 	// slurmPoint is where Oracle's Slurm stack mounts its scratch space.
 	slurmPoint = "/mnt/localdisk"
+	// oraclePoint is where Oracle's script for OKE mounts its array.
+	oraclePoint = "/mnt/nvme"
 	// privateHome holds the node's directories on a filesystem that users write to. Its outer
 	// directory is immutable, or whoever may write to the top could put their own in its place.
 	privateHome = "/.okenode/node"
@@ -117,7 +119,7 @@ func (s Step) planAdopt(ctx context.Context, h *host.Host, plan *step.Plan, foun
 	}
 	if a.home == "" {
 		a.home = a.point + privateHome
-		if a.kind == "ext4" && v.IsArray() && a.point == s.Settings.MountPoint && (v.MountedAt == "" || rootsAlone(h, a.point)) {
+		if a.kind == "ext4" && v.IsArray() && a.point == oraclePoint && (v.MountedAt == "" || rootsAlone(h, a.point)) {
 			a.home = a.point // as Oracle's script has it, with its images
 		}
 	}
@@ -176,8 +178,10 @@ func exposed(dir string) error {
 // checkHome refuses a home that a user has made, or could get into.
 func (a *array) checkHome(h *host.Host) error {
 	if !strings.HasSuffix(a.home, privateHome) {
-		if !rootsAlone(h, a.home) {
-			return exposed(a.home)
+		for _, dir := range []string{a.home, a.home + "/containers", a.home + "/kubelet", a.home + "/pods"} {
+			if h.Exists(dir) && !rootsAlone(h, dir) {
+				return exposed(dir)
+			}
 		}
 	} else if info, err := os.Lstat(h.LinkPath(path.Dir(a.home))); err == nil && !private(info) {
 		return exposed(path.Dir(a.home))

@@ -13,7 +13,10 @@ import (
 	"okenode/probes/result"
 )
 
-const fstabPath = "/etc/fstab"
+const (
+	fstabPath = "/etc/fstab"
+	wipedMark = "# wiped by okenode: "
+)
 
 // fstab keeps every byte of the lines that are not edited.
 type fstab struct {
@@ -79,23 +82,27 @@ func (t fstab) on(h *host.Host, volumes ...disk.Volume) []fstabEntry {
 	})
 }
 
-// retire comments the entries out, with the binds that draw on them.
-func (t *fstab) retire(entries []fstabEntry) {
-	t.entries = slices.DeleteFunc(t.entries, func(e fstabEntry) bool {
-		retired := slices.ContainsFunc(entries, func(gone fstabEntry) bool {
-			return gone.line == e.line || path.IsAbs(gone.point) && host.Under(e.source, gone.point) // swap's point is "none"
-		})
-		if retired {
-			t.lines[e.line] = "# wiped by okenode: " + t.lines[e.line]
-		}
-		return retired
+// among reports whether the entry is one of these, or a bind that draws on one.
+func (e fstabEntry) among(entries []fstabEntry) bool {
+	return slices.ContainsFunc(entries, func(other fstabEntry) bool {
+		return other.line == e.line || path.IsAbs(other.point) && host.Under(e.source, other.point) // swap's point is "none"
 	})
 }
 
-// addNofail keeps a dead disk from stopping the boot before SSH.
+// retire comments the entries out, with their binds.
+func (t *fstab) retire(entries []fstabEntry) {
+	t.entries = slices.DeleteFunc(t.entries, func(e fstabEntry) bool {
+		if e.among(entries) {
+			t.lines[e.line] = wipedMark + t.lines[e.line]
+		}
+		return e.among(entries)
+	})
+}
+
+// addNofail keeps a dead disk from stopping the boot before SSH, at the entries or at their binds.
 func (t *fstab) addNofail(entries []fstabEntry) {
-	for _, e := range entries {
-		if e.optional() {
+	for _, e := range t.entries {
+		if e.optional() || !e.among(entries) {
 			continue
 		}
 		line, end := t.lines[e.line], 0

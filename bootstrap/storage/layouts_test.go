@@ -212,12 +212,23 @@ func TestHomeThatAUserCouldReachGetsNoUnit(t *testing.T) {
 	}
 }
 
+func TestUsersDirectoryIsNotTakenForOracles(t *testing.T) {
+	m := newMachine(t, 2)
+	m.oracleArray("md0")
+	m.mountDevice("md0", oraclePoint)
+	m.step.Settings.Existing = adopt
+	m.WriteFile(oraclePoint+"/pods/results", "a user's")
+	must(t, os.Chmod(m.Path(oraclePoint+"/pods"), 0o777))
+	m.leftAlone("blocked HomeExposed", "/mnt/nvme/pods")
+}
+
 // Scratch space is often purged by access time, so noatime would cost files that are still read.
 func TestAdoptionKeepsMountOptionsAndNeverHoldsUpABoot(t *testing.T) {
 	for _, c := range []struct{ before, after, options string }{
 		{"xfs defaults 0 0\n", "xfs defaults,nofail 0 0\n", "defaults,nofail"},
 		{"xfs\tprjquota,x-a\t0 0 # ours\r\n", "xfs\tprjquota,x-a,nofail\t0 0 # ours\r\n", "prjquota,nofail"},
 		{"xfs", "xfs nofail", "defaults,nofail"},
+		{"xfs nofail\n/mnt/localdisk/docker /var/lib/docker none bind", "xfs nofail\n/mnt/localdisk/docker /var/lib/docker none bind,nofail", "defaults,nofail"},
 	} {
 		const other, entry = "LABEL=locscratch1 /mnt/localdisk1 xfs defaults", "\nUUID=theirs /mnt/localdisk "
 		m := newMachine(t, 2)

@@ -26,7 +26,7 @@ func (Leave) Plan(_ context.Context, h *host.Host) (step.Plan, error) {
 		return plan, err
 	}
 	var binds, arrays []string
-	roots := slices.Clone(Targets)
+	roots := []string{kubeletDir} // /var/lib/containers is Podman's too, unless okenode has bound it
 	for _, file := range h.Glob(step.UnitDir + "/*.mount") {
 		text := h.Text(file)
 		switch u := host.Pairs(text); {
@@ -59,6 +59,11 @@ func (Leave) Plan(_ context.Context, h *host.Host) (step.Plan, error) {
 			record.Binds = nil
 			return step.Store(m, disk.RecordPath, record)
 		})
+	}
+	for line := range strings.Lines(h.Text(fstabPath)) {
+		if entry, wiped := strings.CutPrefix(line, wipedMark); wiped && len(strings.Fields(entry)) > 1 {
+			plan.Note("%s was wiped, and is now a directory on the boot volume; give Slurm's jobs their scratch space again", strings.Fields(entry)[1])
+		}
 	}
 	if record.Adopted {
 		plan.Note("%s stays as it is; the node's images and volumes stay in %s", record.MountPoint, record.Home)

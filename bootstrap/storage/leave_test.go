@@ -99,3 +99,11 @@ func TestLeavingConverges(t *testing.T) {
 		return Leave{}
 	})
 }
+
+func TestLeavingSparesPodmansMountsAndTellsOfWipedScratchSpace(t *testing.T) {
+	m := newMachine(t, 2)
+	m.mount("0:60", "overlay", "/var/lib/containers/storage/overlay/x/merged")
+	m.WriteFile(fstabPath, wipedMark+"/dev/md0 /mnt/localdisk xfs defaults\n")
+	m.contains(strings.Join(m.PassOne(Leave{}).Notes, "\n"), "/mnt/localdisk was wiped")
+	m.never("umount")
+}

@@ -149,6 +149,10 @@ func (f survey) arrayUUIDs(disks []disk.Disk) (ids []string) {
 	return ids
 }
 
+func (f survey) hasLVM(d disk.Disk) bool {
+	return slices.ContainsFunc(f.contents(d), func(sig string) bool { return strings.HasPrefix(sig, disk.LVMMember+" ") })
+}
+
 // idle refuses disks that anything uses, or whose data goes on to a disk that has no consent.
 func (s Step) idle(h *host.Host, found survey, doomed []disk.Disk) error {
 	var uses, stack []string
@@ -178,6 +182,10 @@ func (s Step) idle(h *host.Host, found survey, doomed []disk.Disk) error {
 		shared := slices.ContainsFunc(found.arrayUUIDs([]disk.Disk{d}), func(id string) bool { return slices.Contains(found.arrayUUIDs(doomed), id) })
 		if shared && !slices.Contains(stack, d.Name) {
 			uses = append(uses, "their array goes on to "+d.String())
+		}
+		active := slices.ContainsFunc(d.Stack, func(device disk.Device) bool { return device.Kind == disk.LVM })
+		if found.hasLVM(d) && !active && !slices.Contains(stack, d.Name) && slices.ContainsFunc(doomed, found.hasLVM) {
+			uses = append(uses, "their volume group may go on to "+d.String()+", which `vgchange -ay` would show")
 		}
 	}
 	if len(uses) == 0 {

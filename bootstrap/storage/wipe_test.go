@@ -68,7 +68,7 @@ func TestRefusalShowsTheConsentThatWipes(t *testing.T) {
 }
 
 func TestConsentNamesADiskAndItsData(t *testing.T) {
-	for text, want := range map[string]string{"S00@0A1b2c3d": "S00@0a1b2c3d", "S00": "", "all": "", "@0a1b2c3d": "", "S00@0a1b": ""} {
+	for text, want := range map[string]string{"S00@0A1b2c3d": "S00@0a1b2c3d", "S00": "", "all": "", "@0a1b2c3d": "", "S00@0a1b": "", "S00@0a1b2c3d,S01@0a1b2c3d": ""} {
 		if got, err := ParseConsent(text); got != want || (err != nil) != (want == "") {
 			t.Errorf("%q gives %q, %v", text, got, err)
 		}
@@ -94,13 +94,14 @@ func TestNothingIsWipedWhileAnythingStandsAgainstIt(t *testing.T) {
 			m.mountDevice("md0", slurmPoint)
 			m.WriteFile("/proc/8/comm", "slurmd")
 		}, "waiting DiskInUse", "mounted at"},
-		"volume goes on":        {"LVM", only, "blocked DiskInUse", "also lies on nvme1n1"},
-		"stopped array goes on": {"RAID0", func(m *machine) { only(m); m.stopArray() }, "blocked DiskInUse", "goes on to S01"},
-		"disk missing":          {"partitions", func(m *machine) { m.unplug("nvme1n1") }, "blocked DisksMissing", "1 of the 2"},
-		"no mkfs":               {"RAID10", func(m *machine) { m.Remove("/sbin/mkfs.xfs") }, "failed ToolMissing", "mkfs.xfs"},
-		"wrong cluster":         {"RAID10", func(m *machine) { m.step.Cluster.CA = certificate(m.t, "ca") }, "blocked WrongCA", "not signed"},
-		"failed probe":          {"RAID10", func(m *machine) { m.On("wipefs", failing) }, "unknown CannotPlan", "I/O error"},
-		"directory taken":       {"RAID10", func(m *machine) { m.mount("8:16", "/dev/sdb", kubeletDir) }, "blocked MountPointTaken", "/dev/sdb"},
+		"volume goes on":         {"LVM", only, "blocked DiskInUse", "also lies on nvme1n1"},
+		"stopped volume goes on": {"LVM", func(m *machine) { only(m); m.deactivate("dm-0") }, "blocked DiskInUse", "may go on to S01"},
+		"stopped array goes on":  {"RAID0", func(m *machine) { only(m); m.stopArray() }, "blocked DiskInUse", "goes on to S01"},
+		"disk missing":           {"partitions", func(m *machine) { m.unplug("nvme1n1") }, "blocked DisksMissing", "1 of the 2"},
+		"no mkfs":                {"RAID10", func(m *machine) { m.Remove("/sbin/mkfs.xfs") }, "failed ToolMissing", "mkfs.xfs"},
+		"wrong cluster":          {"RAID10", func(m *machine) { m.step.Cluster.CA = certificate(m.t, "ca") }, "blocked WrongCA", "not signed"},
+		"failed probe":           {"RAID10", func(m *machine) { m.On("wipefs", failing) }, "unknown CannotPlan", "I/O error"},
+		"directory taken":        {"RAID10", func(m *machine) { m.mount("8:16", "/dev/sdb", kubeletDir) }, "blocked MountPointTaken", "/dev/sdb"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t, 2)

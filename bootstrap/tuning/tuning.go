@@ -15,7 +15,8 @@ import (
 const (
 	usernsKey  = "kernel.apparmor_restrict_unprivileged_userns"
 	usernsLive = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
-	imex       = "nvidia-imex.service"
+	// IMEX is masked where the cluster runs it.
+	IMEX = "nvidia-imex.service"
 )
 
 // Settings is the tuning part of the config.
@@ -55,10 +56,10 @@ func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if !strings.Contains(s.Shape.Name, ".GB200") && !strings.Contains(s.Shape.Name, ".GB300") {
 		return plan, nil
 	}
-	unit, err := h.Unit(ctx, imex)
+	unit, err := h.Unit(ctx, IMEX)
 	if unit.Live() {
-		plan.Unit(step.Stop, imex)
+		plan.Unit(step.Stop, IMEX)
 	}
-	plan.Link(h, step.UnitDir+"/"+imex, "/dev/null", "the cluster runs IMEX on this shape")
+	plan.Link(h, step.UnitDir+"/"+IMEX, "/dev/null", "the cluster runs IMEX on this shape")
 	return plan, err
 }

@@ -13,7 +13,7 @@ import (
 
 func machine(t *testing.T, shape string) (*fakehost.Host, Step) {
 	h := fakehost.New(t, map[string]string{usernsLive: "1\n"})
-	h.Units[imex] = host.Unit{State: "active"}
+	h.Units[IMEX] = host.Unit{State: "active"}
 	return h, Step{Settings: Settings{UserNamespaces: "allow"}, Shape: instance.Shape{Name: shape}, HasGPUs: true}
 }
 
@@ -56,7 +56,7 @@ func TestMasksIMEXOnlyOnGB200AndGB300(t *testing.T) {
 	for shape, masked := range map[string]bool{"BM.GPU.GB200.4": true, "BM.GPU.GB200-v3.4": true, "BM.GPU.GB300.4": true, "BM.GPU.B200.8": false, "BM.GPU.B300.8": false} {
 		h, s := machine(t, shape)
 		h.PassOne(s)
-		if link := h.Link(step.UnitDir + "/" + imex); (link == "/dev/null") != masked || slices.Contains(h.Calls, "systemctl stop nvidia-imex.service") != masked {
+		if link := h.Link(step.UnitDir + "/" + IMEX); (link == "/dev/null") != masked || slices.Contains(h.Calls, "systemctl stop nvidia-imex.service") != masked {
 			t.Errorf("%s: link %q, calls %q", shape, link, h.Calls)
 		}
 	}

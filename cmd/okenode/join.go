@@ -54,6 +54,10 @@ func (c *cli) join() *cobra.Command {
 				fmt.Fprintln(os.Stderr, "okenode: the config's slurm.handOver and storage.wipe lapsed with `okenode leave`; only --from-slurm and --wipe count now")
 				cfg.Slurm.HandOver, cfg.Storage.Wipe, rewrite = false, nil, true
 			}
+			if len(cfg.Storage.Wipe) > 0 && cmd.Flag("existing-disks").Changed && !cmd.Flag("wipe").Changed {
+				fmt.Fprintln(os.Stderr, "okenode: --existing-disks withdraws the config's storage.wipe")
+				cfg.Storage.Wipe = nil
+			}
 			for _, f := range joinFlags {
 				if flag := cmd.Flag(f.name); flag.Changed {
 					cfg.Set(f.key, flag.Value.String(), "--"+f.name)

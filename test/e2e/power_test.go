@@ -50,6 +50,7 @@ func byWiping(n *node) string {
 func byUpgrading(n *node) string {
 	n.configure(threeDisks(n, olderConfig(n.lab)))
 	n.awaitPhase(report.Ready)
+	n.eventually("the join's cordon to be lifted", func() bool { return n.field(".spec.unschedulable") == "" })
 	n.drain()
 	return "upgrade --kubernetes-version " + lab.KubernetesVersion
 }
@@ -74,16 +75,16 @@ var cuts = []struct {
 	{"blank", "storage", "format", 0, 1},
 	{"blank", "storage", "mount the array at /", 0, 1},
 	{"blank", "storage", "put /var/lib/kubelet", 0, 0.5},
-	{"blank", "packages", "install", 2, 5},
-	{"blank", "packages", "install", 5, 9},
-	{"blank", "runtime", "50-okenode.conf", 0, 3},
+	{"blank", "packages", "install", 1.5, 3.5},
+	{"blank", "packages", "install", 3.5, 5.5},
+	{"blank", "runtime", "50-okenode.conf", 0, 2.5},
 	{"blank", "join", "ca.crt", 0, 0.05},
 	{"blank", "join", "run oke bootstrap", 0, 2},
-	{"blank", "join", "run oke bootstrap", 2, 8},
+	{"blank", "join", "run oke bootstrap", 2, 7},
 	{"wipe", "storage", "mdadm.conf", 0, 0.1},
-	{"wipe", "storage", "wipe nvme", 0, 1.5},
-	{"upgrade", "packages", "install", 2, 7},
-	{"upgrade", "join", "restart crio", 0, 2},
+	{"wipe", "storage", "wipe LAB0", 0, 1.5},
+	{"upgrade", "packages", "install", 1.5, 3.5},
+	{"upgrade", "join", "restart crio", 0, 1.5},
 }
 
 func TestAPowerCutInsideAnyStepEndsInAReadyNode(t *testing.T) {
@@ -122,7 +123,7 @@ func (n *node) freeze(command, where string) string {
 	output, input := io.Pipe()
 	defer output.Close()
 	go func() {
-		input.CloseWithError(n.guest.Stream(n.Context(), "timeout 600 python3 /root/freeze.py "+where, input))
+		input.CloseWithError(n.guest.Stream(n.Context(), "timeout 200 python3 /root/freeze.py "+where, input))
 	}()
 	lines := bufio.NewScanner(output)
 	lines.Scan()
