@@ -181,7 +181,7 @@ func (s *Step) bootstrap(ctx context.Context, m *step.Machine) error {
 		return result.Failed.Because("BootstrapFailed", "%v", err).Fix("Its whole output is in %s/join.log. okenode keeps trying.", host.RunDir).Err()
 	}
 	// Most kubelets have their certificate within seconds. For the rest, the next plan says why we wait.
-	for range 100 {
+	for range 300 {
 		if waiting, _ := s.awaitingCredential(ctx, m.Host); !waiting {
 			break
 		} else if joined, _ := s.Kubelet.Joined(); joined {
