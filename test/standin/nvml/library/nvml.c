@@ -1,65 +1,30 @@
 // A stand-in for libnvidia-ml.so.1. The Go package describes its state file.
 #include <signal.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-enum {
-	SUCCESS = 0,
-	UNINITIALIZED = 1,
-	INVALID_ARGUMENT = 2,
-	NOT_SUPPORTED = 3,
-	NO_PERMISSION = 4,
-	INSUFFICIENT_SIZE = 7,
-	DRIVER_NOT_LOADED = 9,
-	GPU_IS_LOST = 15,
-	VERSION_MISMATCH = 18,
-	STRUCT_MISMATCH = 25,
+#include "state.h"
+
+static const struct model models[] = {
+	{"h100", "NVIDIA H100 80GB HBM3", 0x2330, 81559, 9, 0, 16, {[1] = 9984, [2] = 20096, [4] = 40448, [8] = 81152}},
+	{"h200", "NVIDIA H200", 0x2335, 143771, 9, 0, 16, {[1] = 16384, [2] = 33280, [4] = 71424, [8] = 143360}},
+	{"a100-40", "NVIDIA A100-SXM4-40GB", 0x20b0, 40960, 8, 0, 14, {[1] = 4864, [2] = 9856, [4] = 19968, [8] = 40192}},
+	{"a100-80", "NVIDIA A100-SXM4-80GB", 0x20b2, 81920, 8, 0, 14, {[1] = 9728, [2] = 19968, [4] = 40192, [8] = 80384}},
+	{"a10", "NVIDIA A10", 0x2236, 23028, 8, 6},
 };
 
-enum { MAX_GPUS = 16 };
+struct state state;
+unsigned users;
 
-// nvmlPciInfo_t.
-struct pci_info {
-	char legacy_bus_id[16];
-	unsigned domain, bus, device, device_id, subsystem_id;
-	char bus_id[32];
-};
-
-// What a gpu line may set, and the values of a healthy H100. A value of -N makes its query return the code N.
-// link_errors are recoveries, which the field link_field counts; link_noise is replays and bit errors.
-#define PROPERTIES(X) \
-	X(handle, 0) X(recovery, 0) X(persistence, 1) X(mig, 0) X(uncorrected, 0) X(sram_exceeded, 0) X(repair_pending, 0) \
-	X(rows, 0) X(remap_pending, 0) X(remap_failed, 0) X(pages, -NOT_SUPPORTED) X(pages_pending, 0) \
-	X(links, 18) X(links_up, 18) X(link_errors, 0) X(link_noise, 0) X(link_field, 162) \
-	X(fabric, 3) X(fabric_status, 0) X(fabric_health, 0x80) \
-	X(width, 16) X(replays, 0) X(clock_events, 0) X(temperature, 41) X(temperature_limit, 87) X(memory_temperature, 45)
-
-// A device handle points at one of these.
-struct gpu {
-	unsigned domain, bus, device;
-	char uuid[96], serial[30], name[96];
-	bool lost;
-#define X(name, value) long name;
-	PROPERTIES(X)
-#undef X
-};
-
-static struct {
-	char driver[80];
-	int init_code;
-	bool hang, crash;
-	unsigned count;
-	struct gpu gpus[MAX_GPUS];
-} state;
-
-static unsigned users;
+static const struct model *model_named(const char *word) {
+	for (unsigned i = 0; i < sizeof models / sizeof *models; i++) {
+		if (!strcmp(word, models[i].word)) return &models[i];
+	}
+	return NULL;
+}
 
 static bool parse_property(struct gpu *gpu, const char *word) {
 	if (!strcmp(word, "lost")) return gpu->lost = true;
 	if (sscanf(word, "name=%95s", gpu->name) == 1) return true;
+	if (!strncmp(word, "model=", 6)) return (gpu->model = model_named(word + 6));
 #define X(name, value) if (sscanf(word, #name "=%li", &gpu->name) == 1) return true;
 	PROPERTIES(X)
 #undef X
@@ -68,13 +33,15 @@ static bool parse_property(struct gpu *gpu, const char *word) {
 
 static bool parse_gpu(char *line) {
 #define X(name, value) .name = value,
-	struct gpu gpu = {.name = "NVIDIA H100 80GB HBM3 (stand-in)", PROPERTIES(X)};
+	struct gpu gpu = {.model = models, PROPERTIES(X)};
 #undef X
 	int used = 0;
 	if (sscanf(line, " gpu %x:%x:%x.0 %95s %29s%n", &gpu.domain, &gpu.bus, &gpu.device, gpu.uuid, gpu.serial, &used) != 5) return false;
 	for (char *word = strtok(line + used, " \n"); word; word = strtok(NULL, " \n")) {
 		if (!parse_property(&gpu, word)) return false;
 	}
+	if (!*gpu.name) snprintf(gpu.name, sizeof gpu.name, "%s (stand-in)", gpu.model->name);
+	if (!gpu.model->instance_mib[1]) gpu.mig = -NOT_SUPPORTED;
 	if (state.count == MAX_GPUS) return false;
 	state.gpus[state.count++] = gpu;
 	return true;
@@ -94,14 +61,21 @@ static bool parse_line(char *line) {
 	if (!strcmp(word, "hang")) return state.hang = true;
 	if (!strcmp(word, "crash")) return state.crash = true;
 	if (!strcmp(word, "log")) return log_run(line);
+	if (!strcmp(word, "boot")) return sscanf(line, " boot %63s", state.boot) == 1;
+	if (!strcmp(word, "holder")) return state.holder_count < MAX_HOLDERS && sscanf(line, " holder %255s", state.holders[state.holder_count++]) == 1;
+	if (!strcmp(word, "slow")) return sscanf(line, " slow %u", &state.slow_ms) == 1;
+	if (!strcmp(word, "noreset")) return state.no_reset = true;
+	if (!strcmp(word, "oldprofiles")) return state.old_profiles = true;
 	return parse_gpu(line);
 }
 
 static int init(void) {
-	const char *path = getenv("NVML_STANDIN_STATE");
-	FILE *file = fopen(path ? path : "/etc/nvml-standin", "r");
+	const char *path = getenv("NVML_STANDIN_STATE") ?: ROOTED("/etc/nvml-standin");
+	FILE *file = fopen(path, "r");
 	if (!file) return DRIVER_NOT_LOADED;
 	memset(&state, 0, sizeof state);
+	snprintf(state.path, sizeof state.path, "%s", path);
+	forget_layouts();
 	for (char line[512]; fgets(line, sizeof line, file);) {
 		if (!parse_line(line)) {
 			fprintf(stderr, "NVML stand-in: bad state line: %s\n", line);
@@ -113,13 +87,13 @@ static int init(void) {
 	return state.init_code;
 }
 
-static int check(const struct gpu *gpu) {
+int check(const struct gpu *gpu) {
 	if (!users) return UNINITIALIZED;
 	if (gpu < state.gpus || gpu >= state.gpus + state.count) return INVALID_ARGUMENT;
 	return gpu->lost ? GPU_IS_LOST : SUCCESS;
 }
 
-static int copy(const char *text, char *out, unsigned size) {
+int copy(const char *text, char *out, unsigned size) {
 	if (!out) return INVALID_ARGUMENT;
 	if (strlen(text) >= size) return INSUFFICIENT_SIZE;
 	strcpy(out, text);
@@ -151,7 +125,7 @@ static int pci_info(const struct gpu *gpu, struct pci_info *out) {
 	int code = check(gpu);
 	if (code != SUCCESS) return code;
 	if (!out) return INVALID_ARGUMENT;
-	*out = (struct pci_info){.domain = gpu->domain, .bus = gpu->bus, .device = gpu->device, .device_id = 0x233010de, .subsystem_id = 0x16c110de};
+	*out = (struct pci_info){.domain = gpu->domain, .bus = gpu->bus, .device = gpu->device, .device_id = gpu->model->device_id << 16 | 0x10de, .subsystem_id = 0x16c110de};
 	snprintf(out->legacy_bus_id, sizeof out->legacy_bus_id, "%04X:%02X:%02X.0", gpu->domain, gpu->bus, gpu->device);
 	snprintf(out->bus_id, sizeof out->bus_id, "%08X:%02X:%02X.0", gpu->domain, gpu->bus, gpu->device);
 	return SUCCESS;
@@ -174,15 +148,28 @@ const char *nvmlErrorString(int code) {
 	case INVALID_ARGUMENT: return "Invalid Argument";
 	case NOT_SUPPORTED: return "Not Supported";
 	case NO_PERMISSION: return "Insufficient Permissions";
+	case NOT_FOUND: return "Not Found";
 	case INSUFFICIENT_SIZE: return "Insufficient Size";
 	case DRIVER_NOT_LOADED: return "Driver Not Loaded";
 	case GPU_IS_LOST: return "GPU is lost";
 	case VERSION_MISMATCH: return "Driver/library version mismatch";
+	case RESET_REQUIRED: return "GPU requires reset";
+	case IN_USE: return "In use by another client";
+	case INSUFFICIENT_RESOURCES: return "Insufficient Resources";
 	default: return "Unknown Error";
 	}
 }
 
 int nvmlSystemGetDriverVersion(char *out, unsigned size) { return users ? copy(state.driver, out, size) : UNINITIALIZED; }
+
+static int cuda_version(int *out) {
+	int branch = atoi(state.driver);
+	*out = branch >= 580 ? 13000 : branch >= 570 ? 12080 : branch >= 550 ? 12040 : 12020;
+	return users ? SUCCESS : UNINITIALIZED;
+}
+
+int nvmlSystemGetCudaDriverVersion(int *out) { return cuda_version(out); }
+int nvmlSystemGetCudaDriverVersion_v2(int *out) { return cuda_version(out); }
 
 int nvmlDeviceGetCount(unsigned *out) { return count(out); }
 int nvmlDeviceGetCount_v2(unsigned *out) { return count(out); }
@@ -194,16 +181,37 @@ int nvmlDeviceGetPciInfo(struct gpu *gpu, struct pci_info *out) { return pci_inf
 int nvmlDeviceGetPciInfo_v2(struct gpu *gpu, struct pci_info *out) { return pci_info(gpu, out); }
 int nvmlDeviceGetPciInfo_v3(struct gpu *gpu, struct pci_info *out) { return pci_info(gpu, out); }
 
-int nvmlDeviceGetUUID(struct gpu *gpu, char *out, unsigned size) { return check(gpu) ?: copy(gpu->uuid, out, size); }
 int nvmlDeviceGetSerial(struct gpu *gpu, char *out, unsigned size) { return check(gpu) ?: copy(gpu->serial, out, size); }
-int nvmlDeviceGetName(struct gpu *gpu, char *out, unsigned size) { return check(gpu) ?: copy(gpu->name, out, size); }
 
-// ASK returns early unless the GPU answers and the property has a value.
-#define ASK(property) \
-	do { \
-		int code = check(gpu) ?: gpu->property < 0 ? -gpu->property : SUCCESS; \
-		if (code) return code; \
-	} while (0)
+int nvmlDeviceGetUUID(void *device, char *out, unsigned size) {
+	struct gpu *gpu = device;
+	return is_mig_device(device) ? mig_device_uuid(device, out, size) : check(gpu) ?: copy(gpu->uuid, out, size);
+}
+
+int nvmlDeviceGetName(void *device, char *out, unsigned size) {
+	struct gpu *gpu = device;
+	return is_mig_device(device) ? mig_device_name(device, out, size) : check(gpu) ?: copy(gpu->name, out, size);
+}
+
+int nvmlDeviceGetMinorNumber(struct gpu *gpu, unsigned *out) {
+	TRY(check(gpu));
+	*out = gpu - state.gpus;
+	return SUCCESS;
+}
+
+int nvmlDeviceGetMemoryInfo(struct gpu *gpu, struct memory *out) {
+	TRY(check(gpu));
+	unsigned long long total = (unsigned long long)gpu->model->memory_mib << 20;
+	*out = (struct memory){.total = total, .free = total};
+	return SUCCESS;
+}
+
+int nvmlDeviceGetCudaComputeCapability(struct gpu *gpu, int *major, int *minor) {
+	TRY(check(gpu));
+	*major = gpu->model->major, *minor = gpu->model->minor;
+	return SUCCESS;
+}
+
 #define GIVE(property) { ASK(property); *out = gpu->property; return SUCCESS; }
 // A versioned struct starts with its size and, in the top byte, its version.
 #define VERSIONED(out, number) if ((out)->version != (sizeof *(out) | (number) << 24)) return STRUCT_MISMATCH
@@ -217,12 +225,6 @@ int nvmlDeviceGetCurrentClocksEventReasons(struct gpu *gpu, unsigned long long *
 int nvmlDeviceGetCurrentClocksThrottleReasons(struct gpu *gpu, unsigned long long *out) GIVE(clock_events)
 int nvmlDeviceGetTemperature(struct gpu *gpu, int sensor, unsigned *out) GIVE(temperature)
 int nvmlDeviceGetRetiredPagesPendingStatus(struct gpu *gpu, unsigned *out) { ASK(pages); GIVE(pages_pending) }
-
-int nvmlDeviceGetMigMode(struct gpu *gpu, unsigned *current, unsigned *pending) {
-	ASK(mig);
-	*current = *pending = gpu->mig;
-	return SUCCESS;
-}
 
 int nvmlDeviceGetTemperatureThreshold(struct gpu *gpu, int kind, unsigned *out) {
 	enum { MEMORY_MAX = 2, GPU_MAX = 3 };
@@ -262,7 +264,7 @@ int nvmlDeviceGetRepairStatus(struct gpu *gpu, struct repair_status *out) {
 
 int nvmlDeviceGetRemappedRows(struct gpu *gpu, unsigned *correctable, unsigned *uncorrectable, unsigned *pending, unsigned *failed) {
 	ASK(rows);
-	if (gpu->mig > 0) return NOT_SUPPORTED;
+	if (mig_enabled(gpu)) return NOT_SUPPORTED;
 	*correctable = 0, *uncorrectable = gpu->rows, *pending = gpu->remap_pending, *failed = gpu->remap_failed;
 	return SUCCESS;
 }
@@ -278,7 +280,7 @@ int nvmlDeviceGetNvLinkState(struct gpu *gpu, unsigned link, unsigned *up) {
 	ASK(links);
 	if (link >= 18) return INVALID_ARGUMENT;
 	if (link >= gpu->links) return NOT_SUPPORTED;
-	*up = link < gpu->links_up && gpu->mig <= 0;
+	*up = link < gpu->links_up && !mig_enabled(gpu);
 	return SUCCESS;
 }
 
