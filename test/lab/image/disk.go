@@ -23,7 +23,7 @@ import (
 var diskFiles embed.FS
 
 // buildDisk returns a folder with disk.raw and the SSH keys.
-func buildDisk(ctx context.Context, progress io.Writer, tree, crio, kubelet, olderKubelet string) (dir string, err error) {
+func buildDisk(ctx context.Context, progress io.Writer, tree, crio, plugin, kubelet, olderKubelet string) (dir string, err error) {
 	// The overlay is quick to make, and hashing the result misses none of its inputs.
 	work, err := os.MkdirTemp("", "okenode-disk-")
 	if err != nil {
@@ -41,12 +41,12 @@ func buildDisk(ctx context.Context, progress io.Writer, tree, crio, kubelet, old
 	if err != nil {
 		return "", err
 	}
-	return cache.Entry(ctx, "disk-"+cache.Key(staged, tree, crio, kubeletVersion, OlderVersion), func(dir string) error {
+	return cache.Entry(ctx, "disk-"+cache.Key(staged, tree, crio, plugin, kubeletVersion, OlderVersion), func(dir string) error {
 		return Timed(progress, "making the guest's disk", func() error {
 			if err := writeKeys(dir, filepath.Join(work, "root")); err != nil {
 				return err
 			}
-			cmd := process.Command(ctx, "fakeroot", "scripts/disk.sh", tree, crio, kubelet, dir, olderKubelet)
+			cmd := process.Command(ctx, "fakeroot", "scripts/disk.sh", tree, crio, kubelet, dir, olderKubelet, plugin)
 			cmd.Dir = work
 			_, err := process.Output(cmd)
 			return err
@@ -57,8 +57,12 @@ func buildDisk(ctx context.Context, progress io.Writer, tree, crio, kubelet, old
 // stageOverlay writes scripts/, and under root/ what the lab adds to Debian.
 func stageOverlay(ctx context.Context, work string) error {
 	root := filepath.Join(work, "root")
-	_, err := nvml.Build(ctx, filepath.Join(root, "usr/lib/x86_64-linux-gnu"))
-	return errors.Join(err,
+	libraries := filepath.Join(root, "usr/lib/x86_64-linux-gnu")
+	if _, err := nvml.Build(ctx, libraries); err != nil {
+		return err
+	}
+	return errors.Join(
+		nvml.BuildTools(ctx, libraries, filepath.Join(root, "usr/bin")),
 		overlay.Copy(root, diskFiles, "root"),
 		overlay.Copy(root, toolkit.Files, "root"),
 		overlay.Copy(filepath.Join(work, "scripts"), diskFiles, "scripts"),

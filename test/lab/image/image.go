@@ -32,19 +32,23 @@ func Build(ctx context.Context, progress io.Writer) (Image, error) {
 		return Image{}, err
 	}
 	var (
-		tree, crio, kubelet          string
+		tree, crio, plugin, kubelet  string
 		treeErr, crioErr, kubeletErr error
 		layers                       sync.WaitGroup
 	)
 	layers.Go(func() { tree, treeErr = buildTree(ctx, progress) })
-	layers.Go(func() { crio, crioErr = buildCRIO(ctx, progress) })
+	layers.Go(func() {
+		if crio, crioErr = buildCRIO(ctx, progress); crioErr == nil {
+			plugin, crioErr = buildDevicePlugin(ctx, progress)
+		}
+	})
 	layers.Go(func() { kubelet, kubeletErr = cluster.Program(ctx, "kubelet") })
 	older, olderErr := cluster.CondaEntry(ctx, "kubelet", "kubelet-"+OlderVersion, "kubernetes-node="+OlderVersion)
 	layers.Wait()
 	if err := errors.Join(treeErr, crioErr, kubeletErr, olderErr); err != nil {
 		return Image{}, err
 	}
-	disk, err := buildDisk(ctx, progress, tree, crio, kubelet, older)
+	disk, err := buildDisk(ctx, progress, tree, crio, plugin, kubelet, older)
 	if err != nil {
 		return Image{}, err
 	}

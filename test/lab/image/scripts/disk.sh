@@ -1,6 +1,6 @@
 #!/bin/sh
 # Lays the overlay in ./root over the Debian tree and makes OUT/disk.raw of it.
-# Usage, under fakeroot: disk.sh TREE CRIO KUBELET OUT OLDER_KUBELET
+# Usage, under fakeroot: disk.sh TREE CRIO KUBELET OUT OLDER_KUBELET DEVICE_PLUGIN
 set -eu
 umask 022
 PATH=$PATH:/usr/sbin:/sbin
@@ -10,7 +10,7 @@ mkdir guest
 cd guest
 tar -xf "$1/tree.tar"
 cp -R "$work/root/." .
-install "$2/crio" "$2/pinns" opt/lab
+install "$2/crio" "$2/pinns" "$6/device-plugin" opt/lab
 install "$3" opt/lab/kubelet
 install "$5" opt/lab/kubelet-older
 rm etc/ssh/ssh_host_*
@@ -35,8 +35,15 @@ Description: stand-in for the GPU driver
 END
 echo /. >var/lib/dpkg/info/nvidia-driver-570.list
 
-# The stand-in GPUs' entries in sysfs.
-awk '$1 == "gpu" { print $2 }' etc/nvml-standin | while read -r address; do
+# A CDI spec names the library by the driver's version. ldconfig links the old name to it.
+nvml=usr/lib/x86_64-linux-gnu/libnvidia-ml.so
+mv $nvml.1 "$nvml.$(awk '$1 == "driver" { print $2 }' etc/nvml-standin)"
+
+# The stand-in GPUs' device nodes and entries in sysfs.
+mkdir opt/lab/dev
+mknod -m 666 opt/lab/dev/nvidiactl c 195 255
+awk '$1 == "gpu" { print n++, $2 }' etc/nvml-standin | while read -r minor address; do
+	mknod -m 666 "opt/lab/dev/nvidia$minor" c 195 "$minor"
 	mkdir -p "opt/lab/pci/$address"
 	for attribute in vendor=0x10de device=0x2330 class=0x030200 revision=0xa1 subsystem_vendor=0x10de subsystem_device=0x16c1; do
 		echo "${attribute#*=}" >"opt/lab/pci/$address/${attribute%=*}"
