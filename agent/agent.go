@@ -48,6 +48,8 @@ type Daemon struct {
 	Log        *zap.Logger
 
 	board *board
+	// replan has the steps look now.
+	replan chan struct{}
 }
 
 // Run returns when ctx ends. It reports ready to systemd before any step runs, so that nothing
@@ -64,7 +66,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 		console = systemConsole()
 	}
 	d.Log.Info("okenode " + d.Version + " starts")
-	d.board = newBoard(h, d.Log, console)
+	d.board, d.replan = newBoard(h, d.Log, console), make(chan struct{}, 1)
 	kube.Quiet()
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady) // there may be no systemd
 
@@ -95,10 +97,11 @@ func (d *Daemon) Run(ctx context.Context) error {
 			recheckKubelet()
 		}
 	}
+	gpus := d.followGPUs(cfg, reporter, checks)
 	wg.Go(func() { d.report(ctx, ctx, reporter) })
 	wg.Go(func() { keeper.run(ctx) })
 	wg.Go(func() { d.export(ctx, cfg.Metrics) })
-	wg.Go(func() { checks.Run(ctx, d.board.setOutcome) })
+	wg.Go(func() { checks.Run(ctx, gpus.see) })
 	wg.Go(func() {
 		if err := awaitRechecks(ctx, h, func() { checks.Recheck() }); ctx.Err() == nil {
 			d.Log.Warn("`okenode ack` and `okenode pause` will take up to a minute to show: " + err.Error())
@@ -113,6 +116,9 @@ func (d *Daemon) Run(ctx context.Context) error {
 		d.board.setStep(res)
 		if res.State.Passes() && !before.State.Passes() && before.Reason != result.Unseen.Reason {
 			checks.Recheck("disk", "runtime")
+		}
+		if before.State == result.Running && (res.Name == "mig" || res.Name == "cdi") {
+			checks.Recheck("gpu")
 		}
 	}
 	d.runSteps(ctx, runner)
@@ -131,7 +137,11 @@ func claim(h *host.Host) (*os.File, error) {
 	if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
 		return nil, errors.Join(errors.New("the daemon already runs; see `okenode status`"), lock.Close())
 	}
-	return lock, errors.Join(os.WriteFile(h.Path(gpu.LockPath), nil, 0o600), os.WriteFile(h.Path(gpu.SiteLockPath), nil, 0o600))
+	return lock, makeGPULocks(h)
+}
+
+func makeGPULocks(h *host.Host) error {
+	return errors.Join(os.WriteFile(h.Path(gpu.LockPath), nil, 0o600), os.WriteFile(h.Path(gpu.SiteLockPath), nil, 0o600))
 }
 
 // feedWatchdog stops feeding if the report is stuck, which would make it a lie.
@@ -214,12 +224,12 @@ func (d *Daemon) runSteps(ctx context.Context, runner *step.Runner) {
 	delay, done := firstRetry, 0
 	for {
 		results := runner.Pass(ctx)
-		passed := len(slices.DeleteFunc(results, func(res result.Result) bool { return !res.State.Passes() }))
+		passed := len(slices.DeleteFunc(results, func(res result.Result) bool { return !res.State.Passes() || res.Reason == step.ReasonFailed }))
 		if passed != done {
 			delay, done = firstRetry, passed
 		}
 		if passed == len(runner.Steps) {
-			host.Sleep(ctx, wait.Jitter(driftInterval/2, 1))
+			d.sleep(ctx, wait.Jitter(driftInterval/2, 1))
 		} else {
 			d.retryIn(ctx, delay)
 		}
@@ -233,5 +243,14 @@ func (d *Daemon) runSteps(ctx context.Context, runner *step.Runner) {
 func (d *Daemon) retryIn(ctx context.Context, limit time.Duration) bool {
 	delay := wait.Jitter(limit/2, 1)
 	d.board.update(func(r *report.Report) { r.RetryAt = time.Now().Add(delay).UTC().Truncate(time.Second) })
-	return host.Sleep(ctx, delay)
+	return d.sleep(ctx, delay)
+}
+
+func (d *Daemon) sleep(ctx context.Context, delay time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-d.replan:
+	case <-time.After(delay):
+	}
+	return ctx.Err() == nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"okenode/agent/lifecycle"
 	"okenode/agent/report"
 	"okenode/probes/result"
 )
@@ -17,11 +18,12 @@ import (
 // maxSaid bounds what is remembered of a result that keeps changing.
 const maxSaid = 16
 
-// say logs a result once, when it is news, and makes an event of a check's fault, warning or recovery.
+// say logs a result once, when it is news, and makes an event of a warning, and of a check's fault or recovery.
 func (b *board) say(kind string, old, res result.Result) {
 	alarms := kind == "check" && alarming(res.State)
 	gist := string(res.State) + res.Reason + strings.Join(res.Devices, ",")
-	if res.State == result.Running || alarms && res.Subject == "" { // a site's program may word one fault anew each time
+	stepWarns := kind == "step" && res.State == result.Warning
+	if res.State == result.Running || stepWarns || alarms && res.Subject == "" { // a site's program may word one fault anew each time
 		gist += res.Message
 	}
 	if res.State == result.Pending || res.Echoes() {
@@ -47,6 +49,8 @@ func (b *board) say(kind string, old, res result.Result) {
 	switch {
 	case alarms:
 		line = b.report.Page(res)
+		b.event(res.State, res.Reason, line)
+	case stepWarns:
 		b.event(res.State, res.Reason, line)
 	case fine && alarmed:
 		delete(b.alarms, res.Name)
@@ -90,7 +94,7 @@ func (b *board) sayCordon(old, cordon string) {
 		b.notice(result.Notice{State: result.OK, Reason: "CordonTakenOver", Message: "the cordon is no longer okenode's, so okenode will not lift it"})
 	case ours(old) && cordon == "":
 		message := "okenode's cordon is lifted"
-		if holding := b.report.Holding(old); holding != "" {
+		if holding := b.report.Holding(old); holding != "" && (old != lifecycle.MIG || !b.report.Find("mig").State.Passes()) {
 			message = "okenode's cordon was overruled, in spite of " + holding
 		}
 		b.notice(result.Notice{State: result.OK, Reason: "CordonLifted", Message: message})

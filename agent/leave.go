@@ -11,6 +11,7 @@ import (
 	"okenode/agent/config"
 	"okenode/agent/kube"
 	"okenode/bootstrap"
+	"okenode/bootstrap/mig"
 	"okenode/bootstrap/oke"
 	"okenode/bootstrap/slurm"
 	"okenode/bootstrap/step"
@@ -139,7 +140,7 @@ func (l Leave) planNode(ctx context.Context, h *host.Host) (step.Plan, error) {
 	}
 	plan.Finding = result.OK.Say("the Node has no key of okenode's")
 	if standing.Marked {
-		plan.Add(result.Safe, "clear okenode's annotations and conditions from the Node", func(ctx context.Context, _ *step.Machine) error { return node.Clear(ctx) })
+		plan.Add(result.Safe, "clear okenode's labels, annotations and conditions from the Node", func(ctx context.Context, _ *step.Machine) error { return node.Clear(ctx) })
 	}
 	if standing.Exists {
 		plan.Note("a node cannot delete its own Node; afterwards, `kubectl delete node %s`", standing.Name)
@@ -166,7 +167,10 @@ func planFiles(_ context.Context, h *host.Host) (step.Plan, error) {
 	}
 	if status, _ := dpkg.Read(h); len(status.NodeVersions) > 0 {
 		plan.Note("Oracle's packages stay installed, with swap and the firewall as their scripts left them; kernel settings and pod networks last until a reboot")
-		plan.Note("a MIG mode that the GPU Operator has set stays; see `nvidia-smi -L`")
+		plan.Note("a MIG layout stays, and on an A100 its mode outlasts a reboot; see `okenode mig status`")
+	}
+	if h.Exists(mig.WishPath) {
+		plan.Add(result.Safe, "forget the Node's MIG labels", func(_ context.Context, m *step.Machine) error { return m.Write(step.File{Path: mig.WishPath}) })
 	}
 	return plan, err
 }

@@ -7,9 +7,11 @@ import (
 	"okenode/agent/config"
 	"okenode/agent/kube"
 	"okenode/bootstrap"
+	"okenode/bootstrap/mig"
 	"okenode/bootstrap/step"
 	"okenode/bootstrap/upgrade"
 	"okenode/probes"
+	"okenode/probes/gpu"
 	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/probes/result"
@@ -19,6 +21,7 @@ import (
 func Runner(h *host.Host, cfg *config.Config, inst instance.Instance) *step.Runner {
 	node := nodeOf(h, cfg)
 	observers := bootstrap.Observers{
+		Cluster: node,
 		Health: func(ctx context.Context) []result.Result {
 			checks := probes.New(h, cfg.Shape(), inst, cfg.Checks, nil)
 			checks.Once(ctx)
@@ -63,4 +66,9 @@ func notDrained(s kube.Standing) result.Finding {
 	}
 	return result.Blocked.Because("NotDrained", "the Node %s %s", s.Name, state).
 		Fix("`kubectl drain %s --ignore-daemonsets --delete-emptydir-data`, then run this again. Nothing was changed.", s.Name)
+}
+
+// MIGStanding returns the layout that is asked for, and whose it is to apply.
+func MIGStanding(ctx context.Context, h *host.Host, cfg *config.Config) mig.Standing {
+	return cfg.MIG(h, gpu.NVIDIA, nodeOf(h, cfg)).Standing(ctx, h)
 }

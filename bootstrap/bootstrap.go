@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"okenode/bootstrap/cdi"
 	"okenode/bootstrap/crio"
+	"okenode/bootstrap/mig"
 	"okenode/bootstrap/oke"
 	"okenode/bootstrap/packages"
 	"okenode/bootstrap/repos"
@@ -18,6 +20,7 @@ import (
 	"okenode/bootstrap/upgrade"
 	"okenode/probes/cluster"
 	"okenode/probes/gpu"
+	"okenode/probes/gpu/sample"
 	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/probes/result"
@@ -37,6 +40,8 @@ type Settings struct {
 	Runtime   crio.Settings        `yaml:"runtime,omitempty"`
 	Tuning    tuning.Settings      `yaml:"tuning,omitempty"`
 	Steps     map[string]step.Mode `yaml:"steps,omitempty" oneof:"manage observe off"`
+	// GPU is the checks' section, which the steps share.
+	GPU gpu.Settings `yaml:"-"`
 }
 
 // Kubelet returns the way to kubelet's credential.
@@ -50,13 +55,23 @@ type Observers struct {
 	Health func(context.Context) []result.Result
 	// KubeletVersion asks the cluster what the Node runs.
 	KubeletVersion func(context.Context) (string, error)
+	// Cluster is the Node and its pods.
+	Cluster mig.Cluster
 }
 
 // Steps returns the graph for one machine.
 func Steps(h *host.Host, s Settings, inst instance.Instance, shape instance.Shape, see Observers) []step.Step {
 	onBus, _ := gpu.OnBus(h) // the gpu.count check reports a bus that cannot be read
-	hasGPUs := shape.HasGPUs() || len(onBus) > 0
-	amd := shape.GPUVendor == "amd" || len(onBus) > 0 && !slices.ContainsFunc(onBus, func(d gpu.Device) bool { return d.NVIDIA })
+	resource := gpu.Resource(onBus, shape)
+	hasGPUs, amd := resource != "", resource == gpu.AMD
+	cut := s.MIG(h, resource, see.Cluster)
+	findLabels := func(ctx context.Context) map[string]string {
+		var now sample.Sample
+		if resource == gpu.NVIDIA && gpu.Paused(h) == nil {
+			now, _ = cut.NVML.Look(ctx) // what a driver does not tell now is added once it does
+		}
+		return gpu.Labeller{Host: h, Shape: shape, Topology: inst.Topology, Settings: s.GPU}.Labels(onBus, now)
+	}
 	version, kubelet := s.Cluster.KubernetesVersion, s.Kubelet(h)
 	apt := packages.Apt{Settings: s.Packages, Repos: s.Repos, Proxy: s.Proxy, Version: version, Kubelet: kubelet}
 
@@ -82,7 +97,10 @@ func Steps(h *host.Host, s Settings, inst instance.Instance, shape instance.Shap
 		{Name: "runtime", Needs: []string{"packages"}, HandsOff: unlessUpgrading, Planner: crio.Step{
 			Settings: s.Runtime, Cluster: s.Cluster, Proxy: s.Proxy, Kubelet: kubelet, ExtraArgs: s.Bootstrap.CrioExtraArgs, HasGPUs: hasGPUs, AMD: amd,
 		}},
-		{Name: "join", Needs: []string{"runtime", "tuning"}, HandsOff: unlessUpgrading, Planner: &oke.Step{
+		{Name: "mig", Needs: []string{"slurm"}, Careful: true, Optional: true, Planner: cut},
+		{Name: "cdi", Needs: []string{"mig"}, Optional: true, Planner: cut.CDI},
+		{Name: "join", Needs: []string{"runtime", "tuning", "cdi"}, HandsOff: unlessUpgrading, Planner: &oke.Step{
+			Labels: s.ownerLabels(resource), Taint: s.GPU.DefaultTaint(resource), Find: findLabels,
 			Settings: s.Bootstrap, Node: s.Node, Hooks: s.Hooks, Cluster: s.Cluster, Instance: inst, Kubelet: kubelet, KubeletVersion: see.KubeletVersion,
 		}},
 	}
@@ -102,6 +120,37 @@ func Steps(h *host.Host, s Settings, inst instance.Instance, shape instance.Shap
 		steps[0], steps[1], steps[2] = *named("repos"), *named("download"), *named("slurm")
 	}
 	return steps
+}
+
+// MIG returns the mig step's planner, which holds that of the cdi step.
+func (s Settings) MIG(h *host.Host, resource string, node mig.Cluster) *mig.Step {
+	nvml, nvidia := &gpu.NVML{Host: h, Timeout: s.GPU.Timeout}, resource == gpu.NVIDIA
+	return &mig.Step{
+		Settings: s.GPU.MIG, NVML: nvml, Kubelet: s.Kubelet(h), Cluster: node, NVIDIA: nvidia,
+		CDI: cdi.Step{NVML: nvml, Wanted: nvidia && s.Runtime.Ours(), Managed: s.manages("cdi")},
+	}
+}
+
+func (s Settings) manages(name string) bool {
+	return s.Steps[name] != step.Off && s.Steps[name] != step.Observe
+}
+
+// ownerLabels keep the GPU Operator from what is ours. It sets such a label only where there is none.
+func (s Settings) ownerLabels(resource string) map[string]string {
+	labels := map[string]string{}
+	if resource != gpu.NVIDIA {
+		return labels
+	}
+	if s.GPU.MIG.Owner == "okenode" && s.manages("mig") {
+		labels[mig.ManagerLabel] = "false"
+	}
+	if s.GPU.MIG.Config != "" {
+		labels[mig.ConfigLabel] = s.GPU.MIG.Config
+	}
+	if s.Runtime.Owner == "okenode" && s.Runtime.Ours() {
+		labels["nvidia.com/gpu.deploy.container-toolkit"] = "false"
+	}
+	return labels
 }
 
 // nodeName is "" for a Node that is named by its address.

@@ -31,7 +31,7 @@ const (
 )
 
 func TestWhatCannotBeTakenBackComesAfterTheDownload(t *testing.T) {
-	const rest = " tuning<slurm packages<download,storage runtime<packages join<runtime,tuning"
+	const rest = " tuning<slurm packages<download,storage runtime<packages mig<slurm cdi<mig join<runtime,tuning,cdi"
 	for name, c := range map[string]struct {
 		handOver bool
 		wipe     []string

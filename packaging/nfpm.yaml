@@ -15,6 +15,9 @@ contents:
   - {src: bin/okenode, dst: /usr/bin/okenode}
   - {src: bin/okenode-nvml, dst: /usr/libexec/okenode/okenode-nvml}
   - {src: systemd/okenode.service, dst: /usr/lib/systemd/system/okenode.service, file_info: {mode: 0644}}
+  - {src: systemd/okenode-gate.service, dst: /usr/lib/systemd/system/okenode-gate.service, file_info: {mode: 0644}}
+  # A link, unlike a line in okenode.service, needs no reload of systemd on a busy node.
+  - {src: ../okenode-gate.service, dst: /usr/lib/systemd/system/okenode.service.wants/okenode-gate.service, type: symlink}
   - {src: LICENSE, dst: /usr/share/doc/okenode/copyright, file_info: {mode: 0644}}
   - {dst: /etc/okenode, type: dir, file_info: {mode: 0755}}
 scripts:

@@ -25,6 +25,8 @@ type Outcome struct {
 	Devices  []result.Device
 	Readings []result.Reading
 	Notices  []result.Notice
+	// Labels are what the Node should say of the hardware, or nil if this look cannot tell.
+	Labels map[string]string
 }
 
 // checks judge the same facts, each in a pure function.

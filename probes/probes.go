@@ -50,7 +50,13 @@ func New(h *host.Host, shape instance.Shape, inst instance.Instance, settings Se
 		{"gpu.pcie", gpu.PCIe},
 		{"gpu.thermal", gpu.Thermal},
 		{"gpu.persistence", gpu.Persistence},
-	}, func(f *gpu.Facts, o *Outcome) { o.Devices, o.Readings = f.Inventory() })
+		{"gpu.mig", gpu.MIG},
+		{"gpu.runtime", gpu.Runtime},
+		{"gpu.module", gpu.Module},
+	}, func(f *gpu.Facts, o *Outcome) {
+		o.Devices, o.Readings = f.Inventory()
+		o.Labels = f.Labels(gpu.Labeller{Host: h, Shape: shape, Topology: inst.Topology, Settings: settings.GPU})
+	})
 
 	// The kernel announces a link that drops and a disk that goes, so these two can look less often.
 	add(s, plan{subject: "rdma", every: 2 * time.Minute}, ports.Look, checks[*rdma.Facts]{

@@ -2,7 +2,6 @@
 package config
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"errors"
@@ -17,8 +16,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"okenode/agent/metrics"
 	"okenode/bootstrap"
@@ -136,7 +133,7 @@ func Load(file string, optional bool) (*Config, error) {
 		return nil, Mistakes{{Source: file, Message: fmt.Sprintf("cannot be read: %v", cmp.Or(errors.Unwrap(err), err))}}
 	}
 	// Web pages indent with no-break spaces.
-	data = bytes.ReplaceAll(toUTF8(data), []byte("\u00a0"), []byte(" "))
+	data = bytes.ReplaceAll(host.ToUTF8(data), []byte("\u00a0"), []byte(" "))
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for seen := false; ; {
 		var doc yaml.Node
@@ -170,22 +167,6 @@ func syntaxMistake(file string, data []byte, err error) Mistake {
 		remedy = "remove the ``` lines that were copied with it"
 	}
 	return Mistake{Source: file, Message: "is not valid YAML: " + cause + "; " + remedy}
-}
-
-// UTF8 takes UTF-16 with or without its mark, and drops UTF-8's. What cannot be decoded is replaced.
-func UTF8(text *bufio.Reader) io.Reader {
-	fallback := unicode.UTF8
-	if start, _ := text.Peek(2); len(start) == 2 && start[0] != 0 && start[1] == 0 {
-		fallback = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	} else if len(start) == 2 && start[0] == 0 && start[1] != 0 {
-		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	}
-	return transform.NewReader(text, unicode.BOMOverride(fallback.NewDecoder()))
-}
-
-func toUTF8(data []byte) []byte {
-	text, _ := io.ReadAll(UTF8(bufio.NewReader(bytes.NewReader(data)))) // reading from memory cannot fail
-	return text
 }
 
 // Set gives a key a value from outside the file, such as a flag.
@@ -233,6 +214,7 @@ func (c *Config) Complete(h *host.Host, inst instance.Instance, needCluster bool
 			c.assign(key, f, value)
 		}
 	})
+	c.GPU = c.Checks.GPU
 	return c.Err()
 }
 

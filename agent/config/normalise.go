@@ -61,6 +61,7 @@ func (c *Config) Normalise() {
 	c.parse("metrics.textfile", &c.Metrics.Textfile, metrics.ParseTextfile)
 	c.checkNames("steps", "step", sortedKeys(c.Steps), bootstrap.Names())
 	c.normaliseHealth()
+	c.normaliseMIG()
 }
 
 func (c *Config) checkCommand(key string, command []string) {
@@ -128,12 +129,17 @@ func (c *Config) parseEndpoint(text string) (string, error) {
 
 var pathLike = regexp.MustCompile(`^(/|~/|\.\.?/)[^\n]*$|^[\w./-]+\.(pem|crt|cer|conf|ya?ml|txt|b64)$`)
 
+// dirOf is where a key's relative path starts: beside the file that gives it, or here for a flag.
+func (c *Config) dirOf(key string) string {
+	if strings.HasPrefix(c.Sources[key], c.file+":") {
+		return filepath.Dir(c.file)
+	}
+	return "."
+}
+
 // parseCA takes a certificate in any form or a kubeconfig, as text or in a file.
 func (c *Config) parseCA(text string) (string, error) {
-	data, dir := []byte(text), "."
-	if strings.HasPrefix(c.Sources["cluster.ca"], c.file+":") {
-		dir = filepath.Dir(c.file)
-	}
+	data, dir := []byte(text), c.dirOf("cluster.ca")
 	read := func(name string) ([]byte, error) {
 		if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(name, "~/") {
 			name = home + name[1:]
@@ -148,7 +154,7 @@ func (c *Config) parseCA(text string) (string, error) {
 		if len(data) > 1 && data[0] == 0x30 && data[1] == 0x82 { // DER is not text
 			return data, err
 		}
-		return toUTF8(data), err
+		return host.ToUTF8(data), err
 	}
 	if _, err := cluster.ParseCA(data); errors.Is(err, cluster.ErrNotCA) && text != "" && len(text) < 512 {
 		if content, err := read(text); err == nil {

@@ -110,9 +110,10 @@ func (c *client) send(ctx context.Context, body []byte, subresource ...string) (
 		Param("fieldManager", component).Body(body).Timeout(requestTimeout).Do(ctx).Into(&node)
 }
 
-// nodePatch holds only what is to change. A nil annotation is removed.
+// nodePatch holds only what is to change. A nil label or annotation is removed.
 type nodePatch struct {
 	Metadata struct {
+		Labels      map[string]*string `json:"labels,omitempty"`
 		Annotations map[string]*string `json:"annotations,omitempty"`
 		// ResourceVersion makes the patch fail if the Node has changed since.
 		ResourceVersion string `json:"resourceVersion,omitempty"`

@@ -42,7 +42,7 @@ func (r *Reporter) cordon(ctx context.Context, c *client, node *corev1.Node) (*c
 	if r.Policy == "" {
 		return node, nil
 	}
-	have := lifecycle.Node{Cordon: cordonOf(node), Retaken: retaken(node), Joining: r.joining(node)}
+	have := lifecycle.Node{Cordon: cordonOf(node), Retaken: retaken(node), Joining: r.joining(node), Changing: r.Changing != nil && r.Changing(node.Labels)}
 	want := lifecycle.Decide(r.Policy, have, r.Report().Checks)
 	if lifting := have.On && !want.On; want == have.Cordon || lifting && r.Upgrading != nil && r.Upgrading() {
 		return node, nil

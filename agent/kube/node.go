@@ -34,7 +34,7 @@ type Standing struct {
 // Drained reports whether the Node is cordoned and has only the pods that a drain leaves.
 func (s Standing) Drained() bool { return s.Cordoned && len(s.Pods) == 0 }
 
-var annotationKeys = []string{phaseKey, versionKey, reportKey, cordonKey}
+var annotationKeys = []string{phaseKey, versionKey, reportKey, cordonKey, labelsKey}
 
 func (n Node) with(do func(*client) error) error {
 	credential, err := n.Kubelet.Credential()
@@ -72,10 +72,15 @@ func (n Node) Look(ctx context.Context) (Standing, error) {
 	return s, err
 }
 
-func (c *client) evictable(ctx context.Context) (names []string, err error) {
-	var pods corev1.PodList
+// pods returns the Node's, but for those that have ended.
+func (c *client) pods(ctx context.Context) (pods corev1.PodList, err error) {
 	selector := "spec.nodeName=" + c.credential.Node + ",status.phase!=Succeeded,status.phase!=Failed"
 	err = c.rest.Get().Resource("pods").Param("fieldSelector", selector).Timeout(requestTimeout).Do(ctx).Into(&pods)
+	return pods, err
+}
+
+func (c *client) evictable(ctx context.Context) (names []string, err error) {
+	pods, err := c.pods(ctx)
 	for i, pod := range pods.Items {
 		if owner := metav1.GetControllerOf(&pods.Items[i]); owner == nil || owner.Kind != "DaemonSet" && owner.Kind != "Node" {
 			names = append(names, pod.Namespace+"/"+pod.Name)
@@ -97,7 +102,7 @@ func (n Node) ServerVersion(ctx context.Context) (string, error) {
 	return info.GitVersion, err
 }
 
-// Clear removes our annotations and conditions. A cordon stays on, whoever set it.
+// Clear removes our annotations, conditions and hardware labels. A cordon stays on, whoever set it.
 func (n Node) Clear(ctx context.Context) error {
 	var annotations, conditions []string
 	for _, key := range annotationKeys {
@@ -108,7 +113,13 @@ func (n Node) Clear(ctx context.Context) error {
 	}
 	patch := `{"metadata":{"annotations":{` + strings.Join(annotations, ",") + `}},"status":{"conditions":[` + strings.Join(conditions, ",") + `]}}`
 	return n.with(func(c *client) error {
-		_, err := c.send(ctx, []byte(patch), "status")
+		node, _, err := c.node(ctx)
+		if err == nil && node != nil && node.Annotations[labelsKey] != "" {
+			_, err = c.patch(ctx, relabel(node, nil, nil))
+		}
+		if err == nil {
+			_, err = c.send(ctx, []byte(patch), "status")
+		}
 		return err
 	})
 }

@@ -18,6 +18,7 @@ const (
 	versionKey = "okenode.io/version"
 	reportKey  = "okenode.io/report"
 	cordonKey  = "okenode.io/cordon"
+	labelsKey  = "okenode.io/labels"
 )
 
 // A heartbeat comes after minHeartbeat and up to half as long again, which spreads a fleet's.

@@ -51,6 +51,12 @@ type Reporter struct {
 	WeJoined func() bool
 	// Upgrading, if set, keeps a cordon of ours on: it may be all that keeps the node drained.
 	Upgrading func() bool
+	// Changing, if set, tells from the Node's labels whether its GPUs are being cut anew.
+	Changing func(labels map[string]string) bool
+	// Labels, if set, returns the hardware's or nil, and those that the Node has registered with.
+	Labels func() (now, registered map[string]string)
+	// Follow, if set, is given the Node's labels and the keys of its taints.
+	Follow func(node string, labels map[string]string, taints []string)
 	// Changed signals that Report has something new, or that a credential may have come.
 	Changed <-chan struct{}
 	// Observe is given the cluster.node check and, while the Node is there, its name and who has cordoned it.
@@ -63,6 +69,8 @@ type Reporter struct {
 	// heartbeat is the age at which the conditions are written again.
 	heartbeat time.Duration
 	events    *recorder
+	// refusedLabels are the last that the cluster would not take.
+	refusedLabels map[string]string
 }
 
 // Run returns when ctx ends.
@@ -244,6 +252,13 @@ func (r *Reporter) reconcile(ctx context.Context, c *client, node *corev1.Node) 
 	}
 	r.seen, r.absentSince = true, time.Time{}
 	r.events.client.Store(c)
+	if r.Follow != nil {
+		var taints []string
+		for _, taint := range node.Spec.Taints {
+			taints = append(taints, taint.Key)
+		}
+		r.Follow(name, node.Labels, taints)
+	}
 	finding := result.OK.Say("the Node %s exists", name)
 	// The cordon comes first: our annotations end a Node's time as a new one.
 	patched, err := r.cordon(ctx, c, node)
@@ -258,6 +273,10 @@ func (r *Reporter) reconcile(ctx context.Context, c *client, node *corev1.Node) 
 		node = patched
 		r.Observe(finding, name, cordonedBy(node))
 		patched, err = r.publish(ctx, c, node, r.Report())
+	}
+	if err == nil {
+		node = patched
+		patched, err = r.label(ctx, c, node)
 	}
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) { // the watch brings what happened
 		return node, nil

@@ -53,12 +53,14 @@ func (r Report) Annotation() string {
 		if len(data) <= maxAnnotation {
 			return string(data)
 		}
-		if limit == 0 {
-			if len(r.Steps) > len(r.Checks) {
-				r.Steps = worseHalf(r.Steps)
-			} else {
-				r.Checks = worseHalf(r.Checks)
-			}
+		switch dated := slices.IndexFunc(r.Checks, func(res result.Result) bool { return !res.Since.IsZero() && res.Name != cause.Name }); {
+		case limit > 0:
+		case dated >= 0:
+			r.Checks[dated].Since = time.Time{}
+		case len(r.Steps) > len(r.Checks):
+			r.Steps = worseHalf(r.Steps)
+		default:
+			r.Checks = worseHalf(r.Checks)
 		}
 	}
 }

@@ -91,8 +91,11 @@ const CordonOther = "other"
 // Holding names the checks that keep a cordon of ours on.
 func (r Report) Holding(cordon string) string {
 	var names []string
+	if cordon == lifecycle.MIG {
+		return "a MIG change"
+	}
 	for _, c := range r.Checks {
-		if c.Name != NodeCheck && (c.Holds() || cordon == lifecycle.Fault && !c.State.Passes() && !c.Echoes()) {
+		if c.About() != "cluster" && (c.Holds() || cordon == lifecycle.Fault && !c.State.Passes() && !c.Echoes()) {
 			names = append(names, c.Name)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"okenode/bootstrap/step"
+	"okenode/probes/crioconf"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -22,7 +23,7 @@ const (
 
 // guarded wraps the write of our drop-in: CRI-O validates it first, and it stays only if CRI-O
 // comes up with it. A CRI-O that is not meant to run yet is tried as a job, on the copy.
-func (s Step) guarded(write step.Change, files []configFile, crio host.Unit) step.Change {
+func (s Step) guarded(write step.Change, files []crioconf.File, crio host.Unit) step.Change {
 	inService := crio.Live() || crio.State == "failed"
 	change := write
 	// A CRI-O that cannot start serves nobody, and no drain could end without it.
@@ -77,13 +78,13 @@ func refused(err error, reason, what string) error {
 	return result.Blocked.Because(reason, "%s: %v", what, err).Fix(remedy).Err()
 }
 
-func stage(m *step.Machine, files []configFile) error {
+func stage(m *step.Machine, files []crioconf.File) error {
 	if err := os.RemoveAll(m.Path(candidateDir)); err != nil {
 		return err
 	}
 	for _, f := range files {
-		if name, ok := strings.CutPrefix(f.path, dropInDir+"/"); ok {
-			if err := m.Write(step.File{Path: path.Join(candidateDir, name), Content: f.text, Secret: true}); err != nil {
+		if name, ok := strings.CutPrefix(f.Path, crioconf.DropInDir+"/"); ok {
+			if err := m.Write(step.File{Path: path.Join(candidateDir, name), Content: f.Text, Secret: true}); err != nil {
 				return err
 			}
 		}

@@ -13,13 +13,14 @@ import (
 	"okenode/bootstrap/step"
 	"okenode/bootstrap/upgrade"
 	"okenode/probes/cluster"
+	"okenode/probes/crioconf"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
 
 const (
 	// dropInPath sorts after the package's files and before the GPU Operator's 99-nvidia.conf.
-	dropInPath  = dropInDir + "/50-okenode.conf"
+	dropInPath  = crioconf.DropInDir + "/50-okenode.conf"
 	proxyEnv    = "/etc/crio/okenode-proxy.env"
 	proxyDropIn = step.UnitDir + "/" + unit + ".d/30-okenode-proxy.conf"
 	unit        = "crio.service"
@@ -30,7 +31,12 @@ const (
 type Settings struct {
 	// NVIDIA makes the nvidia handler the default, only available to a RuntimeClass, or absent.
 	NVIDIA string `yaml:"nvidia,omitempty" default:"default" oneof:"default available off"`
+	// Owner says who sets up the handler and the CDI spec. Where it is shared, the GPU Operator's drop-in outranks ours.
+	Owner string `yaml:"owner,omitempty" default:"shared" oneof:"shared okenode operator"`
 }
+
+// Ours reports whether okenode sets the runtime up for NVIDIA's GPUs.
+func (s Settings) Ours() bool { return s.NVIDIA != "off" && s.Owner != "operator" }
 
 // Step is the runtime step. It works every path out afresh, so a CRI-O upgrade is followed.
 type Step struct {
@@ -46,24 +52,24 @@ type Step struct {
 
 // Plan is the same before CRI-O is installed, but for the paths that its package brings.
 func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
-	others, err := readConfig(h)
+	others, err := crioconf.Read(h, dropInPath)
 	if err != nil {
 		return step.Plan{}, err
 	}
-	split := slices.IndexFunc(append(others, configFile{path: "~"}), func(f configFile) bool { return f.path != mainConfig && f.path > dropInPath })
-	earlier := merge(others[:split])
+	split := slices.IndexFunc(append(others, crioconf.File{Path: "~"}), func(f crioconf.File) bool { return f.Path != crioconf.Main && f.Path > dropInPath })
+	earlier := crioconf.Merge(others[:split])
 	base := baseHandler(h, earlier)
 	ours, err := s.dropIn(h, earlier, base)
 	if err != nil {
 		return step.Plan{}, err
 	}
 	all := slices.Insert(slices.Clone(others), split, ours)
-	final := merge(all)
+	final := crioconf.Merge(all)
 
 	plan := step.Plan{Finding: s.verdict(h, final)}
 	untouched := oke.TakenOver(s.Kubelet) && !h.Exists(dropInPath)
-	if s.Proxy.URL == "" && untouched && final.same(merge(others)) {
-		return plan, final.checkPrograms(h) // Oracle's script and the GPU Operator have said it all.
+	if s.Proxy.URL == "" && untouched && final.Same(crioconf.Merge(others)) {
+		return plan, final.CheckPrograms(h) // Oracle's script and the GPU Operator have said it all.
 	}
 	if _, wraps := ours.Crio.Runtime.Runtimes["nvidia"]; wraps {
 		toolkit, err := toolkitFile(h, base.RuntimePath)
@@ -82,7 +88,7 @@ func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if err != nil {
 		return plan, err
 	}
-	change, err := step.File{Path: dropInPath, Content: ours.text, Why: "CRI-O's settings, which it must first start with"}.Change(h)
+	change, err := step.File{Path: dropInPath, Content: ours.Text, Why: "CRI-O's settings, which it must first start with"}.Change(h)
 	switch {
 	case err != nil:
 		return plan, err
@@ -97,7 +103,7 @@ func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		})
 	}
 	if h.Program("crio") != "" {
-		err = final.checkPrograms(h)
+		err = final.CheckPrograms(h)
 	}
 	return plan, err
 }
@@ -109,45 +115,48 @@ func changedSince(h *host.Host, u host.Unit, paths ...string) bool {
 	})
 }
 
-func (s Step) dropIn(h *host.Host, earlier effective, base handler) (configFile, error) {
-	f := configFile{path: dropInPath}
+func (s Step) dropIn(h *host.Host, earlier crioconf.Effective, base crioconf.Handler) (crioconf.File, error) {
+	f := crioconf.File{Path: dropInPath}
 	runtime := &f.Crio.Runtime
 	if cluster.Minor(upgrade.Target(h, s.Kubelet, s.Cluster.KubernetesVersion)) >= 34 { // from there on CRI-O refuses an ambiguous short image name
 		f.Crio.Image.ShortNameMode = "disabled"
 	}
 	if s.HasGPUs { // RDMA cannot register memory under the default limit
-		kept := slices.DeleteFunc(slices.Clone(earlier.ulimits), func(l string) bool { return strings.HasPrefix(l, "memlock=") })
+		kept := slices.DeleteFunc(slices.Clone(earlier.Ulimits), func(l string) bool { return strings.HasPrefix(l, "memlock=") })
 		runtime.DefaultUlimits = append(kept, memlock)
 	}
-	if program := h.Program("nvidia-container-runtime"); program != "" && s.Settings.NVIDIA != "off" {
+	if program := h.Program("nvidia-container-runtime"); program != "" && s.Settings.Ours() {
 		base.RuntimePath, base.RuntimeType, base.RuntimeRoot = program, "oci", "/run/nvidia-container-runtime"
-		runtime.Runtimes = map[string]handler{"nvidia": base}
+		runtime.Runtimes = map[string]crioconf.Handler{"nvidia": base}
 		if s.Settings.NVIDIA == "default" {
 			runtime.DefaultRuntime = "nvidia"
 		}
 	}
-	text, err := toml.Marshal(f.document)
-	f.text = step.Header + string(text)
+	text, err := toml.Marshal(f.Document)
+	f.Text = step.Header + string(text)
 	return f, err
 }
 
-func (s Step) verdict(h *host.Host, final effective) result.Finding {
-	nvidia, declared := final.handlers["nvidia"]
+func (s Step) verdict(h *host.Host, final crioconf.Effective) result.Finding {
+	nvidia, declared := final.Handlers["nvidia"]
 	switch {
-	case s.HasGPUs && !slices.Contains(final.ulimits, memlock):
-		return result.Warning.Because("RuntimeOverridden", "%s replaces default_ulimits, so RDMA jobs cannot lock their memory", final.ulimitsFrom).
+	case s.HasGPUs && !slices.Contains(final.Ulimits, memlock):
+		return result.Warning.Because("RuntimeOverridden", "%s replaces default_ulimits, so RDMA jobs cannot lock their memory", final.UlimitsFrom).
 			Fix("Add %q to that list.", memlock)
-	case declared && nvidia.from != dropInPath:
-		return result.OK.Say("the nvidia handler is the one in %s", nvidia.from)
-	case s.Settings.NVIDIA == "off" || !declared && (!s.HasGPUs || s.AMD):
+	case declared && nvidia.From != dropInPath && s.Settings.Owner == "okenode" && s.Settings.Ours():
+		return result.Warning.Because("RuntimeOverridden", "runtime.owner is okenode, and the nvidia handler is the one in %s", nvidia.From).
+			Fix("Remove that file, and label the Node nvidia.com/gpu.deploy.container-toolkit=false; or set runtime.owner to shared.")
+	case declared && nvidia.From != dropInPath:
+		return result.OK.Say("the nvidia handler is the one in %s", nvidia.From)
+	case !s.Settings.Ours() || !declared && (!s.HasGPUs || s.AMD):
 		return result.OK.Say("CRI-O is set up, with no nvidia handler")
 	case h.Program("nvidia-container-runtime") == "":
 		return result.Warning.Because("ToolkitMissing", "the NVIDIA container toolkit is not installed, so CRI-O has no nvidia handler").
-			Fix("Install nvidia-container-toolkit, or let the GPU Operator do it and set runtime.nvidia to off.")
+			Fix("Install nvidia-container-toolkit, or let the GPU Operator do it and set runtime.owner to operator.")
 	case s.Settings.NVIDIA == "available":
 		return result.OK.Say("the nvidia handler is there for a RuntimeClass")
-	case final.defaultRuntime != "nvidia":
-		return result.Warning.Because("RuntimeOverridden", "%s makes %s the default runtime, not nvidia", final.defaultFrom, final.defaultRuntime).
+	case final.DefaultRuntime != "nvidia":
+		return result.Warning.Because("RuntimeOverridden", "%s makes %s the default runtime, not nvidia", final.DefaultFrom, final.DefaultRuntime).
 			Fix("Remove default_runtime from that file, or set runtime.nvidia to available.")
 	}
 	return result.OK.Say("nvidia is CRI-O's default runtime")

@@ -8,13 +8,14 @@ import (
 	"testing"
 
 	"okenode/bootstrap/step"
+	"okenode/probes/crioconf"
 	"okenode/test/fakehost"
 )
 
 func TestHandlerTakesItsMonitorFromCRIOsOwn(t *testing.T) {
 	h, s := machine(t)
 	expect(t, h.PassOne(s), "ok", "nvidia is CRI-O's default runtime")
-	want := map[string]handler{"nvidia": {RuntimePath: nvidia, RuntimeType: "oci", RuntimeRoot: "/run/nvidia-container-runtime", MonitorPath: conmon, MonitorCgroup: "pod"}}
+	want := map[string]crioconf.Handler{"nvidia": {RuntimePath: nvidia, RuntimeType: "oci", RuntimeRoot: "/run/nvidia-container-runtime", MonitorPath: conmon, MonitorCgroup: "pod"}}
 	if got := written(t, h).Crio.Runtime.Runtimes; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
@@ -51,7 +52,7 @@ func TestHandlerFollowsTheSettingAndTheToolkit(t *testing.T) {
 
 func TestMemlockKeepsEarlierLimits(t *testing.T) {
 	h, s := machine(t)
-	h.WriteFile(mainConfig, "\uFEFF[crio.runtime]\r\ndefault_ulimits = ['memlock=8:8', 'nofile=1024:4096']\r\n")
+	h.WriteFile(crioconf.Main, "\uFEFF[crio.runtime]\r\ndefault_ulimits = ['memlock=8:8', 'nofile=1024:4096']\r\n")
 	h.PassOne(s)
 	if got := written(t, h).Crio.Runtime.DefaultUlimits; !slices.Equal(got, []string{"nofile=1024:4096", "memlock=-1:-1"}) {
 		t.Errorf("got %q", got)
@@ -72,13 +73,13 @@ func TestShortNamesAreAllowedFrom134(t *testing.T) {
 func TestOtherDropInsAreJudgedAndNeverRewritten(t *testing.T) {
 	for name, c := range map[string]struct{ path, text, verdict, message string }{
 		"a broken backup":      {operator + ".bak", "\n[crio.runtime\n", "blocked RuntimeConfigInvalid", operator + ".bak:2"},
-		"broken, further down": {dropInDir + "/old/notes", "not toml\n", "blocked RuntimeConfigInvalid", "/old/notes:1"},
-		"a later default":      {dropInDir + "/60-site.conf", defaultRuntime("crun"), "warning RuntimeOverridden", "60-site.conf makes crun the default"},
-		"later limits":         {dropInDir + "/60-site.conf", "[crio.runtime]\ndefault_ulimits = []\n", "warning RuntimeOverridden", "60-site.conf replaces default_ulimits"},
+		"broken, further down": {crioconf.DropInDir + "/old/notes", "not toml\n", "blocked RuntimeConfigInvalid", "/old/notes:1"},
+		"a later default":      {crioconf.DropInDir + "/60-site.conf", defaultRuntime("crun"), "warning RuntimeOverridden", "60-site.conf makes crun the default"},
+		"later limits":         {crioconf.DropInDir + "/60-site.conf", "[crio.runtime]\ndefault_ulimits = []\n", "warning RuntimeOverridden", "60-site.conf replaces default_ulimits"},
 		"the Operator's":       {operator, table("nvidia", nvidia, conmon), "ok", "the one in " + operator},
 		"its conmon is gone":   {operator, table("nvidia", nvidia, "/usr/bin/crio-conmon"), "blocked RuntimePathMissing", operator + " gives the runtime nvidia the program /usr/bin/crio-conmon"},
 		"it names no conmon":   {operator, table("nvidia", nvidia, ""), "blocked RuntimePathMissing", operator + " gives the runtime nvidia no monitor_path"},
-		"an unused handler":    {dropInDir + "/60-kata.conf", table("kata", "/opt/kata", ""), "ok", "default runtime"},
+		"an unused handler":    {crioconf.DropInDir + "/60-kata.conf", table("kata", "/opt/kata", ""), "ok", "default runtime"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h, s := machine(t)
@@ -104,7 +105,7 @@ func TestFollowsAnUpgradeThatMovesConmon(t *testing.T) {
 	if got := written(t, h).Crio.Runtime.Runtimes["nvidia"].MonitorPath; got != moved || len(h.Called(restart)) != 1 {
 		t.Errorf("got %s after %q", got, h.Calls)
 	}
-	if got := h.Glob(dropInDir + "/*"); !slices.Equal(got, []string{packaged, dropInPath}) {
+	if got := h.Glob(crioconf.DropInDir + "/*"); !slices.Equal(got, []string{packaged, dropInPath}) {
 		t.Errorf("CRI-O would read %q", got)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"okenode/probes/cluster"
+	"okenode/probes/crioconf"
 	"okenode/probes/host"
 	"okenode/probes/result"
 	"okenode/test/fakehost"
@@ -17,8 +18,8 @@ const (
 	conmon   = "/usr/libexec/crio/conmon"
 	crun     = "/usr/libexec/crio/crun"
 	nvidia   = "/usr/bin/nvidia-container-runtime"
-	packaged = dropInDir + "/10-crio.conf"
-	operator = dropInDir + "/99-nvidia.conf"
+	packaged = crioconf.DropInDir + "/10-crio.conf"
+	operator = crioconf.DropInDir + "/99-nvidia.conf"
 
 	candidate = "crio --config-dir " + candidateDir
 	validate  = candidate + " config"
@@ -52,9 +53,9 @@ func start(h *fakehost.Host) {
 	h.SetUnit(unit, func(u *host.Unit) { u.State, u.ActiveSince = "active", time.Now() })
 }
 
-func written(t *testing.T, h *fakehost.Host) document {
+func written(t *testing.T, h *fakehost.Host) crioconf.Document {
 	t.Helper()
-	var d document
+	var d crioconf.Document
 	if err := toml.Unmarshal([]byte(h.Text(dropInPath)), &d); err != nil {
 		t.Fatal(err)
 	}

@@ -9,19 +9,20 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"okenode/bootstrap/step"
+	"okenode/probes/crioconf"
 	"okenode/probes/host"
 )
 
 const toolkitConfig = "/etc/nvidia-container-runtime/config.toml"
 
 // baseHandler returns the handler that NVIDIA's runtime wraps, with the programs that exist now.
-func baseHandler(h *host.Host, e effective) handler {
+func baseHandler(h *host.Host, e crioconf.Effective) crioconf.Handler {
 	name := "crun"
-	if _, declared := e.handlers[name]; !declared && e.handlers["runc"].from != "" {
+	if _, declared := e.Handlers[name]; !declared && e.Handlers["runc"].From != "" {
 		name = "runc"
 	}
-	if e.defaultRuntime != "" && e.defaultRuntime != "nvidia" {
-		name = e.defaultRuntime
+	if e.DefaultRuntime != "" && e.DefaultRuntime != "nvidia" {
+		name = e.DefaultRuntime
 	}
 	// CRI-O's packages keep both programs off PATH, and have moved them between releases.
 	find := func(configured, name string) string {
@@ -32,7 +33,7 @@ func baseHandler(h *host.Host, e effective) handler {
 		}
 		return configured
 	}
-	base := e.handlers[name]
+	base := e.Handlers[name]
 	base.RuntimePath, base.MonitorPath = find(base.RuntimePath, name), find(base.MonitorPath, "conmon")
 	return base
 }

@@ -71,15 +71,24 @@ func (s Settings) CrioRoot() string {
 }
 
 // kubeletArgs merges labels and taints into one flag each: kubelet keeps only the last list of taints.
-func (s *Step) kubeletArgs(h *host.Host) string {
+// What a person has given outranks our defaults, and those outrank what was found.
+func (s *Step) kubeletArgs(h *host.Host, found map[string]string) string {
 	labels, args := takeList(strings.Fields(s.Settings.KubeletExtraArgs), "--node-labels")
 	taints, args := takeList(args, "--register-with-taints")
 	for _, key := range slices.Sorted(maps.Keys(s.Node.Labels)) {
 		labels = slices.DeleteFunc(labels, func(l string) bool { return strings.HasPrefix(l, key+"=") })
 		labels = append(labels, key+"="+s.Node.Labels[key])
 	}
+	for _, label := range slices.Concat(Pairs(s.Labels), Pairs(found)) {
+		if !slices.ContainsFunc(labels, func(l string) bool { return keyOf(l) == keyOf(label) }) {
+			labels = append(labels, label)
+		}
+	}
 	for _, taint := range s.Node.Taints {
 		taints = append(slices.DeleteFunc(taints, func(t string) bool { return taintID(t) == taintID(taint) }), taint)
+	}
+	if s.Taint != "" && !slices.ContainsFunc(taints, func(t string) bool { return keyOf(t) == keyOf(s.Taint) }) {
+		taints = append(taints, s.Taint)
 	}
 	if len(labels) > 0 {
 		args = append(args, "--node-labels="+strings.Join(labels, ","))
@@ -100,13 +109,15 @@ func (s *Step) kubeletArgs(h *host.Host) string {
 
 // taintID is the key and effect, of which a Node may have each pair once.
 func taintID(taint string) string {
-	pair, effect, _ := strings.Cut(taint, ":")
-	key, _, _ := strings.Cut(pair, "=")
-	return key + ":" + effect
+	_, effect, _ := strings.Cut(taint, ":")
+	return keyOf(taint) + ":" + effect
 }
 
+// keyOf returns a label's or a taint's.
+func keyOf(text string) string { return text[:strings.IndexAny(text+"=", "=:")] }
+
 // flags returns the arguments of `oke bootstrap`.
-func (s *Step) flags(h *host.Host) []string {
+func (s *Step) flags(h *host.Host, found map[string]string) []string {
 	flags := []string{"--apiserver-host", s.Cluster.Endpoint, "--ca", s.Cluster.CA}
 	if s.Cluster.Port != cluster.DefaultPort {
 		flags = append(flags, "--apiserver-port", strconv.Itoa(s.Cluster.Port))
@@ -117,7 +128,7 @@ func (s *Step) flags(h *host.Host) []string {
 	if s.Settings.CrioExtraArgs != "" {
 		flags = append(flags, "--crio-extra-args", s.Settings.CrioExtraArgs)
 	}
-	if args := s.kubeletArgs(h); args != "" {
+	if args := s.kubeletArgs(h, found); args != "" {
 		flags = append(flags, "--kubelet-extra-args", args)
 	}
 	return flags

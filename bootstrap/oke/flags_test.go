@@ -20,11 +20,11 @@ func TestDefaultsAddNoFlags(t *testing.T) {
 	h := fakehost.New(t, nil)
 	s := Step{Cluster: cluster.Settings{Endpoint: "10.0.0.10", Port: 6443, CA: "LS0t"}}
 	want := []string{"--apiserver-host", "10.0.0.10", "--ca", "LS0t"}
-	if got := s.flags(h.Host); !slices.Equal(got, want) {
+	if got := s.flags(h.Host, nil); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 	s.Settings.ManageGPUServices = true
-	if got := s.flags(h.Host); !slices.Equal(got, append(want, "--manage-gpu-services")) {
+	if got := s.flags(h.Host, nil); !slices.Equal(got, append(want, "--manage-gpu-services")) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -48,7 +48,7 @@ func TestKubeletGetsEachFlagOnce(t *testing.T) {
 			installProvider(h)
 		}
 		s := Step{Settings: Settings{KubeletExtraArgs: c.extra}, Node: c.node}
-		if got := s.kubeletArgs(h.Host); got != c.want {
+		if got := s.kubeletArgs(h.Host, nil); got != c.want {
 			t.Errorf("%q: got %q, want %q", c.extra, got, c.want)
 		}
 	}

@@ -37,6 +37,10 @@ type Step struct {
 	Cluster  cluster.Settings
 	Instance instance.Instance
 	Kubelet  cluster.Kubelet
+	// Labels and Taint are defaults, and Find, if set, returns the hardware's labels.
+	Labels map[string]string
+	Taint  string
+	Find   func(context.Context) map[string]string
 	// KubeletVersion asks the cluster what the Node runs.
 	KubeletVersion func(context.Context) (string, error)
 }
@@ -78,11 +82,18 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	}
 	planReturn(h, &plan)
 	planHooks(&plan, "beforeJoin", s.Hooks.BeforeJoin, &progress, &progress.Before)
-	if _, err := plan.Ensure(h, s.inputs(h)...); err != nil {
+	found := map[string]string{}
+	if s.Find != nil {
+		found = s.Find(ctx)
+	}
+	if _, err := plan.Ensure(h, s.inputs(h, found)...); err != nil {
 		return plan, err
 	}
-	flags := s.flags(h)
-	plan.Add(result.Disruptive, "run oke bootstrap "+strings.Replace(quote(flags), s.Cluster.CA, "CA", 1), s.bootstrap)
+	summary := "run oke bootstrap " + strings.Replace(quote(s.flags(h, nil)), s.Cluster.CA, "CA", 1)
+	if len(found) > 0 {
+		summary += ", with the hardware's labels"
+	}
+	plan.Add(result.Disruptive, summary, s.bootstrap)
 	return plan, nil
 }
 
@@ -93,7 +104,7 @@ func (s *Step) planJoined(ctx context.Context, h *host.Host, credential cluster.
 	}
 	plan := step.Plan{Finding: result.OK.Say("kubelet has its credential as %s", credential.Node)}
 	if Ours(h) { // otherwise the flags are someone else's
-		if _, err := plan.Ensure(h, s.inputs(h)...); err != nil {
+		if _, err := plan.Ensure(h, s.inputs(h, Registered(h))...); err != nil {
 			return plan, err
 		}
 	} else {
@@ -118,7 +129,7 @@ func shareCertificate(ca cluster.CA, configured string) bool {
 }
 
 // inputs end with the flags, whose file releases the hold.
-func (s *Step) inputs(h *host.Host) []step.File {
+func (s *Step) inputs(h *host.Host, found map[string]string) []step.File {
 	files := []step.File{{Path: EndpointPath, Content: s.Cluster.Endpoint, Why: "the cluster's endpoint"}}
 	if h.Text(EndpointPath) == s.Cluster.Endpoint {
 		files = nil
@@ -129,7 +140,11 @@ func (s *Step) inputs(h *host.Host) []step.File {
 	if theirs, _ := cluster.ParseCA(onDisk); !bytes.Contains(onDisk, []byte("-----BEGIN")) || !shareCertificate(theirs, s.Cluster.CA) {
 		files = append(files, step.File{Path: CAPath, Content: string(ours.PEM()), Why: "the cluster's CA"})
 	}
-	return append(files, step.File{Path: flagsPath, Why: "the flags for oke.service, which lets Oracle's units start", Content: step.Header + step.EnvLine("OKE_EXTRA_ARGS", quote(s.flags(h)))})
+	flags := step.Header + step.EnvLine("OKE_EXTRA_ARGS", quote(s.flags(h, found)))
+	if len(found) > 0 {
+		flags += step.EnvLine(foundVariable, strings.Join(Pairs(found), ","))
+	}
+	return append(files, step.File{Path: flagsPath, Why: "the flags for oke.service, which lets Oracle's units start", Content: flags})
 }
 
 // quote joins arguments so that systemd splits them again as they were.
@@ -166,7 +181,7 @@ var notAuthorized = regexp.MustCompile(`(?i)node not authorized|(status|code|htt
 
 func (s *Step) bootstrap(ctx context.Context, m *step.Machine) error {
 	// The flags are worked out again, as a hook may have installed the credential provider.
-	job := step.Job{Step: "join", Argv: append([]string{"oke", "bootstrap"}, s.flags(m.Host)...), Timeout: s.Settings.Timeout}
+	job := step.Job{Step: "join", Argv: append([]string{"oke", "bootstrap"}, s.flags(m.Host, Registered(m.Host))...), Timeout: s.Settings.Timeout}
 	if url := os.Getenv(instance.URLVariable); url != "" {
 		job.Env = []string{instance.URLVariable + "=" + url}
 	}

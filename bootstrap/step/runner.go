@@ -39,6 +39,7 @@ type history struct {
 	// ownsJobs is set once no job of an earlier daemon is left.
 	ownsJobs bool
 	settled  bool
+	goal     string
 	repairs  []time.Time
 	applied  time.Duration
 	// refused is a plan whose apply ended blocked, as refusal says.
@@ -69,6 +70,9 @@ func (r *Runner) Pass(ctx context.Context) []result.Result {
 			slices.Sort(unmet[i])
 			unmet[i] = slices.Compact(unmet[i])
 			plan := r.run(ctx, s, &r.history[i], unmet[i])
+			if s.Optional && (plan.State.Bad() || plan.State == result.Unknown && !r.Host.Captured) {
+				plan.State = result.Warning
+			}
 			results[i] = r.report(s, &r.history[i], plan)
 			if !plan.State.Passes() && plan.Reason != reasonAfter {
 				unmet[i] = append(unmet[i], s.Name)
@@ -79,7 +83,11 @@ func (r *Runner) Pass(ctx context.Context) []result.Result {
 	return results
 }
 
-const reasonAfter = "AfterOtherSteps"
+const (
+	reasonAfter = "AfterOtherSteps"
+	// ReasonFailed is that of a change that is tried again.
+	ReasonFailed = "ChangeFailed"
+)
 
 func (r *Runner) report(s Step, h *history, plan Plan) result.Result {
 	res := result.Result{Name: s.Name, Finding: plan.Redacted(), Changes: plan.described(), Notes: plan.Notes, Seconds: h.applied.Round(100 * time.Millisecond).Seconds()}
@@ -102,12 +110,15 @@ func (r *Runner) run(ctx context.Context, s Step, h *history, unmet []string) Pl
 	}
 	plan := r.plan(ctx, s)
 	for round := 0; len(plan.Changes) > 0; round++ {
-		if obstacle, found := r.obstacle(ctx, s, h, plan, unmet); found {
+		if plan.Goal != h.goal {
+			h.goal, h.settled, h.repairs, h.refused, round = plan.Goal, false, nil, nil, 0
+		}
+		if obstacle, found := r.obstacle(ctx, s, h, plan, unmet, round); found {
 			return Plan{Finding: obstacle, Changes: plan.Changes, Notes: plan.Notes}
 		}
 		if err := r.apply(ctx, s, h, plan); err != nil {
 			h.settled = false
-			finding := result.Of(err, result.Failed, "ChangeFailed")
+			finding := result.Of(err, result.Failed, ReasonFailed)
 			if plan = r.plan(ctx, s); finding.State == result.Blocked {
 				h.refused, h.refusal = plan.described(), finding
 			}
@@ -118,7 +129,7 @@ func (r *Runner) run(ctx context.Context, s Step, h *history, unmet []string) Pl
 		}
 		applied := plan.described()
 		plan = r.plan(ctx, s)
-		if len(plan.Changes) > 0 && (round+1 == maxRounds || slices.Equal(applied, plan.described())) {
+		if len(plan.Changes) > 0 && plan.Goal == h.goal && (round+1 == maxRounds || slices.Equal(applied, plan.described())) {
 			plan.Finding = result.Blocked.Because("NoEffect", "applied, and still to do: %s", plan.Changes[0].Summary).
 				Fix("Find what undoes the change, then `systemctl restart okenode`.")
 			h.refused, h.refusal = plan.described(), plan.Finding
@@ -142,7 +153,7 @@ func (r *Runner) plan(ctx context.Context, s Step) Plan {
 }
 
 // obstacle returns why a plan's changes are not to be applied now.
-func (r *Runner) obstacle(ctx context.Context, s Step, h *history, plan Plan, unmet []string) (result.Finding, bool) {
+func (r *Runner) obstacle(ctx context.Context, s Step, h *history, plan Plan, unmet []string, round int) (result.Finding, bool) {
 	todo := plan.Changes[0].Summary
 	if more := len(plan.Changes) - 1; more > 0 {
 		todo += fmt.Sprintf(", and %d more", more)
@@ -158,11 +169,11 @@ func (r *Runner) obstacle(ctx context.Context, s Step, h *history, plan Plan, un
 			Fix("To have it, drain the node, `okenode leave` and `okenode join`. To do without, set steps.%s to off.", s.Name), true
 	case slices.Equal(h.refused, plan.described()):
 		return h.refusal, true
-	case len(h.repairs) >= maxRepairs:
+	case len(h.repairs) >= maxRepairs && round == 0: // a repair that has begun is finished
 		return result.Warning.Because("RepairsExhausted", "undone %d times within %v, so left alone for now: %s", maxRepairs, repairWindow, todo).
 			Fix("If that is meant, set steps.%s to observe.", s.Name), true
 	}
-	if !plan.safe() && r.Workload != nil && len(unmet) == 0 {
+	if !plan.safe() && !s.Careful && r.Workload != nil && len(unmet) == 0 {
 		if workload := r.Workload(ctx); workload != "" {
 			return result.Waiting.Because("WorkloadRunning", "%s, so this waits: %s", workload, todo).
 				Fix("Drain the node, or stop those containers if it is not one yet. `okenode plan` shows what will then happen."), true

@@ -41,6 +41,10 @@ type Step struct {
 	Mode  Mode
 	// HandsOff, if set, tells of a node that someone else has joined, where only safe changes are made.
 	HandsOff func() bool
+	// Careful is set if the planner itself waits for the work that it would disturb.
+	Careful bool
+	// Optional makes a warning of a failure: the node is of more use joined, and saying what is wrong.
+	Optional bool
 	Planner
 }
 
@@ -50,6 +54,8 @@ type Plan struct {
 	result.Finding
 	Changes []Change
 	Notes   []string
+	// Goal is what the plan aims at, where that can change while the daemon runs. Reaching a new one is no repair.
+	Goal string
 }
 
 // Only returns a plan with a verdict and nothing to do.

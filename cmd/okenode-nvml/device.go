@@ -12,7 +12,7 @@ import (
 // device asks one GPU.
 type device struct {
 	nvml.Device
-	has func(symbol string) bool
+	driver driver
 	// gravest is the worst of the grave codes so far.
 	gravest    sample.Code
 	unanswered int
@@ -23,7 +23,7 @@ var grave = []sample.Code{sample.CorruptedInfoROM, sample.ResetRequired, sample.
 
 // ask is the only way to a query, since calling a function that this driver lacks ends the process.
 func ask[T any](d *device, function string, query func() (T, nvml.Return)) sample.Answer[T] {
-	if !d.has("nvmlDevice" + function) {
+	if !d.driver.has("nvmlDevice" + function) {
 		return sample.Answer[T]{Code: sample.FunctionNotFound}
 	}
 	value, ret := query()
@@ -58,10 +58,11 @@ func (d *device) sample() sample.GPU {
 			mode, ret := d.GetPersistenceMode()
 			return mode == nvml.FEATURE_ENABLED, ret
 		}),
-		MIG: ask(d, "GetMigMode", func() (bool, nvml.Return) {
-			current, _, ret := d.GetMigMode()
-			return current == nvml.DEVICE_MIG_ENABLE, ret
-		}),
+		MemoryMiB: ask(d, "GetMemoryInfo", d.GetMemoryInfo).Value.Total >> 20,
+		Capability: ask(d, "GetCudaComputeCapability", func() ([2]int, nvml.Return) {
+			major, minor, ret := d.GetCudaComputeCapability()
+			return [2]int{major, minor}, ret
+		}).Value,
 
 		Width:         ask(d, "GetCurrPcieLinkWidth", d.GetCurrPcieLinkWidth),
 		MaxWidth:      ask(d, "GetMaxPcieLinkWidth", d.GetMaxPcieLinkWidth),
@@ -74,6 +75,7 @@ func (d *device) sample() sample.GPU {
 		MemoryTemperature: d.field(nvml.FI_DEV_MEMORY_TEMP, 1),
 		MemoryLimit:       d.threshold(nvml.TEMPERATURE_THRESHOLD_MEM_MAX),
 	}
+	g.MIG, g.MIGAfterReset = d.migMode()
 	d.memory(&g)
 	d.nvlink(&g)
 	g.Code, g.Unanswered = d.gravest, d.unanswered

@@ -1,6 +1,6 @@
 // Command okenode-nvml prints one NVML sample as JSON and exits. It is a program of its own
 // because an NVML call can hang or end the process, and an open handle blocks a GPU reset.
-// Its one argument, if any, is the library to load in place of the system's.
+// Its one argument, if any, is a sample.Request.
 package main
 
 import (
@@ -14,46 +14,80 @@ import (
 )
 
 func main() {
-	var options []nvml.LibraryOption
-	if len(os.Args) > 1 {
-		options = append(options, nvml.WithLibraryPath(os.Args[1]))
-	}
-	if err := json.NewEncoder(os.Stdout).Encode(take(nvml.New(options...))); err != nil {
+	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func take(lib nvml.Interface) sample.Sample {
-	if ret := lib.Init(); ret != nvml.SUCCESS {
+func run() error {
+	var request sample.Request
+	if len(os.Args) > 1 {
+		if err := json.Unmarshal([]byte(os.Args[1]), &request); err != nil {
+			return fmt.Errorf("the argument is not a request: %w", err)
+		}
+	}
+	var options []nvml.LibraryOption
+	if request.Library != "" {
+		options = append(options, nvml.WithLibraryPath(request.Library))
+	}
+	d := driver{Interface: nvml.New(options...), symbols: map[string]bool{}}
+	return json.NewEncoder(os.Stdout).Encode(d.serve(request))
+}
+
+type driver struct {
+	nvml.Interface
+	symbols map[string]bool
+}
+
+func (d driver) has(symbol string) bool {
+	if _, looked := d.symbols[symbol]; !looked {
+		d.symbols[symbol] = d.Extensions().LookupSymbol(symbol) == nil
+	}
+	return d.symbols[symbol]
+}
+
+func (d driver) serve(request sample.Request) (s sample.Sample) {
+	if ret := d.Init(); ret != nvml.SUCCESS {
 		return sample.Sample{Code: sample.Code(ret)}
 	}
-	defer lib.Shutdown() //nolint:errcheck // the process ends anyway
+	defer d.Shutdown() //nolint:errcheck // the process ends anyway
 
-	symbols := map[string]bool{}
-	has := func(symbol string) bool {
-		if _, looked := symbols[symbol]; !looked {
-			symbols[symbol] = lib.Extensions().LookupSymbol(symbol) == nil
+	for _, order := range request.Orders {
+		if err := d.carryOut(order); err != nil {
+			s.Refusal = fmt.Sprintf("GPU %s: %v", order.Address, err)
+			break
 		}
-		return symbols[symbol]
 	}
-	count, ret := lib.DeviceGetCount()
-	s := sample.Sample{Code: sample.Code(ret)}
-	if has("nvmlSystemGetDriverVersion") {
-		s.Driver, _ = lib.SystemGetDriverVersion()
+	count, ret := d.DeviceGetCount()
+	s.Code = sample.Code(ret)
+	if d.has("nvmlSystemGetDriverVersion") {
+		s.Driver, _ = d.SystemGetDriverVersion()
+	}
+	if d.has("nvmlSystemGetCudaDriverVersion") {
+		s.CUDA, _ = d.SystemGetCudaDriverVersion()
 	}
 	for i := range count {
-		var pci nvml.PciInfo
-		handle, ret := lib.DeviceGetHandleByIndex(i)
-		if ret == nvml.SUCCESS {
-			pci, ret = handle.GetPciInfo()
-		}
+		dev, pci, ret := d.device(i)
 		g := sample.GPU{Code: sample.Code(ret)}
 		if ret == nvml.SUCCESS {
-			g = (&device{Device: handle, has: has}).sample()
-			g.Address = fmt.Sprintf("%04x:%02x:%02x.0", pci.Domain, pci.Bus, pci.Device)
+			g = dev.sample()
+			g.Address, g.PCIID = address(pci), pci.PciDeviceId
+			dev.mig(&g, request.Profiles)
 		}
 		s.GPUs = append(s.GPUs, g)
 	}
 	return s
+}
+
+func (d driver) device(index int) (_ *device, pci nvml.PciInfo, _ nvml.Return) {
+	handle, ret := d.DeviceGetHandleByIndex(index)
+	if ret == nvml.SUCCESS {
+		pci, ret = handle.GetPciInfo()
+	}
+	return &device{Device: handle, driver: d}, pci, ret
+}
+
+func address(pci nvml.PciInfo) string {
+	return fmt.Sprintf("%04x:%02x:%02x.0", pci.Domain, pci.Bus, pci.Device)
 }

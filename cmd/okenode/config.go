@@ -33,6 +33,9 @@ func (c *cli) validate() *cobra.Command {
 			if _, err := complete(cmd.Context(), h, cfg, !fromMetadata); err != nil {
 				return err
 			}
+			if err := cfg.CheckMIG(h); err != nil {
+				return err
+			}
 			if c.output == "json" {
 				return printEffective(cfg)
 			}
@@ -104,7 +107,7 @@ func (c *cli) cloudInit() *cobra.Command {
 			if cfg.Normalise(); !fromMetadata {
 				cfg.Require("which needs --from-metadata")
 			}
-			if err := cfg.Err(); err != nil {
+			if err := cfg.CheckMIG(nil); err != nil {
 				return err
 			}
 			if o.Config, err = cfg.YAML(); err != nil {

@@ -38,6 +38,19 @@ func (c *cli) run() *cobra.Command {
 	}
 }
 
+func (c *cli) gate() *cobra.Command {
+	return &cobra.Command{
+		Use: "gate", Short: "Prepare the GPUs before kubelet starts; okenode-gate.service runs it", Args: cobra.NoArgs, Hidden: true,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, cfg, err := c.loadAsRoot()
+			if err != nil {
+				return err
+			}
+			return agent.Gate(cmd.Context(), step.LiveMachine(), cfg, journal.New())
+		},
+	}
+}
+
 func (c *cli) status() *cobra.Command {
 	var wait bool
 	var timeout time.Duration

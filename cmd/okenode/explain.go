@@ -13,7 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"okenode/agent/config"
 	"okenode/probes/host"
 	"okenode/probes/kmsg"
 )
@@ -76,7 +75,7 @@ func explainFile(name string, settings kmsg.Settings, x *kmsg.Explanation) (err 
 		}
 		log = bufio.NewReader(unzipped)
 	}
-	log = bufio.NewReader(config.UTF8(log))
+	log = bufio.NewReader(host.UTF8(log))
 	if start, err := log.Peek(512); err != nil && !errors.Is(err, io.EOF) {
 		return fmt.Errorf("%s: %w", name, err)
 	} else if !isText(string(start)) {

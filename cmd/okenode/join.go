@@ -102,6 +102,9 @@ func start(ctx context.Context, cfg *config.Config, rewrite bool) error {
 	if _, err := complete(ctx, m.Host, cfg, true); err != nil {
 		return err
 	}
+	if err := cfg.CheckMIG(m.Host); err != nil {
+		return err
+	}
 	if os.Geteuid() != 0 {
 		return errors.New("join changes this machine, so run it with sudo; --dry-run only looks")
 	}

@@ -36,6 +36,9 @@ func (c *cli) showPlan(ctx context.Context, h *host.Host, cfg *config.Config) er
 	if err != nil {
 		return err
 	}
+	if err := cfg.CheckMIG(h); err != nil {
+		return err
+	}
 	if !h.Captured && os.Geteuid() != 0 {
 		fmt.Fprintln(os.Stderr, "okenode: only root can probe the disks and read kubelet's credential; run it with sudo")
 	}
@@ -48,14 +51,7 @@ func (c *cli) check() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "check", Short: "Run the health checks once; needs no config, daemon or cluster", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			h, cfg, err := c.load()
-			if err != nil {
-				return err
-			}
-			if shape != "" {
-				cfg.Set("instance.shape", shape, "--shape")
-			}
-			inst, err := complete(cmd.Context(), h, cfg, false)
+			h, cfg, inst, err := c.loadShape(cmd.Context(), shape)
 			if err != nil {
 				return err
 			}

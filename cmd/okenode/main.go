@@ -59,7 +59,7 @@ func execute(ctx context.Context) int {
 	}
 	root.PersistentFlags().StringVar(&c.configPath, "config", "", "the config `FILE` (default "+config.DefaultPath+")")
 	root.PersistentFlags().StringVarP(&c.output, "output", "o", "text", "`FORMAT` of the result: text or json")
-	root.AddCommand(c.validate(), c.cloudInit(), c.plan(), c.join(), c.upgrade(), c.leave(), c.run(), c.status(), c.check(), c.explain(), c.ack(), c.pause())
+	root.AddCommand(c.validate(), c.cloudInit(), c.plan(), c.join(), c.upgrade(), c.leave(), c.run(), c.status(), c.check(), c.explain(), c.ack(), c.pause(), c.mig(), c.gate())
 
 	cmd, err := root.ExecuteContextC(ctx)
 	mistakes, badConfig := errors.AsType[config.Mistakes](err)
@@ -103,6 +103,19 @@ func (c *cli) loadAsRoot() (*host.Host, *config.Config, error) {
 		return nil, nil, errNotRoot
 	}
 	return c.load()
+}
+
+// loadShape needs no cluster, and takes the shape from a flag if it is given.
+func (c *cli) loadShape(ctx context.Context, shape string) (*host.Host, *config.Config, instance.Instance, error) {
+	h, cfg, err := c.load()
+	if err != nil {
+		return nil, nil, instance.Instance{}, err
+	}
+	if shape != "" {
+		cfg.Set("instance.shape", shape, "--shape")
+	}
+	inst, err := complete(ctx, h, cfg, false)
+	return h, cfg, inst, err
 }
 
 // complete adds the machine's fallbacks. A command goes on without metadata, and says so.

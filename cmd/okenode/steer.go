@@ -109,7 +109,7 @@ func (c *cli) pause() *cobra.Command {
 				return errNotRoot
 			}
 			h := host.Live()
-			pause := gpu.Pause{Versioned: host.V1, Uptime: h.Uptime() + length, Until: time.Now().Add(length).UTC().Truncate(time.Second), By: operator()}
+			pause := gpu.NewPause(h, length, operator())
 			if err := step.Store(&step.Machine{Host: h}, gpu.PausePath, pause); err != nil {
 				return err
 			}

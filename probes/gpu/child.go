@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -39,14 +40,17 @@ func childPath() string {
 // libraries are where the distributions put NVML.
 var libraries = []string{"/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1", "/usr/lib/aarch64-linux-gnu/libnvidia-ml.so.1", "/usr/lib64/libnvidia-ml.so.1"}
 
-// operatorLibrary returns the library in the GPU Operator's driver container, if one runs. The host's loader would never find it.
-func operatorLibrary(h *host.Host) []string {
+// OperatorRoot is where the GPU Operator mounts its driver container.
+const OperatorRoot = "/run/nvidia/driver"
+
+// OperatorLibrary returns the library in that container, if one runs. The host's loader would never find it.
+func OperatorLibrary(h *host.Host) string {
 	for _, library := range libraries {
-		if library = "/run/nvidia/driver" + library; h.Exists(library) {
-			return []string{h.Path(library)}
+		if h.Exists(OperatorRoot + library) {
+			return h.Path(OperatorRoot + library)
 		}
 	}
-	return nil
+	return ""
 }
 
 // Lock waits for one of the locks, as syscall.LOCK_EX or LOCK_SH. It returns no file where no daemon has run.
@@ -67,31 +71,74 @@ func Lock(ctx context.Context, h *host.Host, path string, how int) ([]*os.File, 
 	return []*os.File{lock}, nil
 }
 
-// sample gives up at the deadline without waiting for the child, which may be stuck in the kernel.
-func (p *Probe) sample(ctx context.Context) (s sample.Sample, err error) {
-	if p.Host.Captured {
+// NVML asks the driver through the child.
+type NVML struct {
+	Host *host.Host
+	// Timeout is for a look.
+	Timeout time.Duration
+	// Program is the NVML child; the installed one if empty.
+	Program string
+
+	child  host.Child
+	latest sample.Sample
+	taken  time.Time
+}
+
+const (
+	// freshFor lets the steps of one pass share a look.
+	freshFor = 5 * time.Second
+	// orderTimeout allows each of 56 instances several seconds.
+	orderTimeout = 5 * time.Minute
+)
+
+// Look returns a recent sample, with the profiles. It is for the steps, which take turns.
+func (n *NVML) Look(ctx context.Context) (sample.Sample, error) {
+	if time.Since(n.taken) < freshFor {
+		return n.latest, nil
+	}
+	return n.Order(ctx)
+}
+
+// Order has the orders carried out, and returns the GPUs as they then are. Only a step's change may give any.
+func (n *NVML) Order(ctx context.Context, orders ...sample.Order) (s sample.Sample, err error) {
+	limit := n.Timeout
+	if len(orders) > 0 {
+		limit += orderTimeout
+	}
+	n.latest, err = n.ask(ctx, limit, sample.Request{Profiles: true, Orders: orders}, pausedByHand)
+	if n.taken = time.Now(); err != nil {
+		n.taken = time.Time{}
+	}
+	return n.latest, err
+}
+
+// ask gives up at the deadline without waiting for the child, which may be stuck in the kernel.
+func (n *NVML) ask(ctx context.Context, limit time.Duration, request sample.Request, paused func(*host.Host) error) (s sample.Sample, err error) {
+	if n.Host.Captured {
 		return s, fmt.Errorf("NVML was not asked: %w", host.ErrCaptured)
 	}
-	if p.child.Busy() {
+	if n.child.Busy() {
 		return s, host.ErrStuck
 	}
-	ctx, cancel := context.WithTimeout(ctx, p.Settings.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	lock, err := Lock(ctx, p.Host, LockPath, syscall.LOCK_EX)
+	lock, err := Lock(ctx, n.Host, LockPath, syscall.LOCK_EX)
 	if err != nil {
 		return s, err
 	}
 	for _, f := range lock {
 		defer f.Close()
 	}
-	if err := Paused(p.Host); err != nil { // it may have begun while we waited
+	if err := paused(n.Host); err != nil { // it may have begun while we waited
 		return s, err
 	}
-	if p.Program == "" {
-		p.Program = childPath()
+	if n.Program == "" {
+		n.Program = childPath()
 	}
-	p.child.Env = []string{"GOMAXPROCS=1"} // or its runtime prepares for every core first
-	stdout, stderr, err := p.child.Run(ctx, append([]string{p.Program}, operatorLibrary(p.Host)...), lock...)
+	request.Library = OperatorLibrary(n.Host)
+	argument, _ := json.Marshal(request)   // it holds nothing that cannot be marshalled
+	n.child.Env = []string{"GOMAXPROCS=1"} // or its runtime prepares for every core first
+	stdout, stderr, err := n.child.Run(ctx, []string{n.Program, string(argument)}, lock...)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		cause, _, _ := bytes.Cut(stderr, []byte("\n")) // a stack trace follows
 		return s, &host.ExitError{Program: "okenode-nvml", Status: exit.Error(), Output: string(cause)}
@@ -102,4 +149,28 @@ func (p *Probe) sample(ctx context.Context) (s sample.Sample, err error) {
 		return s, fmt.Errorf("cannot read the NVML child's sample: %w", err)
 	}
 	return s, nil
+}
+
+// NoDriver reports whether a sample says that there is no driver yet.
+func NoDriver(s sample.Sample) bool { return slices.Contains(noDriver, s.Code) }
+
+// Whole returns an error unless every NVIDIA GPU on the bus has answered, so that NVML's numbers are the usual ones.
+func Whole(h *host.Host, s sample.Sample) error {
+	bus, err := OnBus(h)
+	if err != nil {
+		return err
+	}
+	return whole(bus, s)
+}
+
+func whole(bus []Device, s sample.Sample) error {
+	for _, d := range bus {
+		if d.NVIDIA && !slices.ContainsFunc(s.GPUs, func(g sample.GPU) bool { return g.Address == d.Address && g.Code != sample.GPUIsLost }) {
+			return fmt.Errorf("GPU %s does not answer; see gpu.count and gpu.driver", d.Address)
+		}
+	}
+	if len(s.GPUs) == 0 {
+		return errors.New("NVML lists no GPU; see gpu.driver")
+	}
+	return nil
 }

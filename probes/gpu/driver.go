@@ -6,7 +6,9 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
+	"okenode/probes/gpu/module"
 	"okenode/probes/gpu/sample"
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -23,19 +25,9 @@ var noDriver = []sample.Code{sample.DriverNotLoaded, sample.LibraryNotFound, sam
 // versions of the driver's three parts.
 type versions struct{ loaded, onDisk, library string }
 
-// nextKernel returns the release that a reboot would start, or "". Ubuntu links to it, and Oracle Linux has grubby.
-func nextKernel(ctx context.Context, h *host.Host) string {
-	image := h.Link("/boot/vmlinuz")
-	if image == "" {
-		image, _ = h.Run(ctx, "grubby", "--default-kernel")
-	}
-	_, release, _ := strings.Cut(strings.TrimSpace(image), "vmlinuz-")
-	return release
-}
-
 func driverVersions(ctx context.Context, h *host.Host) versions {
 	modinfo := []string{"modinfo", "--field", "version", "nvidia"}
-	if release := nextKernel(ctx, h); release != "" {
+	if release := module.NextKernel(ctx, h); release != "" {
 		modinfo = slices.Insert(modinfo, 1, "-k", release)
 	}
 	onDisk, _ := h.Run(ctx, modinfo...) // fails if there is none
@@ -136,4 +128,23 @@ func Persistence(f *Facts) result.Finding {
 		}
 		return unlessSilent(g.Persistence.Code)
 	})
+}
+
+// moduleInterval spares the package lists: what they say changes slowly.
+const moduleInterval = 10 * time.Minute
+
+func (p *Probe) lookAtModule(ctx context.Context, f *Facts, now time.Duration) {
+	loaded := p.Host.Exists("/sys/module/nvidia") || len(f.nvml.GPUs) > 0
+	if p.module.finding.State == "" || loaded != p.module.loaded || now-p.module.at >= moduleInterval {
+		p.module.finding, p.module.loaded, p.module.at = module.Judge(module.Look(ctx, p.Host, loaded)), loaded, now
+	}
+	f.module = p.module.finding
+}
+
+// Module is the gpu.module check: a driver can be had for this kernel, and for the next.
+func Module(f *Facts) result.Finding {
+	if f.module.State == "" {
+		return f.notAsked()
+	}
+	return f.module
 }

@@ -163,7 +163,7 @@ var (
 )
 
 func (m *machine) awaitChild() {
-	for m.child.Busy() {
+	for m.nvml.child.Busy() {
 		time.Sleep(time.Millisecond)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"okenode/probes/gpu/layout"
 	"okenode/probes/gpu/sample"
 	"okenode/probes/host"
 	"okenode/probes/instance"
@@ -21,6 +22,10 @@ type Settings struct {
 	// BootWindow is how long after boot a missing driver or an untrained link is no fault.
 	BootWindow time.Duration `yaml:"bootWindow,omitempty" default:"30m"`
 	Timeout    time.Duration `yaml:"timeout,omitempty" default:"30s"`
+	// Labels and Taint are what the node registers with.
+	Labels string          `yaml:"labels,omitempty" default:"on" oneof:"on off"`
+	Taint  string          `yaml:"taint,omitempty" default:"on" oneof:"on off"`
+	MIG    layout.Settings `yaml:"mig,omitempty"`
 }
 
 const (
@@ -41,7 +46,7 @@ type Probe struct {
 	// Program is the NVML child; the installed one if empty.
 	Program string
 
-	child        host.Child
+	nvml         NVML
 	failures     int
 	driverAbsent trend.Streak
 	known        *identities
@@ -50,11 +55,18 @@ type Probe struct {
 	// settleUntil is an uptime. linksUp and fabricUp end that wait early.
 	settleUntil       time.Duration
 	linksUp, fabricUp bool
+	// changed is the uptime at which the last MIG change ended.
+	changed time.Duration
+	module  struct {
+		finding result.Finding
+		loaded  bool
+		at      time.Duration
+	}
 }
 
 type trends struct {
-	narrow, hot, silent trend.Streak
-	replays, linkErrors trend.Counter
+	narrow, hot, silent, halfCut trend.Streak
+	replays, linkErrors          trend.Counter
 	// slowTime counts the time spent slowed, so that a slowdown that comes and goes adds up.
 	slowTime        trend.Counter
 	slowFor, looked time.Duration
@@ -76,6 +88,8 @@ type Facts struct {
 	persistent         bool
 	versions           versions
 	manager            manager
+	module             result.Finding
+	runtime            runtime
 	booting, driverDue bool
 	// These last until what they wait for has been seen once.
 	linksTraining, fabricStarting bool
@@ -91,7 +105,7 @@ type Facts struct {
 type seen struct {
 	sample.GPU
 	// These have lasted.
-	narrow, hot, silent bool
+	narrow, hot, silent, halfCut bool
 	// slowedBy is set for an hour after a sustained slowdown, which the cordon itself would end by emptying the node.
 	slowedBy string
 	// ranFree is set once it has been seen without a slowdown.
@@ -118,16 +132,24 @@ func (p *Probe) Look(ctx context.Context) *Facts {
 	} else {
 		p.trends = nil // what rose or held across the gap says nothing
 	}
+	// A whole change may lie between two looks.
+	if change, _ := host.Load[Pause](h, ChangePausePath); change.Uptime > p.changed && change.Uptime <= now {
+		p.changed, p.trends = change.Uptime, map[string]*trends{}
+		p.settleUntil, p.linksUp, p.fabricUp = change.Uptime+settleTime, false, false
+	}
 	if f.nvidia() {
-		f.nvml, f.nvmlErr = p.sample(ctx)
+		p.nvml.Host, p.nvml.Program = h, cmp.Or(p.Program, p.nvml.Program)
+		f.nvml, f.nvmlErr = p.nvml.ask(ctx, p.Settings.Timeout, sample.Request{}, Paused)
+		f.runtime = lookAtRuntime(h)
+		p.lookAtModule(ctx, f, now)
 	}
 	answered := f.blind == nil && f.nvmlErr == nil
-	if p.failures++; answered && (f.nvml.Code == sample.Success || slices.Contains(noDriver, f.nvml.Code)) || h.Captured || f.blind != nil {
+	if p.failures++; answered && (f.nvml.Code == sample.Success || NoDriver(f.nvml)) || h.Captured || f.blind != nil {
 		p.failures = 0
 	}
 	f.persistent = p.failures >= failureLimit
 	// The GPU Operator brings a driver long after a join by hand, and takes it away to upgrade it.
-	absent := answered && slices.Contains(noDriver, f.nvml.Code)
+	absent := answered && NoDriver(f.nvml)
 	f.driverDue = !f.once && !p.driverAbsent.See(absent, now, p.Settings.BootWindow) || f.booting
 	if f.nvml.Code == sample.VersionMismatch {
 		f.versions = driverVersions(ctx, h)
@@ -184,6 +206,7 @@ func (p *Probe) follow(g sample.GPU, f *Facts, now time.Duration) seen {
 		narrow:   t.narrow.See(g.Width.Known() && g.Width.Value < wantedWidth(f.shape, g), now, 0),
 		slowedBy: slowedBy,
 		silent:   t.silent.See(g.Unanswered > 0, now, 2*time.Minute),
+		halfCut:  t.halfCut.See(halfCut(g).State != "", now, migGrace) || f.once,
 		hot:      t.hot.See(heat(g) != "", now, sustained),
 		replays:  t.replays.Peak(rateWindow), linkErrors: t.linkErrors.Peak(rateWindow),
 	}
@@ -210,12 +233,18 @@ func (f *Facts) Inventory() ([]result.Device, []result.Reading) {
 	return f.all, readings
 }
 
-// each judges every GPU that answers, unless one cause keeps them all from being judged.
-func (f *Facts) each(fine string, judge func(seen) result.Finding) result.Finding {
+// notAsked is the finding of a check that has nothing to judge, for a cause that gpu.driver tells.
+func (f *Facts) notAsked() result.Finding {
 	if driver := Driver(f); driver.State == result.Skipped || driver.Echoes() {
 		return driver
-	} else if driver.State != result.OK {
-		return result.NotChecked("gpu.driver")
+	}
+	return result.NotChecked("gpu.driver")
+}
+
+// each judges every GPU that answers, unless one cause keeps them all from being judged.
+func (f *Facts) each(fine string, judge func(seen) result.Finding) result.Finding {
+	if Driver(f).State != result.OK {
+		return f.notAsked()
 	}
 	var findings []result.Finding
 	for _, d := range f.all {

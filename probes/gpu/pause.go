@@ -1,14 +1,20 @@
 package gpu
 
 import (
+	"cmp"
 	"time"
 
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
 
-// PausePath holds the Pause, which a reboot therefore ends.
-const PausePath = host.RunDir + "/pause.json"
+// A reboot ends either Pause.
+const (
+	// PausePath holds a person's.
+	PausePath = host.RunDir + "/pause.json"
+	// ChangePausePath holds that of a MIG change, ours or the GPU Operator's.
+	ChangePausePath = host.RunDir + "/mig-pause.json"
+)
 
 // Pause keeps okenode away from the GPUs, for a reset or a change of driver.
 type Pause struct {
@@ -19,12 +25,27 @@ type Pause struct {
 	By     string        `json:"by"`
 }
 
+// NewPause starts now. One of no length ends another.
+func NewPause(h *host.Host, length time.Duration, by string) Pause {
+	return Pause{Versioned: host.V1, Uptime: h.Uptime() + length, Until: time.Now().Add(length).UTC().Truncate(time.Second), By: by}
+}
+
 // Paused returns the finding of a pause that has not ended, as an error.
-func Paused(h *host.Host) error {
-	pause, _ := host.Load[Pause](h, PausePath) // a damaged file pauses nothing
+func Paused(h *host.Host) error { return cmp.Or(pausedByHand(h), PausedForChange(h)) }
+
+func pausedByHand(h *host.Host) error {
+	return pausedBy(h, PausePath, "It ends by itself, or with `okenode pause --end`.")
+}
+
+// PausedForChange is Paused for a MIG change alone.
+func PausedForChange(h *host.Host) error {
+	return pausedBy(h, ChangePausePath, "It ends with the change; see `okenode mig status`.")
+}
+
+func pausedBy(h *host.Host, path, remedy string) error {
+	pause, _ := host.Load[Pause](h, path) // a damaged file pauses nothing
 	if pause.Uptime == 0 || h.Uptime() >= pause.Uptime {
 		return nil
 	}
-	return result.Unknown.Because("Paused", "%s has paused GPU probing until %s", result.Plain(pause.By, 40), pause.Until.Format(time.RFC3339)).
-		Fix("It ends by itself, or with `okenode pause --end`.").Err()
+	return result.Unknown.Because("Paused", "%s has paused GPU probing until %s", result.Plain(pause.By, 40), pause.Until.Format(time.RFC3339)).Fix("%s", remedy).Err()
 }

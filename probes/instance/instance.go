@@ -41,7 +41,8 @@ type Instance struct {
 	Compartment string `json:"compartmentId"`
 	Shape       string `json:"shape"`
 	// ClusterNetwork is set if Oracle Cloud Agent's RDMA plugins are enabled, as a cluster network needs.
-	ClusterNetwork bool `json:"clusterNetwork,omitempty"`
+	ClusterNetwork bool     `json:"clusterNetwork,omitempty"`
+	Topology       Topology `json:"topology,omitzero"`
 	// Metadata holds the keys that Oracle's Terraform sets.
 	Metadata struct {
 		Endpoint         string `json:"apiserver_host,omitempty"`
@@ -71,21 +72,21 @@ func serviceURL(h *host.Host) string {
 
 // Fetch asks the metadata service once. If that fails, the error comes with the cached answer, if any.
 func Fetch(ctx context.Context, h *host.Host) (Instance, error) {
+	cached, _ := host.Load[Instance](h, CachePath) // a damaged cache is as good as none
 	inst, err := fetch(ctx, serviceURL(h))
 	if err != nil {
-		inst, _ = host.Load[Instance](h, CachePath) // a damaged cache is as good as none
+		return cached, err
 	}
-	return inst, err
+	if inst.Topology, err = fetchTopology(ctx, serviceURL(h)); err != nil && cached.ID == inst.ID { // a virtual machine has none
+		inst.Topology = cached.Topology
+	}
+	return inst, nil
 }
 
-func fetch(ctx context.Context, base string) (Instance, error) {
-	if base == "" {
-		return Instance{}, ErrNotOCI
-	}
-	// An absent key and an outage are both 404, so ask for the whole document.
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, base+"/instance/", nil)
+func get[T any](ctx context.Context, url, kind string) (document T, err error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
-		return Instance{}, fmt.Errorf("%s: %w", URLVariable, err)
+		return document, fmt.Errorf("%s: %w", URLVariable, err)
 	}
 	req.Header.Set("Authorization", "Bearer Oracle")
 	// A transport of our own has no proxy, whatever the environment says.
@@ -93,24 +94,34 @@ func fetch(ctx context.Context, base string) (Instance, error) {
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	resp, err := client.Do(req)
 	if err != nil {
-		return Instance{}, fmt.Errorf("the metadata service does not answer: %w", err)
+		return document, fmt.Errorf("the metadata service does not answer: %w", err)
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		return Instance{}, fmt.Errorf("the metadata service answers %s for %s", resp.Status, req.URL)
+		return document, fmt.Errorf("the metadata service answers %s for %s", resp.Status, req.URL)
 	}
-	var document struct {
+	if err := json.NewDecoder(io.LimitReader(resp.Body, maxDocument)).Decode(&document); err != nil {
+		return document, fmt.Errorf("the metadata service's answer for %s is not %s: %w", url, kind, err)
+	}
+	return document, nil
+}
+
+func fetch(ctx context.Context, base string) (Instance, error) {
+	if base == "" {
+		return Instance{}, ErrNotOCI
+	}
+	// An absent key and an outage are both 404, so ask for the whole document.
+	document, err := get[struct {
 		Instance
 		AgentConfig struct {
 			PluginsConfig []struct{ Name, DesiredState string }
 		}
-	}
-	if err := json.NewDecoder(io.LimitReader(resp.Body, maxDocument)).Decode(&document); err != nil {
-		return Instance{}, fmt.Errorf("the metadata service's answer for %s is not an instance: %w", req.URL, err)
-	}
+	}](ctx, base+"/instance/", "an instance")
 	inst := document.Instance
-	if inst == (Instance{}) {
-		return Instance{}, fmt.Errorf("the metadata service's answer for %s is not an instance: it is empty", req.URL)
+	if err != nil {
+		return Instance{}, err
+	} else if inst == (Instance{}) {
+		return Instance{}, fmt.Errorf("the metadata service's answer for %s/instance/ is not an instance: it is empty", base)
 	}
 	inst.Versioned = host.V1
 	for _, p := range document.AgentConfig.PluginsConfig {

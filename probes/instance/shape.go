@@ -20,6 +20,7 @@ type Shape struct {
 	// Listed is set for a shape in the table.
 	Listed       bool
 	GPUVendor    string
+	GPUModel     string
 	GPUs         int
 	GPUAddresses []string
 	Disks        int
@@ -52,7 +53,7 @@ func Shapes() []Shape {
 	for _, row := range strings.Split(strings.TrimSpace(shapeTable), "\n")[1:] {
 		c := strings.Fields(row)
 		shapes = append(shapes, Shape{
-			Name: c[0], Listed: true, GPUVendor: c[1], GPUs: count(c[2]), GPUAddresses: list(c[3]),
+			Name: c[0], Listed: true, GPUVendor: c[1], GPUModel: strings.Trim(c[14], "-"), GPUs: count(c[2]), GPUAddresses: list(c[3]),
 			Disks: count(c[4]), Ports: count(c[5]), PortNames: list(c[6]), PortAddresses: list(c[7]),
 			PCIeWidth: count(c[8]), NVLinks: count(c[9]), FabricManager: c[10], PortGbps: count(c[11]), PortMTU: count(c[12]), AuthenticatedPorts: count(c[13]),
 		})

@@ -76,7 +76,7 @@ func TestUserDataMakesABlankMachineANode(t *testing.T) {
 		n.equal("the data", n.sh("cat /mnt/nvme/data"), "kept")
 		n.contains(n.field(`.metadata.annotations.okenode\.io/report`), n.sh("cat /proc/sys/kernel/random/boot_id"))
 		// Oracle's own unit bootstraps at every boot, and must have our flags when it does.
-		n.contains(n.sh("tail -n 1 /var/log/oke-standin.log"), "--node-labels=example.com/pool=gpu --register-with-taints=nvidia.com/gpu=present:NoSchedule")
+		n.contains(n.sh("tail -n 1 /var/log/oke-standin.log"), "--node-labels=example.com/pool=gpu,", "nvidia.com/gpu.count=8", " --register-with-taints=nvidia.com/gpu=present:NoSchedule")
 	})
 	runs := n.sh(bootstraps)
 	n.part("losing its state causes no format and no second join", func(n *node) {

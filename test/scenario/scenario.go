@@ -30,7 +30,6 @@ health:
 node:
   labels:
     example.com/pool: gpu
-  taints: ["nvidia.com/gpu=present:NoSchedule"]
 `
 
 // CA returns the cluster's CA as a kubeconfig holds it.

@@ -43,7 +43,11 @@ type Sample struct {
 	// Code is the result of initialising NVML and counting the GPUs.
 	Code   Code   `json:"code"`
 	Driver string `json:"driver,omitempty"`
-	GPUs   []GPU  `json:"gpus"`
+	// CUDA is the newest version that the driver serves, as 12080 for 12.8.
+	CUDA int   `json:"cuda,omitempty"`
+	GPUs []GPU `json:"gpus"`
+	// Refusal says which call of an Order failed.
+	Refusal string `json:"refusal,omitempty"`
 }
 
 // GPU is one that NVML counts. Without an Address, only Code is known of it.
@@ -57,10 +61,22 @@ type GPU struct {
 	Name    string `json:"name,omitempty"`
 	UUID    string `json:"uuid,omitempty"`
 	Serial  string `json:"serial,omitempty"`
+	// PCIID is the device's id and then the vendor's, as 0x233010de.
+	PCIID uint32 `json:"pciID,omitempty"`
+	// MemoryMiB and Capability, the compute capability, are zero if they are not known.
+	MemoryMiB  uint64 `json:"memoryMiB,omitempty"`
+	Capability [2]int `json:"capability,omitzero"`
 
 	Recovery    Answer[uint64] `json:"recovery,omitzero"`
 	Persistence Answer[bool]   `json:"persistence,omitzero"`
-	MIG         Answer[bool]   `json:"mig,omitzero"`
+
+	MIG Answer[bool] `json:"mig,omitzero"`
+	// MIGAfterReset is the pending mode.
+	MIGAfterReset bool               `json:"migAfterReset,omitempty"`
+	Profiles      []Profile          `json:"profiles,omitempty"`
+	Instances     Answer[[]Instance] `json:"instances,omitzero"`
+	// MIGDevices has the UUID of each compute instance, by NVML's index.
+	MIGDevices Answer[map[int]string] `json:"migDevices,omitzero"`
 
 	// Uncorrected counts ECC errors since the last reset.
 	Uncorrected   Answer[uint64] `json:"uncorrected,omitzero"`

@@ -1,0 +1,39 @@
+package agent
+
+import (
+	"context"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"okenode/agent/config"
+	"okenode/agent/report"
+	"okenode/bootstrap"
+	"okenode/bootstrap/step"
+	"okenode/probes/host"
+	"okenode/probes/instance"
+	"okenode/probes/result"
+)
+
+// Gate does the steps whose work a reboot undoes and the first pod needs. It asks no network.
+// What it cannot do, the daemon tries again and reports.
+func Gate(ctx context.Context, m *step.Machine, cfg *config.Config, log *zap.Logger) error {
+	if kubelet, err := m.Unit(ctx, "kubelet.service"); err != nil || kubelet.State == "active" || m.Containers() > 0 {
+		return err
+	}
+	inst, _ := host.Load[instance.Instance](m.Host, instance.CachePath) // the PCI bus tells enough
+	if err := cfg.Complete(m.Host, inst, false); err != nil {
+		return err
+	}
+	if err := makeGPULocks(m.Host); err != nil {
+		return err
+	}
+	steps := slices.DeleteFunc(bootstrap.Steps(m.Host, cfg.Settings, inst, cfg.Shape(), bootstrap.Observers{}), func(s step.Step) bool {
+		return s.Name != "mig" && s.Name != "cdi"
+	})
+	runner := step.Runner{Steps: steps, Host: m.Host, Systemd: m.Systemd, Progress: func(res result.Result) {
+		log.Info(report.Describe(res), zap.String("step", res.Name), zap.String("state", string(res.State)), zap.String("reason", res.Reason))
+	}}
+	runner.Pass(ctx)
+	return nil
+}

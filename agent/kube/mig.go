@@ -1,0 +1,85 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"okenode/bootstrap/mig"
+)
+
+// Labels returns the Node's, and whether it is cordoned.
+func (n Node) Labels(ctx context.Context) (labels map[string]string, cordoned bool, err error) {
+	err = n.with(func(c *client) error {
+		node, _, err := c.node(ctx)
+		if err != nil {
+			return err
+		} else if node == nil {
+			return fmt.Errorf("there is no Node %s", c.credential.Node)
+		}
+		labels, cordoned = map[string]string{}, node.Spec.Unschedulable
+		maps.Copy(labels, node.Labels)
+		return nil
+	})
+	return labels, cordoned, err
+}
+
+// Label sets labels, and removes those that are empty.
+func (n Node) Label(ctx context.Context, labels map[string]string) error {
+	var patch nodePatch
+	patch.Metadata.Labels = map[string]*string{}
+	for key, value := range labels {
+		if patch.Metadata.Labels[key] = nil; value != "" {
+			patch.Metadata.Labels[key] = &value
+		}
+	}
+	return n.with(func(c *client) error {
+		_, err := c.patch(ctx, patch)
+		return err
+	})
+}
+
+// Pods returns the Node's, but for those that have ended.
+func (n Node) Pods(ctx context.Context) (pods []mig.Pod, err error) {
+	err = n.with(func(c *client) error {
+		list, err := c.pods(ctx)
+		for i, p := range list.Items {
+			pod := mig.Pod{Namespace: p.Namespace, Name: p.Name, Selector: p.Spec.NodeSelector, HasGPU: hasGPU(p.Spec)}
+			if owner := metav1.GetControllerOf(&list.Items[i]); owner != nil && owner.Kind == "DaemonSet" {
+				pod.DaemonSet = owner.Name
+			}
+			pods = append(pods, pod)
+		}
+		return err
+	})
+	return pods, err
+}
+
+// hasGPU counts any resource claim, since a node may not read what one is for.
+func hasGPU(spec corev1.PodSpec) bool {
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		for name, amount := range container.Resources.Limits {
+			if resource := string(name); !amount.IsZero() && (strings.HasPrefix(resource, "nvidia.com/gpu") || strings.HasPrefix(resource, "nvidia.com/mig-")) {
+				return true
+			}
+		}
+	}
+	return len(spec.ResourceClaims) > 0
+}
+
+// Delete is for a DaemonSet's pod, which comes back.
+func (n Node) Delete(ctx context.Context, pod mig.Pod) error {
+	return n.with(func(c *client) error {
+		err := c.rest.Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).Timeout(requestTimeout).Do(ctx).Error()
+		if apierrors.IsNotFound(err) {
+			return nil
+		}
+		return err
+	})
+}

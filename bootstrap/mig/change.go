@@ -1,0 +1,210 @@
+package mig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"okenode/bootstrap/step"
+	"okenode/probes/gpu"
+	"okenode/probes/gpu/layout"
+	"okenode/probes/gpu/sample"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+const (
+	// progressPath exists while a change is under way. It holds what the machine cannot tell after a crash, and a reboot makes it moot.
+	progressPath = host.RunDir + "/mig.json"
+	// changePause bounds how long a change that died keeps the checks away.
+	changePause = 20 * time.Minute
+	changer     = "okenode's MIG change"
+
+	operandWait = 5 * time.Minute
+	cordonWait  = 3 * time.Second
+	poll        = time.Second
+)
+
+type progress struct {
+	host.Versioned
+	// Before is what a failure goes back to.
+	Before []*sample.Layout `json:"before"`
+	// Stopped are the services that were stopped for a reset.
+	Stopped []string `json:"stopped,omitempty"`
+}
+
+// until polls, and reports whether it was done in time.
+func until(ctx context.Context, limit, every time.Duration, done func() bool) bool {
+	for deadline := time.Now().Add(limit); !done(); {
+		if time.Now().After(deadline) || !host.Sleep(ctx, every) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *Step) change(plan *step.Plan, o *outlook) {
+	if pause := relabel(o.labels, "true", pausedValue); len(pause) > 0 {
+		plan.Add(result.Disruptive, "pause the GPU Operator's "+short(pause), func(ctx context.Context, _ *step.Machine) error { return s.Cluster.Label(ctx, pause) })
+	}
+	plan.Add(result.Disruptive, "apply "+o.goal()+": in place of "+layout.Summary(layout.Current(o.now)), func(ctx context.Context, m *step.Machine) error {
+		err := s.awaitOperands(ctx, o)
+		if err == nil {
+			// A pod may have landed before the cordon did. The next plan then waits for it.
+			if users, err := s.users(ctx, m.Host, o); err != nil || len(users) > 0 {
+				return err
+			}
+			if err := s.begin(m, o); err != nil {
+				return err
+			}
+			err = s.arrange(ctx, m, o, withCurrent(o.want, o.now))
+		}
+		if err != nil && ctx.Err() == nil {
+			s.failure.Finding = s.goBack(ctx, m, o, err)
+			s.failure.goal = o.goal()
+		}
+		return ctx.Err()
+	})
+}
+
+// withCurrent fills in the GPUs that a layout leaves as they are, since a reset takes their instances too.
+func withCurrent(want []*sample.Layout, now sample.Sample) []*sample.Layout {
+	all := layout.Current(now)
+	for i, l := range want {
+		if l != nil {
+			all[i] = l
+		}
+	}
+	return all
+}
+
+func (s *Step) awaitOperands(ctx context.Context, o *outlook) error {
+	if o.labels == nil {
+		return nil
+	}
+	until(ctx, cordonWait, poll/4, func() bool { // health.cordon may be never
+		_, cordoned, _ := s.Cluster.Labels(ctx)
+		return cordoned
+	})
+	var left []Pod
+	var err error
+	if until(ctx, operandWait, poll, func() bool {
+		left, err = s.Cluster.Pods(ctx)
+		left = slices.DeleteFunc(left, func(p Pod) bool { return !p.operand() })
+		return err == nil && len(left) == 0
+	}) {
+		return nil
+	}
+	return errors.Join(fmt.Errorf("the GPU Operator's pods have not left within %v: %s", operandWait, host.Some(left)), err)
+}
+
+func (s *Step) begin(m *step.Machine, o *outlook) error {
+	if o.progress.Version == 0 {
+		o.progress = progress{Versioned: host.V1, Before: layout.Current(o.now)}
+	}
+	return errors.Join(step.Store(m, progressPath, o.progress), step.Store(m, gpu.ChangePausePath, gpu.NewPause(m.Host, changePause, changer)), s.CDI.Withdraw(m))
+}
+
+// arrange makes the GPUs so. A mode that does not take effect at once, as on an A100, gets one reset and never a reboot.
+func (s *Step) arrange(ctx context.Context, m *step.Machine, o *outlook, want []*sample.Layout) error {
+	var now sample.Sample
+	order := func() (err error) {
+		if now, err = s.NVML.Order(ctx); err == nil {
+			err = gpu.Whole(m.Host, now)
+		}
+		if todo := orders(now, want); err == nil && len(todo) > 0 {
+			now, err = s.NVML.Order(ctx, todo...)
+		}
+		if err == nil && now.Refusal != "" {
+			err = errors.New(now.Refusal)
+		}
+		return err
+	}
+	wrongMode := func() bool {
+		return slices.ContainsFunc(orders(now, want), func(todo sample.Order) bool {
+			return slices.ContainsFunc(now.GPUs, func(g sample.GPU) bool { return g.Address == todo.Address && g.MIG.Value != todo.Enabled })
+		})
+	}
+	err := order()
+	if err == nil && wrongMode() {
+		if err = s.release(ctx, m, o); err == nil {
+			err = order()
+		}
+		if err == nil && wrongMode() {
+			err = reset(ctx, m, now)
+		}
+		if err = errors.Join(err, startServices(ctx, m, &o.progress)); err == nil {
+			err = order()
+		}
+	}
+	if left := orders(now, want); err == nil && len(left) > 0 {
+		err = fmt.Errorf("GPU %s does not have %s, although the driver has refused nothing", left[0].Address, layout.Describe(left[0].Layout))
+	} else if err == nil {
+		err = gpu.Whole(m.Host, now)
+	}
+	return err
+}
+
+// goBack restores the earlier layout, and words the failure.
+func (s *Step) goBack(ctx context.Context, m *step.Machine, o *outlook, cause error) result.Finding {
+	outcome := "nothing was changed"
+	if o.progress.Version != 0 {
+		outcome = "the earlier layout is back: " + layout.Summary(o.progress.Before)
+		if err := s.arrange(ctx, m, o, o.progress.Before); err != nil {
+			outcome = fmt.Sprintf("the earlier layout could not be restored either: %v", err)
+		}
+	}
+	finding := result.Of(cause, result.Warning, "MIGChangeFailed")
+	return result.Warning.Because("MIGChangeFailed", "%s failed: %s; %s", o.Config, finding.Message, strings.ReplaceAll(outcome, "\n", "; ")).
+		Fix("%s", strings.TrimSpace(finding.Remedy+" To try again, `systemctl restart okenode`, or name another layout."))
+}
+
+// settle adds what is left to do once the GPUs are as they will stay.
+func (s *Step) settle(h *host.Host, plan *step.Plan, o *outlook, state string) {
+	underWay := o.progress.Version != 0
+	if len(o.progress.Stopped) > 0 {
+		plan.Add(result.Safe, "start "+strings.Join(o.progress.Stopped, ", "), func(ctx context.Context, m *step.Machine) error { return startServices(ctx, m, &o.progress) })
+	}
+	if underWay && s.CDI.Managed && gpu.Whole(h, o.now) == nil {
+		for _, c := range s.CDI.Renew(h, o.now).Changes {
+			plan.Add(c.Risk, c.Summary, func(ctx context.Context, m *step.Machine) error {
+				_ = c.Apply(ctx, m) // it must not keep the pods paused, and the cdi step says what is wrong
+				return nil
+			})
+		}
+	}
+	if underWay {
+		plan.Add(result.Safe, "end the change, and restart the pods that have listed the GPUs", func(ctx context.Context, m *step.Machine) error {
+			if err := s.restartEnumerators(ctx, o); err != nil {
+				return err
+			}
+			if err := step.Store(m, gpu.ChangePausePath, gpu.NewPause(m.Host, 0, changer)); err != nil {
+				return err
+			}
+			return m.Write(step.File{Path: progressPath})
+		})
+	}
+	if resume := relabel(o.labels, pausedValue, "true"); len(resume) > 0 && (o.Aside == "" || underWay) {
+		plan.Add(result.Safe, "resume the GPU Operator's "+short(resume), func(ctx context.Context, _ *step.Machine) error { return s.Cluster.Label(ctx, resume) })
+	}
+	s.label(plan, o, state)
+}
+
+func (s *Step) restartEnumerators(ctx context.Context, o *outlook) error {
+	if o.labels == nil {
+		if kubelet, _ := s.Kubelet.Host.Unit(ctx, "kubelet.service"); s.Cluster != nil && kubelet.State == "active" {
+			return o.away
+		}
+		return nil
+	}
+	pods, err := s.Cluster.Pods(ctx)
+	for _, pod := range pods {
+		if pod.enumerates() {
+			err = errors.Join(err, s.Cluster.Delete(ctx, pod))
+		}
+	}
+	return err
+}

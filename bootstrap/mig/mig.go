@@ -1,0 +1,262 @@
+// Package mig cuts the GPUs into the layout that the config or the Node's label names.
+package mig
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"okenode/bootstrap/cdi"
+	"okenode/bootstrap/oke"
+	"okenode/bootstrap/step"
+	"okenode/probes/cluster"
+	"okenode/probes/gpu"
+	"okenode/probes/gpu/layout"
+	"okenode/probes/gpu/sample"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+// Gate is the unit that has this step done at boot, before kubelet starts.
+const Gate = "okenode-gate.service"
+
+// Step is the mig step.
+type Step struct {
+	Settings layout.Settings
+	NVML     *gpu.NVML
+	CDI      cdi.Step
+	Kubelet  cluster.Kubelet
+	// Cluster is nil in the gate, which runs before kubelet.
+	Cluster Cluster
+	// NVIDIA is set if the machine has its GPUs.
+	NVIDIA bool
+
+	// failure keeps a change that has failed from being tried again, until another is asked for or the daemon restarts.
+	failure struct {
+		goal string
+		result.Finding
+	}
+	// reached is the last name whose layout was seen to be right.
+	reached string
+}
+
+// Standing is what is asked for, and of whom.
+type Standing struct {
+	Config string `json:"config,omitempty"`
+	// Source is the label or the config key that names it.
+	Source string `json:"source,omitempty"`
+	State  string `json:"state,omitempty"`
+	// Aside says why okenode leaves MIG to someone else.
+	Aside string `json:"aside,omitempty"`
+
+	// labels are the Node's, or nil where away says why it could not be asked.
+	labels map[string]string
+	away   error
+}
+
+// Standing asks the Node, and falls back on what it last said.
+func (s *Step) Standing(ctx context.Context, h *host.Host) Standing {
+	stored, _ := host.Load[wish](h, WishPath) // the Node says it again
+	labels := map[string]string{ConfigLabel: stored.Config, ManagerLabel: stored.Manager}
+	st := Standing{away: cluster.ErrNotJoined}
+	if s.Cluster != nil {
+		if st.labels, _, st.away = s.Cluster.Labels(ctx); st.away == nil {
+			labels = st.labels
+		}
+	}
+	if st.Config, st.Source, st.State = labels[ConfigLabel], "the label "+ConfigLabel, labels[StateLabel]; st.Config == "" {
+		st.Config, st.Source = s.Settings.Config, "gpu.mig.config"
+	}
+	const claim = "to give it to okenode, label the Node " + ManagerLabel + "=false"
+	switch {
+	case s.Settings.Owner == "operator":
+		st.Aside = "gpu.mig.owner is operator"
+	case managed(labels):
+		st.Aside = "the GPU Operator's mig-manager is on here; " + claim
+	case labels[ManagerLabel] == "" && oke.TakenOver(s.Kubelet):
+		st.Aside = "okenode did not join this node, so MIG may be someone else's; " + claim
+	}
+	return st
+}
+
+// outlook is one look at what is asked for and what is there.
+type outlook struct {
+	Standing
+	progress progress
+	now      sample.Sample
+	// want has a layout for each GPU with MIG, once the name has been resolved.
+	want []*sample.Layout
+}
+
+// Plan is either a change of layout, or all that must follow one however it ended.
+func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
+	if !s.NVIDIA {
+		return step.Only(result.Skipped.Because("NoMIG", "this machine has no NVIDIA GPU"))
+	}
+	if gate, _ := h.Unit(ctx, Gate); s.Cluster != nil && gate.Live() && gate.State != "active" {
+		return step.Only(result.Waiting.Because("GateRunning", "%s is still preparing the GPUs for this boot", Gate))
+	}
+	o := &outlook{Standing: s.Standing(ctx, h)}
+	o.progress, _ = host.Load[progress](h, progressPath) // without it a failure cannot go back as far
+	verdict, state := s.judge(ctx, h, o)
+	plan := step.Plan{Finding: verdict, Goal: o.goal()}
+	if verdict.State == result.Pending {
+		return s.planChange(ctx, h, o, plan)
+	}
+	if state == success {
+		s.reached = o.Config
+		s.advise(&plan, o)
+	}
+	s.settle(h, &plan, o, state)
+	return plan, nil
+}
+
+// judge returns Pending if the GPUs are to be cut, and the value for the state label if it is to have one.
+func (s *Step) judge(ctx context.Context, h *host.Host, o *outlook) (result.Finding, string) {
+	if o.Aside != "" {
+		return result.Skipped.Because("NotOurs", "%s", o.Aside), ""
+	}
+	if joined, _ := s.Kubelet.Joined(); o.Config == "" && o.progress.Version == 0 && (joined || h.Captured) {
+		return result.OK.Say("no layout is asked for"), ""
+	}
+	undecided := pending
+	if o.Config == "" || o.Config == s.reached {
+		undecided = ""
+	}
+	var err error
+	if o.now, err = s.NVML.Look(ctx); err == nil && !gpu.NoDriver(o.now) {
+		err = gpu.Whole(h, o.now)
+	}
+	unanswered := func(g sample.GPU) bool { return !g.Instances.Known() || !g.MIG.Known() && !g.MIG.Code.Inapplicable() }
+	if i := slices.IndexFunc(o.now.GPUs, unanswered); err == nil && i >= 0 {
+		err = fmt.Errorf("GPU %s does not tell its MIG layout; only root may ask", o.now.GPUs[i].Address)
+	}
+	switch {
+	case o.Config == "" && (err != nil || !slices.ContainsFunc(o.now.GPUs, func(g sample.GPU) bool { return g.MIG.Value })):
+		return result.OK.Say("no layout is asked for"), ""
+	case o.Config == "":
+		return result.OK.Say("no layout is asked for, so this one stays: %s", layout.Summary(layout.Current(o.now))), ""
+	case errors.Is(err, host.ErrCaptured):
+		return result.Unknown.Because("CannotPlan", "%s asks for %s; %v", o.Source, o.Config, err), ""
+	case err != nil && result.Of(err, "", "").Reason == "Paused":
+		return result.Skipped.Because("Paused", "%v", err), undecided
+	case err != nil:
+		return result.Warning.Because("GPUsUnwell", "%s cannot be confirmed or applied: %v", o.Config, err).Fix("Mend the GPUs first; okenode then goes on by itself."), undecided
+	case gpu.NoDriver(o.now):
+		return result.Skipped.Because("DriverNotLoaded", "%s follows when there is a driver", o.Config), pending
+	}
+	file, err := s.Settings.File(h)
+	if err == nil {
+		o.want, err = file.Resolve(o.Config, layout.OfSample(o.now))
+	}
+	if err != nil {
+		return result.Warning.Because("MIGConfigRefused", "%s is refused, and the GPUs stay as they are: %v", o.Source, err).Fix("Correct %s.", o.Source), failed
+	}
+	if s.failure.goal != o.goal() {
+		s.failure.goal = ""
+	}
+	switch {
+	case len(orders(o.now, o.want)) == 0:
+		return result.OK.Say("%s: %s", o.Config, layout.Summary(o.want)), success
+	case s.failure.goal != "":
+		return s.failure.Finding, failed
+	}
+	return result.Finding{State: result.Pending}, pending
+}
+
+func (o *outlook) goal() string { return o.Config + " (" + layout.Summary(o.want) + ")" }
+
+// orders returns one for each GPU that is not as wanted.
+func orders(now sample.Sample, want []*sample.Layout) (orders []sample.Order) {
+	for i, g := range now.GPUs {
+		if i < len(want) && want[i] != nil && (layout.Describe(g.Layout()) != layout.Describe(*want[i]) || g.MIGAfterReset != want[i].Enabled) {
+			orders = append(orders, sample.Order{Address: g.Address, Layout: *want[i]})
+		}
+	}
+	return orders
+}
+
+// advise tells of what makes a right layout useless.
+func (s *Step) advise(plan *step.Plan, o *outlook) {
+	if s.Settings.Config != "" && !strings.EqualFold(s.Settings.Config, o.Config) {
+		plan.Note("gpu.mig.config is %s, and the Node's label wins", s.Settings.Config)
+	}
+	var kinds []string
+	for _, g := range o.now.GPUs {
+		if !g.MIG.Value {
+			kinds = append(kinds, "whole")
+		}
+		for name := range layout.Devices(g.Layout()) {
+			kinds = append(kinds, name)
+		}
+	}
+	if slices.Sort(kinds); s.Settings.Strategy == "single" && len(slices.Compact(kinds)) > 1 {
+		plan.Note("the device plugin's strategy single refuses devices of several sizes; set it and gpu.mig.strategy to mixed")
+	}
+}
+
+func (s *Step) planChange(ctx context.Context, h *host.Host, o *outlook, plan step.Plan) (step.Plan, error) {
+	plan.Finding = result.Finding{State: result.OK}
+	users, err := s.users(ctx, h, o)
+	if err == nil && len(users) == 0 {
+		s.label(&plan, o, pending)
+		s.change(&plan, o)
+		return plan, nil
+	}
+	wait := result.Waiting.Because("GPUsInUse", "%s waits for %s", o.Config, host.Some(users)).
+		Fix("okenode ends no work. Let it finish or evict it; to call the change off, put the label %s back.", ConfigLabel)
+	if err != nil {
+		wait = result.Waiting.Because("PodsUnknown", "%s waits until the cluster says which pods have GPUs: %v", o.Config, err)
+	}
+	if s.settle(h, &plan, o, pending); len(plan.Changes) > 0 {
+		plan.Note("%s", wait.Message)
+		return plan, nil
+	}
+	plan.Finding = wait
+	s.change(&plan, o)
+	return plan, nil
+}
+
+// users names the pods that have a GPU or, if there is none, the processes that compute on one.
+func (s *Step) users(ctx context.Context, h *host.Host, o *outlook) (names []string, err error) {
+	if o.labels == nil {
+		if kubelet, _ := h.Unit(ctx, "kubelet.service"); kubelet.State == "active" || h.Containers() > 0 && h.Exists(cluster.KubeletConfig) {
+			return nil, o.away
+		}
+	} else {
+		pods, err := s.Cluster.Pods(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, pod := range pods {
+			if pod.HasGPU {
+				names = append(names, "pod "+pod.String())
+			}
+		}
+	}
+	if computing, _ := gpu.Users(h); len(names) == 0 {
+		for _, process := range computing {
+			names = append(names, process.String())
+		}
+	}
+	return names, nil
+}
+
+// label adds the change of the state label. It also names a layout of the config's, for node affinity to find.
+func (s *Step) label(plan *step.Plan, o *outlook, state string) {
+	labels := map[string]string{}
+	if unasked := o.Config == "" && o.Aside == ""; state != o.State && (state != "" || unasked) {
+		labels[StateLabel] = state
+	}
+	if o.labels[ConfigLabel] == "" && state == success {
+		labels[ConfigLabel] = o.Config
+	}
+	if o.labels != nil && len(labels) > 0 {
+		plan.Add(result.Safe, "label the Node "+strings.Join(oke.Pairs(labels), " ")+": for "+cmp.Or(o.Config, "no layout"), func(ctx context.Context, _ *step.Machine) error {
+			return s.Cluster.Label(ctx, labels)
+		})
+	}
+}

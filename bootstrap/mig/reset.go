@@ -1,0 +1,94 @@
+package mig
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"okenode/bootstrap/step"
+	"okenode/probes/gpu"
+	"okenode/probes/gpu/sample"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+// services hold GPUs open, in the order in which they stop.
+var services = []string{
+	"nvidia-cdi-refresh.path", "dcgm-exporter.service", "nvidia-dcgm-exporter.service", "nvidia-dcgm.service", "dcgm.service",
+	"nvsm.service", "nvsm-core.service", "nvsm-api-gateway.service", "nvsm-mqtt.service", "nvsm-notifier.service", "nv_peer_mem.service",
+	"nvidia-fabricmanager.service", "nvidia-persistenced.service",
+}
+
+const holderWait = 45 * time.Second
+
+// release has the monitors let go of the GPUs. Each service is noted before it stops, so that it starts again after a crash.
+func (s *Step) release(ctx context.Context, m *step.Machine, o *outlook) error {
+	var running []string
+	for _, name := range slices.Concat(s.Settings.Services, services) {
+		if u, err := m.Unit(ctx, name); err != nil {
+			return err
+		} else if u.State == "active" {
+			running = append(running, name)
+		}
+	}
+	for _, name := range running {
+		if !slices.Contains(o.progress.Stopped, name) {
+			o.progress.Stopped = append(o.progress.Stopped, name)
+		}
+	}
+	if err := step.Store(m, progressPath, o.progress); err != nil {
+		return err
+	}
+	if err := m.Control(ctx, step.Stop, running...); err != nil {
+		return err
+	}
+	// A device plugin that no label pauses is away only for moments, so this comes last.
+	if err := s.restartEnumerators(ctx, o); err != nil {
+		return err
+	}
+	until(ctx, holderWait, poll/10, func() bool { return len(holders(m.Host)) == 0 }) // the reset tells whether one that stays matters
+	return ctx.Err()
+}
+
+func holders(h *host.Host) []host.Process {
+	computing, watching := gpu.Users(h)
+	return append(computing, watching...)
+}
+
+func startServices(ctx context.Context, m *step.Machine, p *progress) (err error) {
+	for _, name := range slices.Backward(p.Stopped) {
+		err = errors.Join(err, m.Control(ctx, step.Start, name))
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	p.Stopped = nil // one that does not start is for a person, and for the checks to tell of
+	return errors.Join(err, step.Store(m, progressPath, p))
+}
+
+// reset takes all of the GPUs at once, as those that NVSwitches join must be while Fabric Manager is stopped.
+// nvidia-smi refuses a GPU that is in use.
+func reset(ctx context.Context, m *step.Machine, now sample.Sample) error {
+	var addresses []string
+	for _, g := range now.GPUs {
+		addresses = append(addresses, g.Address)
+	}
+	argv := []string{"nvidia-smi", "-r", "-i", strings.Join(addresses, ",")}
+	if gpu.OperatorLibrary(m.Host) != "" {
+		argv = append([]string{"chroot", gpu.OperatorRoot}, argv...)
+	}
+	out, err := m.Run(ctx, argv...)
+	if err == nil {
+		return nil
+	} else if exit, ok := errors.AsType[*host.ExitError](err); ok {
+		exit.Output += out // it explains itself on its standard output
+	}
+	if held := holders(m.Host); len(held) > 0 {
+		return result.Warning.Say("the new mode needs a reset, and the GPUs are held by %s (%v)", host.Some(held), err).
+			Fix("Add a service of yours to gpu.mig.services, and have a pod leave while %s is pending.", StateLabel).Err()
+	}
+	return result.Warning.Say("the new mode needs a reset, which was refused (%v)", err).
+		Fix("Where only a reboot resets a GPU, as in a virtual machine, set the mode with `nvidia-smi -mig` and reboot; okenode does the rest.").Err()
+}

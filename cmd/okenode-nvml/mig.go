@@ -1,0 +1,133 @@
+package main
+
+import (
+	nvlib "github.com/NVIDIA/go-nvlib/pkg/nvlib/device"
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"okenode/probes/gpu/sample"
+)
+
+// profile and instance add NVML's handles. Their functions came with MIG itself, so one guard covers them all.
+type profile struct {
+	sample.Profile
+	info nvml.GpuInstanceProfileInfo
+}
+
+type instance struct {
+	sample.Instance
+	handle  nvml.GpuInstance
+	compute []nvml.ComputeInstance
+}
+
+func (d *device) migMode() (current sample.Answer[bool], afterReset bool) {
+	current = ask(d, "GetMigMode", func() (bool, nvml.Return) {
+		now, pending, ret := d.GetMigMode()
+		afterReset = ret == nvml.SUCCESS && pending == nvml.DEVICE_MIG_ENABLE
+		return now == nvml.DEVICE_MIG_ENABLE, ret
+	})
+	return current, afterReset
+}
+
+// mig adds the profiles and instances. Only root may list instances, so no answer here speaks against the GPU.
+func (d *device) mig(g *sample.GPU, evenIfOff bool) {
+	if !g.MIG.Known() || !g.MIG.Value && !evenIfOff {
+		return
+	}
+	profiles := ask(d, "GetGpuInstanceProfileInfo", d.profiles)
+	for _, p := range profiles.Value {
+		g.Profiles = append(g.Profiles, p.Profile)
+	}
+	if !g.MIG.Value {
+		return
+	}
+	g.MIGDevices = ask(d, "GetMigDeviceHandleByIndex", d.migDevices)
+	if g.Instances.Code = profiles.Code; !profiles.Known() {
+		return
+	}
+	instances, ret := d.instances(profiles.Value)
+	g.Instances.Code = sample.Code(ret)
+	for _, i := range instances {
+		g.Instances.Value = append(g.Instances.Value, i.Instance)
+	}
+}
+
+func (d *device) profiles() (profiles []profile, _ nvml.Return) {
+	memory, ret := d.GetMemoryInfo()
+	if ret != nvml.SUCCESS {
+		return nil, ret
+	}
+	for index := range nvml.GPU_INSTANCE_PROFILE_COUNT {
+		info, ret := d.GetGpuInstanceProfileInfo(index)
+		if sample.Code(ret).Inapplicable() || ret == nvml.SUCCESS && info.InstanceCount == 0 {
+			continue
+		} else if ret != nvml.SUCCESS {
+			return nil, ret
+		}
+		named, err := nvlib.New(d.driver).NewMigProfile(index, nvml.COMPUTE_INSTANCE_PROFILE_1_SLICE, 0, info.MemorySizeMB, memory.Total)
+		if err != nil {
+			continue // NVIDIA's own tools have no name for it either
+		}
+		whole := named.GetInfo()
+		whole.C = whole.G
+		p := profile{sample.Profile{Name: whole.String(), Slices: int(info.SliceCount), Max: int(info.InstanceCount), MemoryMiB: info.MemorySizeMB}, info}
+		placements, ret := d.GetGpuInstancePossiblePlacements(&info)
+		if ret != nvml.SUCCESS {
+			return nil, ret
+		}
+		for _, at := range placements {
+			p.Size, p.Starts = int(at.Size), append(p.Starts, int(at.Start))
+		}
+		profiles = append(profiles, p)
+	}
+	return profiles, nvml.SUCCESS
+}
+
+func (d *device) instances(profiles []profile) (instances []instance, _ nvml.Return) {
+	for _, p := range profiles {
+		handles, ret := d.GetGpuInstances(&p.info)
+		if ret != nvml.SUCCESS {
+			return nil, ret
+		}
+		for _, handle := range handles {
+			info, ret := handle.GetInfo()
+			if ret != nvml.SUCCESS {
+				return nil, ret
+			}
+			i := instance{Instance: sample.Instance{Profile: p.Name, Start: int(info.Placement.Start)}, handle: handle}
+			for _, kind := range computeProfiles(handle) {
+				found, ret := handle.GetComputeInstances(&kind)
+				if ret != nvml.SUCCESS {
+					return nil, ret
+				}
+				for _, compute := range found {
+					i.Compute, i.compute = append(i.Compute, int(kind.SliceCount)), append(i.compute, compute)
+				}
+			}
+			instances = append(instances, i)
+		}
+	}
+	return instances, nvml.SUCCESS
+}
+
+func computeProfiles(handle nvml.GpuInstance) (kinds []nvml.ComputeInstanceProfileInfo) {
+	for index := range nvml.COMPUTE_INSTANCE_PROFILE_COUNT {
+		if kind, ret := handle.GetComputeInstanceProfileInfo(index, nvml.COMPUTE_INSTANCE_ENGINE_PROFILE_SHARED); ret == nvml.SUCCESS && kind.InstanceCount > 0 {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
+}
+
+func (d *device) migDevices() (map[int]string, nvml.Return) {
+	uuids := map[int]string{}
+	count, ret := d.GetMaxMigDeviceCount()
+	for i := 0; i < count && ret == nvml.SUCCESS; i++ {
+		var handle nvml.Device
+		if handle, ret = d.GetMigDeviceHandleByIndex(i); ret == nvml.SUCCESS {
+			uuids[i], ret = handle.GetUUID()
+		} else if ret == nvml.ERROR_NOT_FOUND || ret == nvml.ERROR_INVALID_ARGUMENT {
+			ret = nvml.SUCCESS
+		}
+	}
+	return uuids, ret
+}

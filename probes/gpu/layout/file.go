@@ -1,0 +1,159 @@
+package layout
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"okenode/probes/host"
+)
+
+const maxFile = 1 << 20
+
+// File holds custom layouts by name. One that has an Operator's name replaces it.
+type File map[string][]entry
+
+// entry says how some of the GPUs are cut. Of several that cover a GPU the last wins.
+type entry struct {
+	// indexes and pciIDs are nil for all GPUs.
+	indexes []int
+	pciIDs  []uint32
+	enabled bool
+	devices map[string]int
+}
+
+func (e entry) covers(index int, c Card) bool {
+	return (e.indexes == nil || slices.Contains(e.indexes, index)) && (e.pciIDs == nil || slices.Contains(e.pciIDs, c.PCIID))
+}
+
+// InFile reports whether Layouts is a path.
+func (s Settings) InFile() bool { return strings.HasPrefix(s.Layouts, "/") }
+
+// File returns the custom layouts, if there are any.
+func (s Settings) File(h *host.Host) (File, error) {
+	if s.Layouts == "" {
+		return nil, nil
+	} else if !s.InFile() {
+		return Parse([]byte(s.Layouts))
+	}
+	data, err := host.ReadFile(h.Path(s.Layouts), maxFile)
+	if err != nil {
+		return nil, fmt.Errorf("%s cannot be read (%w); put the file there, or its text in the config", s.Layouts, cmp.Or(errors.Unwrap(err), err))
+	}
+	f, err := Parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", s.Layouts, err)
+	}
+	return f, nil
+}
+
+type document struct {
+	Version string                `yaml:"version"`
+	Configs map[string][]rawEntry `yaml:"mig-configs"`
+}
+
+type rawEntry struct {
+	Devices yaml.Node      `yaml:"devices"`
+	Filter  yaml.Node      `yaml:"device-filter"`
+	Enabled *bool          `yaml:"mig-enabled"`
+	Counts  map[string]int `yaml:"mig-devices"`
+}
+
+var (
+	layoutName = regexp.MustCompile(`^[a-z0-9]([a-z0-9._-]{0,61}[a-z0-9])?$`)
+	goTypes    = regexp.MustCompile(`field (\S+) not found in type \S+|cannot unmarshal \S+ (?:(.*) )?into \S+`)
+)
+
+// Parse reads mig-parted's format, bare or in the ConfigMap that the Operator keeps it in.
+func Parse(data []byte) (File, error) {
+	text := strings.ToLower(strings.ReplaceAll(string(host.ToUTF8(data)), "\u00a0", " "))
+	var configMap struct{ Data map[string]string }
+	if yaml.Unmarshal([]byte(text), &configMap) == nil && configMap.Data["config.yaml"] != "" {
+		text = configMap.Data["config.yaml"]
+	}
+	var doc document
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	decoder.KnownFields(true)
+	if err := decoder.Decode(&doc); err != nil && !errors.Is(err, io.EOF) {
+		cause := strings.TrimPrefix(err.Error(), "yaml: ")
+		if mistakes, ok := errors.AsType[*yaml.TypeError](err); ok {
+			cause = goTypes.ReplaceAllString(mistakes.Errors[0], "cannot use $1$2 here")
+		}
+		return nil, fmt.Errorf("%.200s; the keys are version and mig-configs, and in each entry of a list devices, device-filter, mig-enabled and mig-devices", cause)
+	}
+	if strings.TrimSpace(doc.Version) != "v1" || len(doc.Configs) == 0 {
+		return nil, errors.New("is not in mig-parted's format; it needs `version: v1`, and layouts under mig-configs")
+	}
+	f := File{}
+	for _, key := range slices.Sorted(maps.Keys(doc.Configs)) {
+		name := strings.TrimSpace(key)
+		if !layoutName.MatchString(name) || len(doc.Configs[key]) == 0 {
+			return nil, fmt.Errorf("the layout %.70q needs a list of entries, and a name that a label can hold: up to 63 letters, digits, '-', '_' and '.'", name)
+		}
+		for i, raw := range doc.Configs[key] {
+			e, err := raw.parse()
+			if err != nil {
+				return nil, fmt.Errorf("entry %d of %s: %w", i+1, name, err)
+			}
+			f[name] = append(f[name], e)
+		}
+	}
+	return f, nil
+}
+
+// words returns a scalar, or a list's.
+func words(n yaml.Node) (all []string, err error) {
+	if n.IsZero() {
+		return nil, nil
+	} else if n.Decode(&all) != nil {
+		all = []string{""}
+		err = n.Decode(&all[0])
+	}
+	for i := range all {
+		all[i] = strings.TrimSpace(all[i])
+	}
+	return all, err
+}
+
+func (raw rawEntry) parse() (entry, error) {
+	e := entry{devices: map[string]int{}}
+	indexes, err := words(raw.Devices)
+	if len(indexes) == 0 || err != nil || raw.Enabled == nil {
+		return e, errors.New("needs devices (all, or a list such as [0, 1]) and mig-enabled (true or false)")
+	}
+	for _, word := range indexes {
+		if index, err := strconv.ParseUint(word, 10, 8); err == nil {
+			e.indexes = append(e.indexes, int(index))
+		} else if word != "all" || len(indexes) > 1 {
+			return e, fmt.Errorf("devices has %.20q; write all, or a list such as [0, 1]", word)
+		}
+	}
+	filters, _ := words(raw.Filter) // what is no word is refused as an empty one
+	for _, word := range filters {
+		id, err := strconv.ParseUint(word, 0, 32)
+		if err != nil || id < 1<<16 {
+			return e, fmt.Errorf("device-filter has %.20q; write the device's id and then the vendor's, as \"0x233010DE\"", word)
+		}
+		e.pciIDs = append(e.pciIDs, uint32(id))
+	}
+	if e.enabled = *raw.Enabled; !e.enabled && len(raw.Counts) > 0 {
+		return e, errors.New("has mig-devices, and mig-enabled is false; change one of the two")
+	}
+	for _, key := range slices.Sorted(maps.Keys(raw.Counts)) {
+		name, count := strings.TrimSpace(key), raw.Counts[key]
+		if !deviceName.MatchString(name) {
+			return e, fmt.Errorf("%.40q is not a profile; write one such as 1g.10gb, 1g.10gb+me or 1c.3g.40gb", name)
+		} else if e.devices[name] += count; count < 0 || count > maxDevices || sum(slices.Collect(maps.Values(e.devices))) > maxDevices {
+			return e, fmt.Errorf("asks for %d of %s; the counts are for each GPU, which has room for %d devices at most", count, name, maxDevices-1)
+		}
+	}
+	return e, nil
+}

@@ -1,0 +1,151 @@
+// Package layout turns the name of a MIG layout into instances that fit.
+package layout
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"okenode/probes/gpu/sample"
+	"okenode/probes/host"
+)
+
+// Settings is the gpu.mig part of the config.
+type Settings struct {
+	// Config names the layout. The Node's label wins; with neither, the GPUs are left as they are.
+	Config string `yaml:"config,omitempty"`
+	// Layouts is a file in mig-parted's format: its absolute path, or its text.
+	Layouts string `yaml:"layouts,omitempty"`
+	Owner   string `yaml:"owner,omitempty" default:"okenode" oneof:"okenode operator"`
+	// Strategy is the device plugin's, which decides what the labels count.
+	Strategy string `yaml:"strategy,omitempty" default:"single" oneof:"single mixed none"`
+	// Services are the site's own units that hold a GPU, to be stopped for a reset.
+	Services host.List `yaml:"services,omitempty"`
+}
+
+// The names that every GPU with MIG has, beside one for each of its profiles.
+const (
+	disabled = "all-disabled"
+	enabled  = "all-enabled"
+	balanced = "all-balanced"
+)
+
+// labelName is a profile's name as a label can hold it.
+func labelName(p sample.Profile) string { return "all-" + strings.ReplaceAll(p.Name, "+", ".") }
+
+// builtIn returns the GPU Operator's layouts for a card.
+func (c Card) builtIn() map[string]entry {
+	all := map[string]entry{disabled: {}}
+	if !c.Capable {
+		return all
+	}
+	all[enabled] = entry{enabled: true}
+	smallest := map[int]sample.Profile{}
+	for _, p := range c.Profiles {
+		all[labelName(p)] = entry{enabled: true, devices: map[string]int{p.Name: p.Max}}
+		if other, seen := smallest[p.Slices]; strings.HasSuffix(p.Name, "gb") && (!seen || p.Size < other.Size) {
+			smallest[p.Slices] = p
+		}
+	}
+	if one, two, three := smallest[1].Name, smallest[2].Name, smallest[3].Name; one != "" && two != "" && three != "" {
+		all[balanced] = entry{enabled: true, devices: map[string]int{one: 2, two: 1, three: 1}}
+	}
+	return all
+}
+
+// Names lists the layouts that can be asked of these GPUs: the Operator's, and then the file's.
+func (f File) Names(cards []Card) []string {
+	all := map[string]entry{}
+	for _, c := range cards {
+		maps.Copy(all, c.builtIn())
+	}
+	maps.DeleteFunc(all, func(name string, _ entry) bool { return f[name] != nil })
+	return append(slices.Sorted(maps.Keys(all)), slices.Sorted(maps.Keys(f))...)
+}
+
+// Resolve returns a layout for each GPU, or nil for one that is left as it is.
+func (f File) Resolve(name string, cards []Card) ([]*sample.Layout, error) {
+	name = strings.ToLower(name)
+	if names := f.Names(cards); !slices.Contains(names, name) {
+		return nil, unknown(name, names, cards)
+	}
+	layouts, matched := make([]*sample.Layout, len(cards)), false
+	for i, c := range cards {
+		entries := f[name]
+		if e, ok := c.builtIn()[name]; ok && entries == nil {
+			entries = []entry{e}
+		} else if entries == nil && c.Capable {
+			return nil, fmt.Errorf("%s does not fit GPU %d (%s); give each model its own entry in gpu.mig.layouts", name, i, c.Name)
+		}
+		for _, e := range entries {
+			switch {
+			case !e.covers(i, c):
+			case !c.Capable && e.enabled && e.indexes != nil:
+				return nil, fmt.Errorf("%s turns MIG on for GPU %d, and the %s has none; take it out of devices", name, i, c.Name)
+			case !c.Capable:
+				matched = matched || !e.enabled
+			case len(c.Profiles) == 0 && len(e.devices) > 0:
+				return nil, errNoProfiles
+			default:
+				instances, err := c.cut(e.devices)
+				if err != nil {
+					return nil, fmt.Errorf("%s: %w", name, err)
+				}
+				layouts[i], matched = &sample.Layout{Enabled: e.enabled, Instances: instances}, true
+			}
+		}
+	}
+	if !matched {
+		return nil, fmt.Errorf("%s has no entry that can be used on these GPUs (%d x %s, id %#x); check its devices and device-filter", name, len(cards), cards[0].Name, cards[0].PCIID)
+	}
+	return layouts, nil
+}
+
+var errNoProfiles = errors.New("this driver lists the GPU's profiles only while MIG is on; ask for all-enabled first")
+
+func unknown(name string, names []string, cards []Card) error {
+	i := slices.IndexFunc(cards, func(c Card) bool { return c.Capable })
+	switch {
+	case i < 0 && len(cards) > 0 && strings.HasPrefix(name, "all-"):
+		return fmt.Errorf("%.64q cannot be had, as the %s has no MIG; write %s, or nothing", name, cards[0].Name, disabled)
+	case i >= 0 && len(cards[i].Profiles) == 0 && builtInName.MatchString(name):
+		return errNoProfiles
+	}
+	return fmt.Errorf("%.64q is not a layout of the %s; did you mean %s? `okenode mig profiles` lists them", name, cards[max(i, 0)].Name, nearest(name, names))
+}
+
+var builtInName = regexp.MustCompile(`^all-(disabled|enabled|balanced|[1-8]g\.\d{1,4}gb([.-](me|me\.all|gfx))?)$`)
+
+// Check refuses a name that cannot be had on these GPUs or, if there are none, on any.
+func (f File) Check(name string, cards []Card) error {
+	if len(cards) > 0 {
+		_, err := f.Resolve(name, cards)
+		return err
+	}
+	if name = strings.ToLower(name); f[name] == nil && !builtInName.MatchString(name) {
+		return fmt.Errorf("%.64q is not a layout; did you mean %s? `okenode mig profiles --shape SHAPE` lists them", name, nearest(name, f.Names(known())))
+	}
+	return nil
+}
+
+// nearest prefers a name with as many slices, since the memory is what differs between models.
+func nearest(word string, names []string) string {
+	if len(names) == 0 {
+		return disabled
+	}
+	word = strings.TrimPrefix(word[:min(len(word), 64)], "all-")
+	distance := func(name string) int {
+		name = strings.TrimPrefix(name, "all-")
+		if deviceName.MatchString(name) && word != "" && word[0] != name[0] {
+			return levenshtein.ComputeDistance(word, name) + 2
+		}
+		return levenshtein.ComputeDistance(word, name)
+	}
+	return slices.MinFunc(names, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
+}

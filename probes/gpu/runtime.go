@@ -1,0 +1,59 @@
+package gpu
+
+import (
+	"okenode/probes/crioconf"
+	"okenode/probes/gpu/cdi"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+const oldHook = "/usr/share/containers/oci/hooks.d/oci-nvidia-hook.json"
+
+// runtime is what stands between the driver and a container.
+type runtime struct {
+	// handler is the file that declares CRI-O's nvidia handler, and broken why that cannot work.
+	handler string
+	broken  error
+	hook    bool
+	specs   []cdi.Spec
+}
+
+func lookAtRuntime(h *host.Host) runtime {
+	r := runtime{hook: h.Exists(oldHook), specs: cdi.Read(h)}
+	files, _ := crioconf.Read(h, "") // the runtime step tells of a file that is not TOML
+	config := crioconf.Merge(files)
+	if r.handler = config.Handlers["nvidia"].From; r.handler != "" && h.Program("crio") != "" && !h.Captured {
+		r.broken = config.CheckPrograms(h)
+	}
+	return r
+}
+
+// Runtime is the gpu.runtime check: CRI-O's handler, the CDI specs and the driver agree.
+func Runtime(f *Facts) result.Finding {
+	r := f.runtime
+	if r.broken != nil {
+		finding := result.Of(r.broken, result.Failed, "RuntimePathMissing")
+		finding.State = result.Failed
+		return finding
+	}
+	if Driver(f).State != result.OK {
+		return f.notAsked()
+	} else if whole(f.bus, f.nvml) != nil {
+		return result.NotChecked("gpu.count")
+	}
+	for _, spec := range r.specs {
+		if why := spec.Stale(f.nvml); why != "" {
+			return result.Warning.Because("CDISpecStale", "%s %s, so a container that asks it for a GPU may not start", spec.Path, why).
+				Fix("Unless the cdi step renews it now, remove it or run `nvidia-ctk cdi generate --output=%s`.", spec.Path)
+		}
+	}
+	switch {
+	case r.hook && r.handler != "":
+		return result.Warning.Because("OldHook", "%s hands out GPUs beside the nvidia handler of %s", oldHook, r.handler).Fix("Remove the hook, unless the GPU Operator has put it there.")
+	case len(r.specs) > 0:
+		return result.OK.Say("%s agrees with the driver", r.specs[len(r.specs)-1].Path)
+	case r.handler != "":
+		return result.OK.Say("the nvidia handler of %s has its programs; there is no CDI spec", r.handler)
+	}
+	return result.Skipped.Because("NoGPURuntime", "there is no nvidia handler and no CDI spec")
+}
