@@ -77,7 +77,7 @@ func Fetch(ctx context.Context, h *host.Host) (Instance, error) {
 	if err != nil {
 		return cached, err
 	}
-	if inst.Topology, err = fetchTopology(ctx, serviceURL(h)); err != nil && cached.ID == inst.ID { // a virtual machine has none
+	if inst.Topology = fetchTopology(ctx, serviceURL(h)); inst.Topology == (Topology{}) && cached.ID == inst.ID {
 		inst.Topology = cached.Topology
 	}
 	return inst, nil

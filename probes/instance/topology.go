@@ -13,15 +13,16 @@ type Topology struct {
 	Host         string `json:"customerHostId,omitempty"`
 }
 
-func fetchTopology(ctx context.Context, base string) (Topology, error) {
+// fetchTopology returns none in an outage, and for a virtual machine.
+func fetchTopology(ctx context.Context, base string) Topology {
 	document, err := get[struct {
 		ID, NetworkBlockID, RackID string
 		RDMATopologyData           Topology
 	}](ctx, base+"/host/", "a host")
 	if err != nil {
-		return Topology{}, err
+		return Topology{}
 	}
-	return cmp.Or(document.RDMATopologyData, Topology{document.NetworkBlockID, document.NetworkBlockID, document.RackID, document.ID}), nil
+	return cmp.Or(document.RDMATopologyData, Topology{document.NetworkBlockID, document.NetworkBlockID, document.RackID, document.ID})
 }
 
 // Labels are those of Oracle's labeler, value for value, so that the two never disagree.
@@ -31,10 +32,14 @@ func (t Topology) Labels() map[string]string {
 		return labels
 	}
 	for key, id := range map[string]string{"hpc_island_id": t.Island, "network_block_id": t.NetworkBlock, "local_block_id": t.LocalBlock, "host_id": t.Host} {
-		labels["oci.oraclecloud.com/rdma."+key] = cmp.Or(id[max(0, len(id)-11):], NoTopology)
+		labels[TopologyPrefix+key] = cmp.Or(id[max(0, len(id)-11):], NoTopology)
 	}
 	return labels
 }
 
-// NoTopology is the value of a level that the metadata lacks. It never replaces a real one.
-const NoTopology = "no-imds-data"
+const (
+	// TopologyPrefix starts each of the labels.
+	TopologyPrefix = "oci.oraclecloud.com/rdma."
+	// NoTopology is the value of a level that the metadata lacks. It never replaces a real one.
+	NoTopology = "no-imds-data"
+)
