@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -131,7 +132,8 @@ func (e Effective) Same(other Effective) bool {
 
 // CheckPrograms catches what `crio config` passes and what then stops CRI-O or every container.
 func (e Effective) CheckPrograms(h *host.Host) error {
-	for name, r := range e.Handlers {
+	for _, name := range slices.Sorted(maps.Keys(e.Handlers)) {
+		r := e.Handlers[name]
 		if name != e.DefaultRuntime && (name != "nvidia" || h.Program(r.RuntimePath) == "") {
 			continue // CRI-O drops another handler whose program is missing, with a warning
 		}
