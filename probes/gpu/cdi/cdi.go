@@ -2,7 +2,6 @@
 package cdi
 
 import (
-	"bytes"
 	"fmt"
 	"maps"
 	"path"
@@ -47,6 +46,9 @@ type edits struct {
 	}
 }
 
+// ourKind is not the device plugin's, which ends in the same words.
+var ourKind = regexp.MustCompile(`[^.]` + regexp.QuoteMeta(kind))
+
 // Read returns the specs in CRI-O's order. JSON is YAML too.
 func Read(h *host.Host) (specs []Spec) {
 	for _, name := range append(h.Glob("/etc/cdi/*"), h.Glob(RunDir+"/*")...) {
@@ -54,7 +56,7 @@ func Read(h *host.Host) (specs []Spec) {
 			continue
 		}
 		data, err := host.ReadFile(h.Path(name), maxSpec)
-		if name != DefaultPath && !bytes.Contains(data, []byte(kind)) {
+		if name != DefaultPath && !ourKind.Match(data) {
 			continue
 		}
 		var document struct {
