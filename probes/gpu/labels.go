@@ -95,7 +95,10 @@ func (l Labeller) features(s sample.Sample) map[string]string {
 	labels := map[string]string{
 		"gpu.product": sanitise(first.Name), "gpu.count": fmt.Sprint(len(s.GPUs)), "gpu.family": family(first.Capability),
 		"gpu.machine": sanitise(l.Host.Text("/sys/class/dmi/id/product_name")), "cuda.driver-version.full": s.Driver,
-		"mig.capable": fmt.Sprint(first.MIG.Known()), "mig.strategy": l.Settings.MIG.Strategy,
+		"mig.capable": fmt.Sprint(first.MIG.Known()),
+	}
+	if l.Settings.MIG.Strategy != "none" {
+		labels["mig.strategy"] = l.Settings.MIG.Strategy
 	}
 	for i, number := range strings.SplitN(s.Driver, ".", 3) {
 		labels["cuda.driver-version."+[]string{"major", "minor", "revision"}[i]] = number

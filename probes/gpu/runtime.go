@@ -1,6 +1,8 @@
 package gpu
 
 import (
+	"cmp"
+
 	"okenode/probes/crioconf"
 	"okenode/probes/gpu/cdi"
 	"okenode/probes/host"
@@ -14,6 +16,8 @@ type runtime struct {
 	// handler is the file that declares CRI-O's nvidia handler, and broken why that cannot work.
 	handler string
 	broken  error
+	// dropped is the handler's program, if CRI-O starts without the handler for lack of it.
+	dropped string
 	hook    bool
 	specs   []cdi.Spec
 }
@@ -24,6 +28,9 @@ func lookAtRuntime(h *host.Host) runtime {
 	config := crioconf.Merge(files)
 	if r.handler = config.Handlers["nvidia"].From; r.handler != "" && h.Program("crio") != "" && !h.Captured {
 		r.broken = config.CheckPrograms(h)
+		if program := cmp.Or(config.Handlers["nvidia"].RuntimePath, "nvidia"); h.Program(program) == "" {
+			r.dropped = program
+		}
 	}
 	return r
 }
@@ -35,6 +42,9 @@ func Runtime(f *Facts) result.Finding {
 		finding := result.Of(r.broken, result.Failed, "RuntimePathMissing")
 		finding.State = result.Failed
 		return finding
+	} else if r.dropped != "" {
+		return result.Warning.Because("RuntimePathMissing", "%s gives the runtime nvidia the program %s, which does not exist, so no pod of that RuntimeClass starts", r.handler, r.dropped).
+			Fix("Install the NVIDIA Container Toolkit again, or correct or remove that file.")
 	}
 	if Driver(f).State != result.OK {
 		return f.notAsked()
