@@ -36,6 +36,7 @@ func TestDecide(t *testing.T) {
 	const never, onJoin, always = lifecycle.Never, lifecycle.OnJoin, lifecycle.Always
 	type node = lifecycle.Node
 	joining, member := node{Joining: true}, node{}
+	changing := func(c lifecycle.Cordon) node { return node{Cordon: c, Changing: true} }
 	for name, c := range map[string]struct {
 		policy string
 		node   node
@@ -73,6 +74,26 @@ func TestDecide(t *testing.T) {
 		"and through a restart":                  {always, node{Cordon: off("waived:a@1")}, "a=unseen", off("waived:a@1")},
 		"but not for another":                    {always, node{Cordon: off("waived:a@1")}, "a=failed@1@2", on("fault")},
 		"only always keeps waivers":              {onJoin, node{Cordon: off("waived:a")}, "a=failed", off("")},
+
+		"a MIG change cordons":                  {onJoin, changing(off("")), "gpu.a=ok", on("mig")},
+		"but not under never":                   {never, changing(off("")), "gpu.a=ok", off("")},
+		"which lifts its cordon too":            {never, changing(on("mig")), "gpu.a=paused", off("")},
+		"a change's outlasts a fault":           {always, changing(on("mig")), "rdma.a=failed", on("mig")},
+		"and holds until the GPUs have settled": {onJoin, node{Cordon: on("mig")}, "gpu.a=waiting gpu.b=failed", on("mig")},
+		"but waits for nothing else":            {onJoin, node{Cordon: on("mig")}, "gpu.a=warning gpu.b=failed rdma.a=waiting", off("")},
+		"always hands a change's to a fault":    {always, node{Cordon: on("mig")}, "gpu.a=failed", on("fault")},
+		"a fault comes before a change":         {always, changing(off("")), "gpu.a=failed", on("fault")},
+		"and so does the join":                  {onJoin, node{Joining: true, Changing: true}, "gpu.a=paused", on("join")},
+		"the join's holds through a change":     {onJoin, changing(on("join")), "gpu.a=paused", on("join")},
+		"and is handed to it without a gap":     {onJoin, changing(on("join")), "gpu.a=ok", on("mig")},
+		"as is a fault's":                       {always, changing(on("fault")), "gpu.a=ok", on("mig")},
+		"a change claims no other's cordon":     {onJoin, changing(on("")), "gpu.a=ok", on("")},
+		"an uncordon waives the change":         {onJoin, changing(off("mig")), "gpu.a=paused", off("waived:mig")},
+		"for as long as it lasts":               {onJoin, changing(off("waived:mig")), "gpu.a=ok", off("waived:mig")},
+		"and no longer":                         {onJoin, node{Cordon: off("waived:mig")}, "gpu.a=ok", off("")},
+		"a change's waiver covers no fault":     {always, changing(off("waived:mig")), "gpu.a=failed", on("fault")},
+		"a fault's waiver covers no change":     {always, changing(off("waived:gpu.a")), "gpu.a=failed", on("mig")},
+		"the cluster's checks never cordon":     {always, member, "cluster.taint=warning cluster.node=failed", off("")},
 	} {
 		if got := lifecycle.Decide(c.policy, c.node, checks(c.checks)); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
@@ -90,6 +111,8 @@ type world struct {
 	overruled map[string]bool
 	// known are the faults that the daemon has seen and that have not passed since.
 	known map[string]bool
+	// changeOverruled is set once a person has lifted our cordon in the MIG change that is under way.
+	changeOverruled bool
 }
 
 func (w *world) checks() (all []result.Result) {
@@ -111,6 +134,7 @@ func (w *world) uncordon() {
 			w.overruled[name] = true
 		}
 	}
+	w.changeOverruled = w.changeOverruled || w.node.Ours() && w.node.Changing
 	w.node.On, w.node.Retaken, w.theirs = false, false, false
 }
 
@@ -121,7 +145,7 @@ func (w *world) cordon() {
 }
 
 func (w *world) act(random *rand.Rand) string {
-	switch random.IntN(12) {
+	switch random.IntN(14) {
 	case 0:
 		w.restart()
 		return "restart"
@@ -145,6 +169,9 @@ func (w *world) act(random *rand.Rand) string {
 			w.node.Mark, w.theirs = "", true
 		}
 		return "take over"
+	case 6, 7:
+		w.node.Changing, w.changeOverruled = !w.node.Changing, false
+		return fmt.Sprint("changing=", w.node.Changing)
 	}
 	name, kinds := fmt.Sprint("gpu.", random.IntN(3)), append(slices.Sorted(maps.Keys(findings)), "ok", "ok", "ok", "failed", "failed")
 	w.states[name] = kinds[random.IntN(len(kinds))]
@@ -153,7 +180,7 @@ func (w *world) act(random *rand.Rand) string {
 
 // decide returns the rule that the decision breaks, if any.
 func (w *world) decide() string {
-	holding, newFault, everyFaultNew := false, false, true
+	holding, settling, newFault, everyFaultNew := false, false, false, true
 	for _, c := range w.checks() {
 		if c.State.Passes() {
 			delete(w.overruled, c.Name)
@@ -163,19 +190,28 @@ func (w *world) decide() string {
 			everyFaultNew = everyFaultNew && !strings.Contains(w.node.Mark, c.Name)
 		}
 		holding = holding || c.Holds() || w.node.Mark == lifecycle.Fault && !c.State.Passes()
+		settling = settling || c.Holds() && !c.State.Bad()
+	}
+	if w.node.Mark == lifecycle.MIG {
+		holding = settling || newFault && w.policy == lifecycle.Always
 	}
 	before, got := w.node, lifecycle.Decide(w.policy, w.node, w.checks())
 	w.node.Cordon, w.node.Joining = got, false
+	forChange := before.Changing && !w.changeOverruled && w.policy != lifecycle.Never
 	switch cordons := got.On && !before.On; {
 	case w.theirs && (!got.On || got.Ours()):
 		return "someone else's cordon is undone or claimed"
 	case cordons && !got.Ours():
 		return "our cordon has no mark"
-	case cordons && (w.policy == lifecycle.Never || w.policy == lifecycle.OnJoin && !before.Joining):
+	case !got.On && forChange:
+		return "a pod can land during a MIG change"
+	case cordons && got.Mark == lifecycle.MIG && !forChange:
+		return "a cordon is for no change, or for one that was overruled"
+	case cordons && got.Mark != lifecycle.MIG && (w.policy == lifecycle.Never || w.policy == lifecycle.OnJoin && !before.Joining):
 		return "the policy allows no cordon"
-	case cordons && !before.Joining && !newFault:
+	case cordons && got.Mark != lifecycle.MIG && !before.Joining && !newFault:
 		return "an uncordon is fought"
-	case got.On && !w.theirs && !holding:
+	case got.On && !w.theirs && !holding && !before.Changing:
 		return "a fit node is held"
 	case !got.On && holding && w.policy != lifecycle.Never && (before.Joining || before.On):
 		return "an unfit node is let go"
@@ -186,6 +222,7 @@ func (w *world) decide() string {
 	}
 	if got.On && !before.On { // a new cordon is a new question
 		clear(w.overruled)
+		w.changeOverruled = false
 	}
 	return ""
 }
