@@ -180,29 +180,35 @@ func TestAnUncordonIsNeverFought(t *testing.T) {
 	}
 }
 
-func TestConditionsGoOutWhileAWebhookKeepsTheCordonFromBeingSet(t *testing.T) {
+// breakWebhook has every update of the Node fail, but for its status, until mend.
+func (m *machine) breakWebhook() (mend func()) {
 	down := httptest.NewUnstartedServer(http.NotFoundHandler())
 	down.Config.ErrorLog = log.New(io.Discard, "", 0)
 	down.StartTLS() // with a certificate that the API server does not trust
-	defer down.Close()
-	m := joined(t, "")
-	m.reporter.Policy = lifecycle.Always
-	m.start()
-	m.awaitPhase("Ready")
-	m.must(api.Apply(t.Context(), fmt.Sprintf(`---
+	m.Cleanup(down.Close)
+	m.must(api.Apply(m.Context(), fmt.Sprintf(`---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: nodes}, webhooks: [{
  name: nodes.example.invalid, clientConfig: {url: %q}, sideEffects: None, admissionReviewVersions: [v1],
  matchConditions: [{name: ours, expression: "object.metadata.name == '%s'"}],
  rules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}]}]}`, down.URL, m.name)))
 	m.await("the webhook in force", func() bool {
-		_, err := api.Kubectl(t.Context(), "label", "node", m.name, "a=b", "--dry-run=server")
+		_, err := api.Kubectl(m.Context(), "label", "node", m.name, "a=b", "--dry-run=server")
 		return err != nil
 	})
+	return func() { m.kubectl("delete", "validatingwebhookconfiguration", "nodes") }
+}
+
+func TestConditionsGoOutWhileAWebhookKeepsTheCordonFromBeingSet(t *testing.T) {
+	m := joined(t, "")
+	m.reporter.Policy = lifecycle.Always
+	m.start()
+	m.awaitPhase("Ready")
+	mend := m.breakWebhook()
 	m.set("gpu.count", lost)
 	m.awaitCondition("GPUHealthy", corev1.ConditionFalse, "GPULost")
 	m.mentions(m.awaitFinding(result.Warning, "CordonRefused").Message, "nodes.example.invalid")
 
-	m.kubectl("delete", "validatingwebhookconfiguration", "nodes")
+	mend()
 	m.await("the cordon", func() bool { m.rest(); return m.get().Spec.Unschedulable })
 	m.awaitFinding(result.OK, "")
 }

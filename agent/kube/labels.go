@@ -31,6 +31,7 @@ func relabel(node *corev1.Node, want, registered map[string]string) (patch nodeP
 		switch {
 		case have == value && last[key] == "": // someone else has set it first
 		case have != last[key], node.Labels[gfdLabel] != "" && strings.HasPrefix(key, "nvidia.com/"):
+		case value == "" && want != nil && strings.HasPrefix(key, instance.TopologyPrefix): // the metadata was away
 		case value == "":
 			labels[key] = nil
 			delete(last, key)
@@ -61,6 +62,8 @@ func (r *Reporter) label(ctx context.Context, c *client, node *corev1.Node) (*co
 	patched, err := c.patch(ctx, patch)
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
 		r.refusedLabels = want
+		return node, nil
+	} else if apierrors.IsInternalError(err) { // a webhook is down; the next round tries again
 		return node, nil
 	}
 	return patched, err
