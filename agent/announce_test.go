@@ -142,6 +142,7 @@ func TestAFaultThatEndsDuringARestartIsTakenBack(t *testing.T) {
 func TestOnlyOurOwnCordonIsToldOfAndOnlyOnce(t *testing.T) {
 	for cordons, want := range map[string]string{
 		"join,join,":         "Cordoned CordonLifted",
+		"join,mig,fault,":    "Cordoned CordonLifted",
 		",other,":            "",
 		"fault,other,":       "Cordoned CordonTakenOver",
 		"join,outage,join":   "Cordoned",
