@@ -20,7 +20,10 @@ var unitName = regexp.MustCompile(`^[\w:.@-]{1,200}$`)
 func (c *Config) normaliseMIG() {
 	mig := &c.Checks.GPU.MIG
 	c.parse(migConfig, &mig.Config, func(text string) (string, error) {
-		name := strings.ReplaceAll(strings.ToLower(text), "+", ".")
+		name := strings.ReplaceAll(text, "+", ".")
+		if mig.Owner != "operator" { // mig-manager minds the case of its layouts' names
+			name = strings.ToLower(name)
+		}
 		return name, oke.CheckLabel("value", name)
 	})
 	c.parse(migLayouts, &mig.Layouts, c.parseLayouts)
@@ -49,7 +52,8 @@ func (c *Config) parseLayouts(text string) (string, error) {
 	} else if _, err := layout.Parse(data); err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
-	return strings.TrimSpace(strings.ReplaceAll(string(host.ToUTF8(data)), "\r\n", "\n")), nil
+	// A value is trimmed when it is read, so without the comment an indented file would lose its first line's indentation.
+	return strings.TrimSpace("# " + filepath.Base(text) + "\n" + strings.ReplaceAll(string(host.ToUTF8(data)), "\r\n", "\n")), nil
 }
 
 // CheckMIG refuses a layout that the shape cannot have, and returns Err. The daemon does not ask: it joins,
