@@ -15,6 +15,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"okenode/probes/instance"
+	"okenode/test/standin/metadata"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"okenode": main}) }
@@ -25,14 +26,21 @@ func TestScripts(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	metadata := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	unasked := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		t.Errorf("a command asked the metadata service for %s", r.URL)
 	}))
-	t.Cleanup(metadata.Close)
+	t.Cleanup(unasked.Close)
+	service, err := metadata.New()
+	if err != nil {
+		t.Fatal(err)
+	}
+	standIn := httptest.NewServer(service)
+	t.Cleanup(standIn.Close)
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
-			env.Setenv(instance.URLVariable, metadata.URL)
+			env.Setenv(instance.URLVariable, unasked.URL)
+			env.Setenv("STAND_IN", standIn.URL+"/opc/v2")
 			return os.WriteFile(filepath.Join(env.WorkDir, "ca.pem"), ca, 0o600)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "tree": tree},
