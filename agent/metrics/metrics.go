@@ -17,7 +17,7 @@ var help = map[string]string{
 	"info":                        "The daemon and its machine. Always 1.",
 	"heartbeat_timestamp_seconds": "When the daemon last rendered its report.",
 	"phase":                       "The phase that the node is in. Always 1.",
-	"cordoned":                    "Who has cordoned the Node: join and fault are okenode's. Absent if nobody has.",
+	"cordoned":                    "Who has cordoned the Node: join, fault and mig are okenode's. Absent if nobody has.",
 	"condition":                   "The status of each of the Node's conditions. Always 1.",
 	"step_state":                  "The state of each step. Always 1.",
 	"step_seconds":                "The time that this daemon has spent applying the step's changes.",

@@ -50,7 +50,12 @@ spec:
             description: "Its last heartbeat is {{ $value | humanizeDuration }} old, so a fault may go unseen. See `systemctl status okenode`."
 
         - alert: OkenodeStepStuck
-          expr: max by (instance, node, step, reason) (okenode_step_state{state=~"blocked|failed"})
+          # The mig and cdi steps fail with a warning, so that the node still joins.
+          expr: |
+            max by (instance, node, step, reason) (
+              okenode_step_state{state=~"blocked|failed"}
+              or okenode_step_state{state="warning", step=~"mig|cdi", reason!="ObserveOnly"}
+            )
           for: 10m
           labels:
             severity: warning
@@ -61,13 +66,13 @@ spec:
         - alert: OkenodeNotReady
           # Longer than the 30 minutes that the driver and the fabric get after a boot.
           expr: |
-            max by (instance, node) (okenode_phase{phase!~"Ready|Unhealthy"} or okenode_cordoned{by="join"})
+            max by (instance, node) (okenode_phase{phase!~"Ready|Unhealthy"} or okenode_cordoned{by=~"join|mig"})
             and on (instance) (time() - okenode_heartbeat_timestamp_seconds <= 180)
           for: 45m
           labels:
             severity: warning
           annotations:
-            summary: "{{ or $labels.node $labels.instance }} is not Ready, or is still cordoned from its join"
+            summary: "{{ or $labels.node $labels.instance }} is not Ready, or is still cordoned from its join or for a MIG change"
             description: "`okenode status` on the machine says what it waits for."
 
         - alert: OkenodeCheckUnknown

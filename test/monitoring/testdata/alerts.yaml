@@ -107,6 +107,9 @@ tests:
       - {series: 'okenode_step_state{instance="a", step="storage", state="blocked", reason="DiskHasData"}', values: 1x10}
       - {series: 'okenode_step_state{instance="b", step="join", state="failed", reason="NoRoute"}', values: 1x8 stale}
       - {series: 'okenode_step_state{instance="c", step="packages", state="running"}', values: 1x10}
+      - {series: 'okenode_step_state{instance="d", step="mig", state="warning", reason="MIGChangeFailed"}', values: 1x10}
+      - {series: 'okenode_step_state{instance="d", step="cdi", state="warning", reason="ObserveOnly"}', values: 1x10}
+      - {series: 'okenode_step_state{instance="d", step="tuning", state="warning", reason="TakenOver"}', values: 1x10}
     alert_rule_test:
       - {alertname: OkenodeStepStuck, eval_time: 9m}
       - alertname: OkenodeStepStuck
@@ -116,15 +119,18 @@ tests:
             exp_annotations:
               summary: The step storage is stuck on a (DiskHasData)
               description: &status "`okenode status` on the machine gives the cause and the remedy."
+          - exp_labels: {severity: warning, instance: d, step: mig, reason: MIGChangeFailed}
+            exp_annotations: {summary: The step mig is stuck on d (MIGChangeFailed), description: *status}
 
-  - name: the wait for Ready counts across phases and the join's cordon, and leaves a silent daemon to its own alert
+  - name: the wait for Ready counts across phases and the cordons of the join and of MIG, and leaves a silent daemon to its own alert
     interval: 1m
     input_series:
       - {series: 'okenode_phase{instance="a", phase="Preparing"}', values: 1x20 stale}
       - {series: 'okenode_phase{instance="a", phase="Joining"}', values: _x21 1x30}
       - {series: 'okenode_heartbeat_timestamp_seconds{instance="a"}', values: 0+60x50}
       - {series: 'okenode_phase{instance="b", node="held", phase="Ready"}', values: 1x50}
-      - {series: 'okenode_cordoned{instance="b", node="held", by="join"}', values: 1x50}
+      - {series: 'okenode_cordoned{instance="b", node="held", by="join"}', values: 1x20 stale}
+      - {series: 'okenode_cordoned{instance="b", node="held", by="mig"}', values: _x21 1x30}
       - {series: 'okenode_heartbeat_timestamp_seconds{instance="b", node="held"}', values: 0+60x50}
       - {series: 'okenode_phase{instance="c", phase="Unhealthy"}', values: 1x50}
       - {series: 'okenode_cordoned{instance="c", by="fault"}', values: 1x50}
@@ -138,10 +144,10 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
-              summary: a is not Ready, or is still cordoned from its join
+              summary: a is not Ready, or is still cordoned from its join or for a MIG change
               description: &waits "`okenode status` on the machine says what it waits for."
           - exp_labels: {severity: warning, instance: b, node: held}
-            exp_annotations: {summary: "held is not Ready, or is still cordoned from its join", description: *waits}
+            exp_annotations: {summary: "held is not Ready, or is still cordoned from its join or for a MIG change", description: *waits}
 
   - name: only the cause of not knowing alerts, whatever its reason, and a warning must last
     interval: 1m
