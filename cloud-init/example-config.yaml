@@ -7,5 +7,3 @@ cluster:
 node:
   labels:
     example.com/pool: gpu
-  taints:
-    - nvidia.com/gpu=present:NoSchedule

@@ -47,6 +47,8 @@ func newNode(t *testing.T) *node {
 			defer cancel()
 			out, _ := n.guest.Run(ctx, "okenode status; systemctl list-jobs; tail -n 15 /run/okenode/*.log; journalctl -n 70 -u 'okenode*' -u oke -u '*.mount'; journalctl -n 8 -u crio -u kubelet")
 			t.Log(out)
+			events, _ := n.lab.Cluster.Kubectl(ctx, "get", "events", "--all-namespaces", "--field-selector", "type=Warning")
+			t.Log(events)
 		}
 		if err := n.lab.Close(); err != nil {
 			t.Error(err)
