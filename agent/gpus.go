@@ -8,6 +8,7 @@ import (
 
 	"okenode/agent/config"
 	"okenode/agent/kube"
+	"okenode/agent/lifecycle"
 	"okenode/agent/report"
 	"okenode/bootstrap/mig"
 	"okenode/bootstrap/oke"
@@ -53,7 +54,8 @@ func (d *Daemon) followGPUs(cfg *config.Config, reporter *kube.Reporter, checks 
 		}
 	}
 	reporter.Changing = func(labels map[string]string) bool {
-		return follower.Changing(labels) && !d.board.snapshot().Find("mig").State.Passes()
+		r := d.board.snapshot()
+		return (follower.Changing(labels) || r.Cordon == lifecycle.MIG) && !r.Find("mig").State.Passes()
 	}
 	reporter.Labels = func() (now, registered map[string]string) { return news.toLabel(h) }
 	return news

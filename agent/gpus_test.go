@@ -135,6 +135,14 @@ func TestOnlyOurOwnUnfinishedMIGChangeAsksForACordon(t *testing.T) {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}
+	f := follow(t, fakehost.New(t, nil), h100Config)
+	f.board.observeNode(fine, "n", lifecycle.MIG)
+	for _, verdict := range []result.Finding{waits, fine} {
+		f.board.setStep(result.Result{Name: "mig", Finding: verdict})
+		if got := f.reporter.Changing(map[string]string{mig.StateLabel: "success"}); got == verdict.State.Passes() {
+			t.Errorf("with the cordon on and the step %s: got %v", verdict.State, got)
+		}
+	}
 }
 
 func TestTheStepsAreWokenByNewsOfTheGPUsAndByNothingElse(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,6 +27,23 @@ func (n Node) Labels(ctx context.Context) (labels map[string]string, cordoned bo
 		return nil
 	})
 	return labels, cordoned, err
+}
+
+// Allocatable counts the GPUs and MIG devices that the scheduler sees.
+func (n Node) Allocatable(ctx context.Context) (count int, err error) {
+	err = n.with(func(c *client) error {
+		node, _, err := c.node(ctx)
+		if node == nil {
+			return err
+		}
+		for name, amount := range node.Status.Allocatable {
+			if mig.IsGPU(string(name)) {
+				count += int(amount.Value())
+			}
+		}
+		return nil
+	})
+	return count, err
 }
 
 // Label sets labels, and removes those that are empty.
@@ -65,7 +81,7 @@ func (n Node) Pods(ctx context.Context) (pods []mig.Pod, err error) {
 func hasGPU(spec corev1.PodSpec) bool {
 	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
 		for name, amount := range container.Resources.Limits {
-			if resource := string(name); !amount.IsZero() && (strings.HasPrefix(resource, "nvidia.com/gpu") || strings.HasPrefix(resource, "nvidia.com/mig-")) {
+			if !amount.IsZero() && mig.IsGPU(string(name)) {
 				return true
 			}
 		}

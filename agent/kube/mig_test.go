@@ -34,6 +34,15 @@ func TestANodesCredentialReadsAndSetsItsLabels(t *testing.T) {
 	}
 }
 
+func TestWholeGPUsAndMIGDevicesAreCountedTogether(t *testing.T) {
+	m := joined(t, "")
+	m.kubectl("patch", "node", m.name, "--subresource=status", "--patch",
+		`{"status":{"allocatable":{"cpu":"224","nvidia.com/mlnxnics":"16","nvidia.com/gpu":"4","nvidia.com/mig-1g.10gb":"28"}}}`)
+	if got, err := m.asNode().Allocatable(t.Context()); got != 32 || err != nil {
+		t.Errorf("got %d, %v", got, err)
+	}
+}
+
 func TestANodesCredentialSeesWhichPodsHaveGPUsAndDeletesOnlyItsOwn(t *testing.T) {
 	m := joined(t, "")
 	namespace := fmt.Sprint("gpus-", serial.Add(1))

@@ -50,6 +50,32 @@ func TestHandlerFollowsTheSettingAndTheToolkit(t *testing.T) {
 	}
 }
 
+func TestOwnerDecidesBetweenOurHandlerAndTheOperators(t *testing.T) {
+	for _, c := range []struct {
+		owner            string
+		theirs           bool
+		verdict, message string
+		handlers         int
+	}{
+		{"shared", true, "ok", "the one in " + operator, 1},
+		{"okenode", false, "ok", "nvidia is CRI-O's default runtime", 1},
+		{"okenode", true, "warning RuntimeOverridden", "runtime.owner is okenode, and the nvidia handler is the one in " + operator, 1},
+		{"operator", false, "ok", "no nvidia handler", 0},
+		{"operator", true, "ok", "the one in " + operator, 0},
+	} {
+		h, s := machine(t)
+		s.Settings.Owner = c.owner
+		if c.theirs {
+			h.WriteFile(operator, table("nvidia", nvidia, conmon))
+		}
+		expect(t, h.PassOne(s), c.verdict, c.message)
+		got, edited := written(t, h).Crio.Runtime, strings.Contains(h.Text(toolkitConfig), crun)
+		if len(got.Runtimes) != c.handlers || edited != (c.handlers > 0) || !slices.Contains(got.DefaultUlimits, memlock) || h.Exists(operator) != c.theirs {
+			t.Errorf("%+v: got %+v, and the toolkit's config edited: %v", c, got, edited)
+		}
+	}
+}
+
 func TestMemlockKeepsEarlierLimits(t *testing.T) {
 	h, s := machine(t)
 	h.WriteFile(crioconf.Main, "\uFEFF[crio.runtime]\r\ndefault_ulimits = ['memlock=8:8', 'nofile=1024:4096']\r\n")

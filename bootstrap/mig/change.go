@@ -51,12 +51,15 @@ func (s *Step) change(plan *step.Plan, o *outlook) {
 		plan.Add(result.Disruptive, "pause the GPU Operator's "+short(pause), func(ctx context.Context, _ *step.Machine) error { return s.Cluster.Label(ctx, pause) })
 	}
 	plan.Add(result.Disruptive, "apply "+o.goal()+": in place of "+layout.Summary(layout.Current(o.now)), func(ctx context.Context, m *step.Machine) error {
-		err := s.awaitOperands(ctx, o)
-		if err == nil {
-			// A pod may have landed before the cordon did. The next plan then waits for it.
-			if users, err := s.users(ctx, m.Host, o); err != nil || len(users) > 0 {
-				return err
-			}
+		left, err := s.awaitOperands(ctx, o)
+		if err != nil {
+			return o.podsUnknown(err).Err()
+		} else if wait, inUse := s.inUse(ctx, m.Host, o); inUse { // a pod may have landed before the cordon did
+			return wait.Err()
+		}
+		if len(left) > 0 {
+			err = fmt.Errorf("the GPU Operator's pods have not left within %v: %s", operandWait, host.Some(left))
+		} else {
 			if err := s.begin(m, o); err != nil {
 				return err
 			}
@@ -64,7 +67,7 @@ func (s *Step) change(plan *step.Plan, o *outlook) {
 		}
 		if err != nil && ctx.Err() == nil {
 			s.failure.Finding = s.goBack(ctx, m, o, err)
-			s.failure.goal = o.goal()
+			s.failure.config, s.failure.goal = o.Config, o.goal()
 		}
 		return ctx.Err()
 	})
@@ -81,24 +84,21 @@ func withCurrent(want []*sample.Layout, now sample.Sample) []*sample.Layout {
 	return all
 }
 
-func (s *Step) awaitOperands(ctx context.Context, o *outlook) error {
+// awaitOperands returns those that have not left in time.
+func (s *Step) awaitOperands(ctx context.Context, o *outlook) (left []Pod, err error) {
 	if o.labels == nil {
-		return nil
+		return nil, nil
 	}
 	until(ctx, cordonWait, poll/4, func() bool { // health.cordon may be never
 		_, cordoned, _ := s.Cluster.Labels(ctx)
 		return cordoned
 	})
-	var left []Pod
-	var err error
-	if until(ctx, operandWait, poll, func() bool {
+	until(ctx, operandWait, poll, func() bool {
 		left, err = s.Cluster.Pods(ctx)
 		left = slices.DeleteFunc(left, func(p Pod) bool { return !p.operand() })
 		return err == nil && len(left) == 0
-	}) {
-		return nil
-	}
-	return errors.Join(fmt.Errorf("the GPU Operator's pods have not left within %v: %s", operandWait, host.Some(left)), err)
+	})
+	return left, err
 }
 
 func (s *Step) begin(m *step.Machine, o *outlook) error {
@@ -176,35 +176,23 @@ func (s *Step) settle(h *host.Host, plan *step.Plan, o *outlook, state string) {
 			})
 		}
 	}
+	var restarted time.Time
 	if underWay {
-		plan.Add(result.Safe, "end the change, and restart the pods that have listed the GPUs", func(ctx context.Context, m *step.Machine) error {
-			if err := s.restartEnumerators(ctx, o); err != nil {
-				return err
-			}
-			if err := step.Store(m, gpu.ChangePausePath, gpu.NewPause(m.Host, 0, changer)); err != nil {
-				return err
-			}
-			return m.Write(step.File{Path: progressPath})
+		plan.Add(result.Safe, "restart the pods that have listed the GPUs, and the checks", func(ctx context.Context, m *step.Machine) error {
+			restarted = time.Now()
+			return errors.Join(s.restartEnumerators(ctx, o), step.Store(m, gpu.ChangePausePath, gpu.NewPause(m.Host, 0, changer)))
 		})
 	}
 	if resume := relabel(o.labels, pausedValue, "true"); len(resume) > 0 && (o.Aside == "" || underWay) {
 		plan.Add(result.Safe, "resume the GPU Operator's "+short(resume), func(ctx context.Context, _ *step.Machine) error { return s.Cluster.Label(ctx, resume) })
 	}
-	s.label(plan, o, state)
-}
-
-func (s *Step) restartEnumerators(ctx context.Context, o *outlook) error {
-	if o.labels == nil {
-		if kubelet, _ := s.Kubelet.Host.Unit(ctx, "kubelet.service"); s.Cluster != nil && kubelet.State == "active" {
-			return o.away
-		}
-		return nil
+	s.label(plan, o, state) // a plugin may keep away until it is no longer pending
+	if underWay {
+		plan.Add(result.Safe, "end the change once the device plugin, if there is one, offers the new devices", func(ctx context.Context, m *step.Machine) error {
+			if s.awaitPlugin(ctx, m.Host, o, restarted); ctx.Err() != nil {
+				return ctx.Err()
+			}
+			return m.Write(step.File{Path: progressPath})
+		})
 	}
-	pods, err := s.Cluster.Pods(ctx)
-	for _, pod := range pods {
-		if pod.enumerates() {
-			err = errors.Join(err, s.Cluster.Delete(ctx, pod))
-		}
-	}
-	return err
 }

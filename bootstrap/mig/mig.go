@@ -36,7 +36,7 @@ type Step struct {
 
 	// failure keeps a change that has failed from being tried again, until another is asked for or the daemon restarts.
 	failure struct {
-		goal string
+		config, goal string
 		result.Finding
 	}
 	// reached is the last name whose layout was seen to be right.
@@ -100,6 +100,9 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		return step.Only(result.Waiting.Because("GateRunning", "%s is still preparing the GPUs for this boot", Gate))
 	}
 	o := &outlook{Standing: s.Standing(ctx, h)}
+	if o.Config != s.failure.config {
+		s.failure.goal = ""
+	}
 	o.progress, _ = host.Load[progress](h, progressPath) // without it a failure cannot go back as far
 	verdict, state := s.judge(ctx, h, o)
 	plan := step.Plan{Finding: verdict, Goal: o.goal()}
@@ -200,16 +203,11 @@ func (s *Step) advise(plan *step.Plan, o *outlook) {
 
 func (s *Step) planChange(ctx context.Context, h *host.Host, o *outlook, plan step.Plan) (step.Plan, error) {
 	plan.Finding = result.Finding{State: result.OK}
-	users, err := s.users(ctx, h, o)
-	if err == nil && len(users) == 0 {
+	wait, inUse := s.inUse(ctx, h, o)
+	if !inUse {
 		s.label(&plan, o, pending)
 		s.change(&plan, o)
 		return plan, nil
-	}
-	wait := result.Waiting.Because("GPUsInUse", "%s waits for %s", o.Config, host.Some(users)).
-		Fix("okenode ends no work. Let it finish or evict it; to call the change off, put the label %s back.", ConfigLabel)
-	if err != nil {
-		wait = result.Waiting.Because("PodsUnknown", "%s waits until the cluster says which pods have GPUs: %v", o.Config, err)
 	}
 	if s.settle(h, &plan, o, pending); len(plan.Changes) > 0 {
 		plan.Note("%s", wait.Message)
@@ -218,6 +216,20 @@ func (s *Step) planChange(ctx context.Context, h *host.Host, o *outlook, plan st
 	plan.Finding = wait
 	s.change(&plan, o)
 	return plan, nil
+}
+
+// inUse returns what a change has to wait for, if anything.
+func (s *Step) inUse(ctx context.Context, h *host.Host, o *outlook) (result.Finding, bool) {
+	users, err := s.users(ctx, h, o)
+	if err != nil {
+		return o.podsUnknown(err), true
+	}
+	return result.Waiting.Because("GPUsInUse", "%s waits for %s", o.Config, host.Some(users)).
+		Fix("okenode ends no work. Let it finish or evict it; to call the change off, put the label %s back.", ConfigLabel), len(users) > 0
+}
+
+func (o *outlook) podsUnknown(err error) result.Finding {
+	return result.Waiting.Because("PodsUnknown", "%s waits until the cluster says which pods have GPUs: %v", o.Config, err)
 }
 
 // users names the pods that have a GPU or, if there is none, the processes that compute on one.

@@ -36,6 +36,8 @@ type Cluster interface {
 	// Pods leaves out those that have ended.
 	Pods(context.Context) ([]Pod, error)
 	Delete(context.Context, Pod) error
+	// Allocatable counts the GPUs and MIG devices that the scheduler sees.
+	Allocatable(context.Context) (int, error)
 }
 
 // Pod is what a MIG change must know of one.

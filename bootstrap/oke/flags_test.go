@@ -54,6 +54,26 @@ func TestKubeletGetsEachFlagOnce(t *testing.T) {
 	}
 }
 
+func TestWhatAPersonGivesOutranksOurDefaultsAndWhatWasFound(t *testing.T) {
+	const taint, labels = "nvidia.com/gpu=present:NoSchedule", "--node-labels=ours=1,found=2 "
+	for _, c := range []struct {
+		extra string
+		node  Node
+		want  string
+	}{
+		{"", Node{}, labels + "--register-with-taints=" + taint},
+		{"--register-with-taints " + taint, Node{Taints: []string{taint}}, labels + "--register-with-taints=" + taint},
+		{"", Node{Taints: []string{"nvidia.com/gpu:NoExecute"}}, labels + "--register-with-taints=nvidia.com/gpu:NoExecute"},
+		{"", Node{Taints: []string{"nvidia.com/gpus:NoSchedule"}}, labels + "--register-with-taints=nvidia.com/gpus:NoSchedule," + taint},
+		{"--node-labels=ours=x", Node{Labels: map[string]string{"found": ""}}, "--node-labels=ours=x,found= --register-with-taints=" + taint},
+	} {
+		s := Step{Settings: Settings{KubeletExtraArgs: c.extra}, Node: c.node, Taint: taint, Labels: map[string]string{"ours": "1"}}
+		if got := s.kubeletArgs(fakehost.New(t, nil).Host, map[string]string{"ours": "2", "found": "2"}); got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
 func TestCrioRootIsTheLastOneGiven(t *testing.T) {
 	for args, want := range map[string]string{"": "", "--runroot /run/x": "", "--root /a": "/a", `--root=/a -r "/b"`: "/b"} {
 		if got := (Settings{CrioExtraArgs: args}).CrioRoot(); got != want {

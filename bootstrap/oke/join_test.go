@@ -1,6 +1,7 @@
 package oke
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"log"
@@ -79,6 +80,7 @@ func TestConverges(t *testing.T) {
 	fakehost.Converges(t, func(t *testing.T) (*fakehost.Host, func() step.Planner) {
 		h, s := machineFor(t, c)
 		s.Hooks = hooks
+		s.Find = func(context.Context) map[string]string { return map[string]string{"example.com/found": "1"} }
 		h.Units["crio.service"] = host.Unit{Loaded: true, State: "active"}
 		return h, func() step.Planner { return new(*s) }
 	})

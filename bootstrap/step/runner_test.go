@@ -26,11 +26,12 @@ type work struct {
 	applies int
 	risk    result.Risk
 	verdict result.Finding
+	goal    string
 	do      func() error
 }
 
 func (w *work) Plan(context.Context, *host.Host) (step.Plan, error) {
-	plan := step.Plan{Finding: w.verdict}
+	plan := step.Plan{Finding: w.verdict, Goal: w.goal}
 	if w.risk == "" {
 		w.risk = result.Safe
 	}
@@ -138,6 +139,39 @@ func TestRepairsAreCapped(t *testing.T) {
 		w.done = false
 	}
 	expect(t, r.Pass(t.Context()), "warning RepairsExhausted 1")
+}
+
+func TestNewGoalIsNoRepairAndLiftsARefusal(t *testing.T) {
+	w := &work{}
+	r := fakehost.New(t, nil).Runner(named("a", w))
+	for i := range 6 {
+		w.done, w.goal = false, fmt.Sprint(i%2)
+		expect(t, r.Pass(t.Context()), "ok 0")
+	}
+	w.done, w.do = false, result.Blocked.Because("Refused", "no").Err
+	expect(t, r.Pass(t.Context()), "blocked Refused 1")
+	w.goal, w.do = "another", nil
+	expect(t, r.Pass(t.Context()), "ok 0")
+}
+
+func TestOptionalStepHoldsOthersBackOnlyWhileItWaits(t *testing.T) {
+	for _, c := range []struct {
+		work       *work
+		want, next string
+	}{
+		{failing(errors.New("no space")), "warning ChangeFailed 1", "ok 0"},
+		{&work{verdict: result.Blocked.Because("Own", "")}, "warning Own 1", "ok 0"},
+		{&work{verdict: result.Unknown.Because("Own", "")}, "warning Own 1", "ok 0"},
+		{&work{verdict: result.Waiting.Because("Own", "")}, "waiting Own 1", "pending AfterOtherSteps 1"},
+	} {
+		expect(t, fakehost.New(t, nil).Pass(step.Step{Name: "a", Optional: true, Planner: c.work}, named("b", &work{}, "a")), c.want, c.next)
+	}
+}
+
+func TestCarefulStepIsNotHeldByOtherWork(t *testing.T) {
+	r := fakehost.New(t, nil).Runner(step.Step{Name: "a", Careful: true, Planner: &work{risk: result.Disruptive}})
+	r.Workload = func(context.Context) string { return "2 pods run" }
+	expect(t, r.Pass(t.Context()), "ok 0")
 }
 
 func TestFailuresAreRetriedWithoutACap(t *testing.T) {

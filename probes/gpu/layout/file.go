@@ -16,7 +16,11 @@ import (
 	"okenode/probes/host"
 )
 
-const maxFile = 1 << 20
+const (
+	maxFile = 1 << 20
+	// maxNodes leaves room for over a thousand entries.
+	maxNodes = 20000
+)
 
 // File holds custom layouts by name. One that has an Operator's name replaces it.
 type File map[string][]entry
@@ -61,10 +65,10 @@ type document struct {
 }
 
 type rawEntry struct {
-	Devices yaml.Node      `yaml:"devices"`
-	Filter  yaml.Node      `yaml:"device-filter"`
-	Enabled *bool          `yaml:"mig-enabled"`
-	Counts  map[string]int `yaml:"mig-devices"`
+	Devices yaml.Node         `yaml:"devices"`
+	Filter  yaml.Node         `yaml:"device-filter"`
+	Enabled *bool             `yaml:"mig-enabled"`
+	Counts  map[string]string `yaml:"mig-devices"`
 }
 
 var (
@@ -76,8 +80,13 @@ var (
 func Parse(data []byte) (File, error) {
 	text := strings.ToLower(strings.ReplaceAll(string(host.ToUTF8(data)), "\u00a0", " "))
 	var configMap struct{ Data map[string]string }
-	if yaml.Unmarshal([]byte(text), &configMap) == nil && configMap.Data["config.yaml"] != "" {
+	err := vet(text)
+	if err == nil && yaml.Unmarshal([]byte(text), &configMap) == nil && configMap.Data["config.yaml"] != "" {
 		text = configMap.Data["config.yaml"]
+		err = vet(text)
+	}
+	if err != nil {
+		return nil, err
 	}
 	var doc document
 	decoder := yaml.NewDecoder(strings.NewReader(text))
@@ -107,6 +116,30 @@ func Parse(data []byte) (File, error) {
 		}
 	}
 	return f, nil
+}
+
+// vet refuses what the decoder would drop in silence, or spend minutes and gigabytes on: it compares
+// each key of a map with every other, and does not count the aliases within a yaml.Node.
+func vet(text string) error {
+	var first, second yaml.Node
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	if decoder.Decode(&first) == nil && decoder.Decode(&second) == nil && second.Content[0].Tag != "!!null" {
+		return errors.New("has more than one YAML document; put all of the layouts under one mig-configs")
+	}
+	for i, nodes := 0, slices.Clone(first.Content); i < len(nodes); i++ {
+		n, keys := cmp.Or(nodes[i].Alias, nodes[i]), map[string]bool{}
+		if nodes = append(nodes, n.Content...); len(nodes) > maxNodes {
+			return fmt.Errorf("has over %d keys and values, with its aliases written out; keep only the layouts that are used", maxNodes)
+		}
+		for j := 0; n.Kind == yaml.MappingNode && j < len(n.Content); j += 2 {
+			key := n.Content[j]
+			if keys[key.Value] {
+				return fmt.Errorf("line %d: %.70q is there twice; remove one", key.Line, key.Value)
+			}
+			keys[key.Value] = true
+		}
+	}
+	return nil
 }
 
 // words returns a scalar, or a list's.
@@ -148,9 +181,12 @@ func (raw rawEntry) parse() (entry, error) {
 		return e, errors.New("has mig-devices, and mig-enabled is false; change one of the two")
 	}
 	for _, key := range slices.Sorted(maps.Keys(raw.Counts)) {
-		name, count := strings.TrimSpace(key), raw.Counts[key]
+		name := strings.TrimSpace(key)
+		count, err := strconv.Atoi(strings.TrimSpace(raw.Counts[key])) // the decoder would round 1.5 down
 		if !deviceName.MatchString(name) {
 			return e, fmt.Errorf("%.40q is not a profile; write one such as 1g.10gb, 1g.10gb+me or 1c.3g.40gb", name)
+		} else if err != nil {
+			return e, fmt.Errorf("asks for %.20q of %s; write a whole number", raw.Counts[key], name)
 		} else if e.devices[name] += count; count < 0 || count > maxDevices || sum(slices.Collect(maps.Values(e.devices))) > maxDevices {
 			return e, fmt.Errorf("asks for %d of %s; the counts are for each GPU, which has room for %d devices at most", count, name, maxDevices-1)
 		}
