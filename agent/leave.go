@@ -71,6 +71,9 @@ func (l Leave) judge(ctx context.Context, h *host.Host, standing kube.Standing, 
 	switch {
 	case l.ToSlurm && !slurmd.Loaded:
 		return step.Only(slurm.NotInstalled)
+	case mig.UnderWay(h):
+		return step.Only(result.Blocked.Because("MIGChangeUnderWay", "a MIG change has not ended, and would leave the GPUs half cut and their services stopped").
+			Fix("Let the daemon finish it (`okenode mig status`), or reboot. Nothing was changed."))
 	case errors.Is(lookErr, cluster.ErrNotJoined) && (running == 0 || !kubelet.Live() && !pods.Live()):
 		return step.Only(notANode)
 	case !kubelet.Live() && running == 0:
@@ -167,7 +170,9 @@ func planFiles(_ context.Context, h *host.Host) (step.Plan, error) {
 	}
 	if status, _ := dpkg.Read(h); len(status.NodeVersions) > 0 {
 		plan.Note("Oracle's packages stay installed, with swap and the firewall as their scripts left them; kernel settings and pod networks last until a reboot")
-		plan.Note("a MIG layout stays, and on an A100 its mode outlasts a reboot; see `okenode mig status`")
+	}
+	if h.Exists(mig.ReachedPath) {
+		plan.Note("the MIG layout stays, and on an A100 its mode outlasts a reboot; see `okenode mig status`")
 	}
 	if h.Exists(mig.WishPath) {
 		plan.Add(result.Safe, "forget the Node's MIG labels", func(_ context.Context, m *step.Machine) error { return m.Write(step.File{Path: mig.WishPath}) })

@@ -46,6 +46,7 @@ func TestLeaveChangesNothingWhileAPodCouldBeEnded(t *testing.T) {
 		"no credential":                     {(*node).loseCredential, Leave{}, "DrainUnconfirmed"},
 		"pods but no kubelet or credential": {func(n *node) { n.loseCredential(); n.stopKubelet() }, Leave{}, "DrainUnconfirmed"},
 		"another runtime's pods":            {func(n *node) { n.loseCredential(); n.WriteFile("/proc/7/comm", "containerd-shim") }, Leave{}, "DrainUnconfirmed"},
+		"a MIG change":                      {func(n *node) { n.WriteFile("/run/okenode/mig.json", "{}") }, Leave{Force: true}, "MIGChangeUnderWay"},
 		"no Slurm to go to":                 {(*node).asItIs, Leave{ToSlurm: true}, "NoSlurm"},
 	} {
 		t.Run(name, func(t *testing.T) {

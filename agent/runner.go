@@ -6,6 +6,7 @@ import (
 
 	"okenode/agent/config"
 	"okenode/agent/kube"
+	"okenode/agent/lifecycle"
 	"okenode/bootstrap"
 	"okenode/bootstrap/mig"
 	"okenode/bootstrap/step"
@@ -20,6 +21,7 @@ import (
 // Runner returns the step runner for a config. It is a dry run until it is given a Systemd.
 func Runner(h *host.Host, cfg *config.Config, inst instance.Instance) *step.Runner {
 	node := nodeOf(h, cfg)
+	node.Instance = inst.ID
 	observers := bootstrap.Observers{
 		Cluster: node,
 		Health: func(ctx context.Context) []result.Result {
@@ -40,8 +42,8 @@ func Runner(h *host.Host, cfg *config.Config, inst instance.Instance) *step.Runn
 			_, upgrading := upgrade.Asked(h, cfg.Cluster.KubernetesVersion)
 			if joined, _ := node.Kubelet.Joined(); len(running) == 0 && (!upgrading || !joined) {
 				return ""
-			} else if standing, err := node.Look(ctx); err == nil && standing.Drained() { // What cannot be confirmed is not drained.
-				return ""
+			} else if standing, err := node.Look(ctx); err == nil && standing.Drained() && standing.CordonedBy != lifecycle.MIG {
+				return "" // What cannot be confirmed is not drained, and a MIG change's cordon lifts without asking.
 			} else if len(running) == 0 {
 				return "the Node is not known to be drained"
 			}

@@ -21,6 +21,8 @@ func (n Node) Labels(ctx context.Context) (labels map[string]string, cordoned bo
 			return err
 		} else if node == nil {
 			return fmt.Errorf("there is no Node %s", c.credential.Node)
+		} else if id := foreign(node, n.Instance); id != "" {
+			return fmt.Errorf("the Node %s belongs to %s", node.Name, id)
 		}
 		labels, cordoned = map[string]string{}, node.Spec.Unschedulable
 		maps.Copy(labels, node.Labels)

@@ -112,3 +112,11 @@ func TestTheNodeIsCordonedForEachMIGChangeUnlessAPersonOverrulesIt(t *testing.T)
 	m.set("gpu.count", fine)
 	m.wantCordon(open)
 }
+
+func TestAnotherInstancesNodeGivesNoLabelsToActOn(t *testing.T) {
+	node := joined(t, "providerID: ocid1.instance.other").asNode()
+	node.Instance = "ocid1.instance.ours"
+	if labels, _, err := node.Labels(t.Context()); err == nil || labels != nil {
+		t.Errorf("got %q, %v", labels, err)
+	}
+}

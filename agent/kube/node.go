@@ -18,12 +18,16 @@ import (
 type Node struct {
 	Kubelet cluster.Kubelet
 	Cluster cluster.Settings
+	// Instance, if set, keeps a MIG change from another instance's Node.
+	Instance string
 }
 
 // Standing is how the cluster sees the machine.
 type Standing struct {
 	Name             string
 	Exists, Cordoned bool
+	// CordonedBy is our mark, or report.CordonOther.
+	CordonedBy string
 	// Pods are those that a drain would evict, as namespace/name.
 	Pods           []string
 	KubeletVersion string
@@ -65,6 +69,7 @@ func (n Node) Look(ctx context.Context) (Standing, error) {
 			return err
 		}
 		s.Exists, s.Cordoned, s.KubeletVersion = true, node.Spec.Unschedulable, node.Status.NodeInfo.KubeletVersion
+		s.CordonedBy = cordonedBy(node)
 		s.Marked = slices.ContainsFunc(annotationKeys, func(key string) bool { return node.Annotations[key] != "" }) ||
 			slices.ContainsFunc(report.Report{}.Conditions(), func(ours report.Condition) bool { return find(node, ours.Type).Type != "" })
 		return nil

@@ -154,7 +154,7 @@ func (r *Reporter) Farewell() error {
 	}
 	defer c.close()
 	node, _, err := c.node(ctx)
-	if err == nil && node != nil && r.foreign(node) == "" {
+	if err == nil && node != nil && foreign(node, r.Instance) == "" {
 		_, err = r.publish(ctx, c, node, r.Report().Stop())
 	}
 	return err
@@ -231,8 +231,8 @@ func older(a, b *corev1.Node) bool {
 }
 
 // foreign returns the instance that the Node belongs to, if that is not this one.
-func (r *Reporter) foreign(node *corev1.Node) string {
-	if id := strings.TrimPrefix(node.Spec.ProviderID, "oci://"); r.Instance != "" && id != r.Instance {
+func foreign(node *corev1.Node, instance string) string {
+	if id := strings.TrimPrefix(node.Spec.ProviderID, "oci://"); instance != "" && id != instance {
 		return id
 	}
 	return ""
@@ -245,7 +245,7 @@ func (r *Reporter) reconcile(ctx context.Context, c *client, node *corev1.Node) 
 		r.Observe(r.absent(name), "", "")
 		return nil, nil
 	}
-	if id := r.foreign(node); id != "" {
+	if id := foreign(node, r.Instance); id != "" {
 		r.Observe(result.Blocked.Because("NodeOfOtherInstance", "the Node %s belongs to %s, and this is %s", name, id, r.Instance).
 			Fix("If that instance is gone, `kubectl delete node %s`, then `systemctl restart kubelet` here.", name), "", "")
 		return node, nil

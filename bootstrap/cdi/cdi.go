@@ -56,7 +56,9 @@ func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	} else if gpu.NoDriver(now) {
 		return step.Only(result.Skipped.Because("DriverNotLoaded", "the spec follows when there is a driver"))
 	} else if err := gpu.Whole(h, now); err != nil {
-		return step.Only(result.Skipped.Because("GPUsUnwell", "%v", err))
+		plan := step.Plan{Finding: result.Skipped.Because("GPUsUnwell", "%v", err)}
+		link(h, &plan) // pods can still get the other GPUs
+		return plan, nil
 	}
 	return s.Renew(h, now), nil
 }
@@ -68,19 +70,7 @@ func (s Step) Renew(h *host.Host, now sample.Sample) step.Plan {
 	}
 	spec, devices := current(h), cdi.Names(now)
 	plan := step.Plan{Finding: result.OK.Say("%s has %d devices, for driver %s", spec.Path, len(devices), now.Driver), Goal: fmt.Sprint(now.Driver, devices)}
-	run := func(why string, args ...string) {
-		plan.Add(result.Safe, "run "+toolkit+" "+strings.Join(args, " ")+": "+why, func(ctx context.Context, m *step.Machine) error {
-			_, err := m.Run(ctx, append([]string{toolkit}, args...)...)
-			return err
-		})
-	}
-	noUVM := !h.Exists("/dev/nvidia-uvm")
-	if noUVM {
-		run("CUDA needs /dev/nvidia-uvm", "system", "create-device-nodes", "--control-devices", "--load-kernel-modules")
-	}
-	if noUVM || !linked(h) {
-		run("without the links a reload of systemd takes GPUs from containers", "system", "create-dev-char-symlinks", "--create-all")
-	}
+	noUVM := link(h, &plan)
 	why := "there is no spec"
 	if h.Exists(spec.Path) {
 		if why = spec.Stale(now); why != "" {
@@ -93,9 +83,27 @@ func (s Step) Renew(h *host.Host, now sample.Sample) step.Plan {
 			plan.Add(result.Safe, "remove "+spec.Path+": its devices are gone", func(_ context.Context, m *step.Machine) error { return s.Withdraw(m) })
 		}
 	case why != "" || noUVM:
-		run(cmp.Or(why, "the spec lacks /dev/nvidia-uvm"), "cdi", "generate", "--output="+spec.Path)
+		run(&plan, cmp.Or(why, "the spec lacks /dev/nvidia-uvm"), "cdi", "generate", "--output="+spec.Path)
 	}
 	return plan
+}
+
+func run(plan *step.Plan, why string, args ...string) {
+	plan.Add(result.Safe, "run "+toolkit+" "+strings.Join(args, " ")+": "+why, func(ctx context.Context, m *step.Machine) error {
+		_, err := m.Run(ctx, append([]string{toolkit}, args...)...)
+		return err
+	})
+}
+
+// link adds the device nodes and their links, which need no sample.
+func link(h *host.Host, plan *step.Plan) (noUVM bool) {
+	if noUVM = !h.Exists("/dev/nvidia-uvm"); noUVM {
+		run(plan, "CUDA needs /dev/nvidia-uvm", "system", "create-device-nodes", "--control-devices", "--load-kernel-modules")
+	}
+	if noUVM || !linked(h) {
+		run(plan, "without the links a reload of systemd takes GPUs from containers", "system", "create-dev-char-symlinks", "--create-all")
+	}
+	return noUVM
 }
 
 // Withdraw removes the spec, whose devices are about to go.

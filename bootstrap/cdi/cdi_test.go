@@ -119,7 +119,6 @@ func TestStandsAside(t *testing.T) {
 		"skipped NotOurs":         func(m machine) { m.WriteFile(gpu.OperatorRoot+"/usr/lib64/libnvidia-ml.so.1", "") },
 		"skipped ToolkitMissing":  func(m machine) { m.Remove("/usr/bin/nvidia-ctk") },
 		"skipped DriverNotLoaded": func(m machine) { m.Remove(fakegpu.StatePath) },
-		"skipped GPUsUnwell":      func(m machine) { m.Set("lost") },
 		"skipped Paused": func(m machine) {
 			if err := step.Store(&step.Machine{Host: m.Host.Host}, gpu.ChangePausePath, gpu.NewPause(m.Host.Host, time.Hour, "the Operator")); err != nil {
 				t.Error(err)
@@ -129,5 +128,13 @@ func TestStandsAside(t *testing.T) {
 		m := newMachine(t)
 		prepare(m)
 		m.Unchanged(verdict, func() { m.pass(verdict) })
+	}
+}
+
+func TestALostGPUCostsTheSpecButNotTheLinks(t *testing.T) {
+	m := newMachine(t)
+	m.Set("lost")
+	if m.pass("skipped GPUsUnwell"); !linked(m.Host.Host) || len(m.Called("nvidia-ctk cdi")) > 0 {
+		t.Errorf("the calls are %q", m.Calls)
 	}
 }

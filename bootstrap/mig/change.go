@@ -36,6 +36,9 @@ type progress struct {
 	Stopped []string `json:"stopped,omitempty"`
 }
 
+// UnderWay reports whether a change has begun in this boot, and has not ended.
+func UnderWay(h *host.Host) bool { return h.Exists(progressPath) }
+
 // until polls, and reports whether it was done in time.
 func until(ctx context.Context, limit, every time.Duration, done func() bool) bool {
 	for deadline := time.Now().Add(limit); !done(); {

@@ -260,3 +260,25 @@ func TestSpecThatIsNotOursToManageStays(t *testing.T) {
 		t.Errorf("got %q after %q", m.Text(specs.DefaultPath), m.Changing)
 	}
 }
+
+func TestNoServiceStopsUnderAJobThatBeganInMidChange(t *testing.T) {
+	onTwo(t, a100, func(t *testing.T, m *machine) {
+		m.holdBy(monitor)
+		m.needReset()
+		m.process("python3", "/dev/nvidia-uvm")
+		err := m.step(m.node).release(t.Context(), &step.Machine{Host: m.Host.Host}, &outlook{})
+		if m.did(); err == nil || !strings.Contains(err.Error(), "python3 (pid 4242)") {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestChangeThatLosesAGPUIsAFailure(t *testing.T) {
+	onTwo(t, a100, func(t *testing.T, m *machine) {
+		m.needReset()
+		m.On("nvidia-smi", func([]string) (string, error) { m.Set("lost"); return "", nil })
+		if m.ask("all-1g.10gb", "warning MIGChangeFailed", "could not be restored either"); m.labels()[StateLabel] != failed {
+			t.Errorf("got %q", m.labels())
+		}
+	})
+}

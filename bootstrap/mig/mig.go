@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"okenode/bootstrap/cdi"
 	"okenode/bootstrap/oke"
@@ -39,8 +40,18 @@ type Step struct {
 		config, goal string
 		result.Finding
 	}
-	// reached is the last name whose layout was seen to be right.
-	reached string
+	// fallBack is set once the gate has given up on what is asked for.
+	fallBack bool
+	// lateSince is when a device plugin was restarted that has not offered the new devices in time.
+	lateSince time.Time
+}
+
+// ReachedPath names the last layout that was seen to be right.
+const ReachedPath = host.StateDir + "/mig-reached.json"
+
+type reached struct {
+	host.Versioned
+	Config string `json:"config"`
 }
 
 // Standing is what is asked for, and of whom.
@@ -76,7 +87,7 @@ func (s *Step) Standing(ctx context.Context, h *host.Host) Standing {
 		st.Aside = "gpu.mig.owner is operator"
 	case managed(labels):
 		st.Aside = "the GPU Operator's mig-manager is on here; " + claim
-	case labels[ManagerLabel] == "" && oke.TakenOver(s.Kubelet):
+	case labels[ManagerLabel] == "" && (oke.TakenOver(s.Kubelet) || h.Exists(cluster.KubeletConfig) && !oke.Ours(h)): // at boot the credential may not be mounted yet
 		st.Aside = "okenode did not join this node, so MIG may be someone else's; " + claim
 	}
 	return st
@@ -86,6 +97,7 @@ func (s *Step) Standing(ctx context.Context, h *host.Host) Standing {
 type outlook struct {
 	Standing
 	progress progress
+	reached  reached
 	now      sample.Sample
 	// want has a layout for each GPU with MIG, once the name has been resolved.
 	want []*sample.Layout
@@ -100,18 +112,30 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		return step.Only(result.Waiting.Because("GateRunning", "%s is still preparing the GPUs for this boot", Gate))
 	}
 	o := &outlook{Standing: s.Standing(ctx, h)}
+	if o.reached, _ = host.Load[reached](h, ReachedPath); s.fallBack { // without it there is nothing to fall back on
+		o.Config = o.reached.Config
+	}
 	if o.Config != s.failure.config {
 		s.failure.goal = ""
 	}
 	o.progress, _ = host.Load[progress](h, progressPath) // without it a failure cannot go back as far
 	verdict, state := s.judge(ctx, h, o)
+	if state == failed && s.Cluster == nil && !s.fallBack && o.reached.Config != "" && o.reached.Config != o.Config {
+		s.fallBack = true // a boot has taken the earlier layout, which a failure should leave in place
+		return s.Plan(ctx, h)
+	}
 	plan := step.Plan{Finding: verdict, Goal: o.goal()}
 	if verdict.State == result.Pending {
 		return s.planChange(ctx, h, o, plan)
 	}
 	if state == success {
-		s.reached = o.Config
 		s.advise(&plan, o)
+		s.noteLatePlugin(ctx, h, &plan, o)
+	}
+	if state == success && o.reached.Config != o.Config {
+		plan.Add(result.Safe, "note in "+ReachedPath+" that the GPUs have "+o.Config, func(_ context.Context, m *step.Machine) error {
+			return step.Store(m, ReachedPath, reached{host.V1, o.Config})
+		})
 	}
 	s.settle(h, &plan, o, state)
 	return plan, nil
@@ -126,7 +150,7 @@ func (s *Step) judge(ctx context.Context, h *host.Host, o *outlook) (result.Find
 		return result.OK.Say("no layout is asked for"), ""
 	}
 	undecided := pending
-	if o.Config == "" || o.Config == s.reached {
+	if o.Config == "" || o.Config == o.reached.Config {
 		undecided = ""
 	}
 	var err error
@@ -144,6 +168,8 @@ func (s *Step) judge(ctx context.Context, h *host.Host, o *outlook) (result.Find
 		return result.OK.Say("no layout is asked for, so this one stays: %s", layout.Summary(layout.Current(o.now))), ""
 	case errors.Is(err, host.ErrCaptured):
 		return result.Unknown.Because("CannotPlan", "%s asks for %s; %v", o.Source, o.Config, err), ""
+	case s.failure.goal != "" && (err != nil || gpu.NoDriver(o.now)): // the change may be what lost them
+		return s.failure.Finding, failed
 	case err != nil && result.Of(err, "", "").Reason == "Paused":
 		return result.Skipped.Because("Paused", "%v", err), undecided
 	case err != nil:

@@ -215,6 +215,7 @@ func TestGPUsThatCannotBeAskedKeepTheirSuccessAndGetNoChange(t *testing.T) {
 		onTwo(t, "", func(_ *testing.T, m *machine) {
 			m.ask("all-3g.40gb", "ok", halves)
 			prepare(m)
+			m.restart()
 			m.Unchanged(verdict, func() { m.pass(verdict, "") })
 			m.ask("all-1g.10gb", verdict, "")
 			m.Set("")
@@ -276,4 +277,26 @@ func TestMixedSizesUnderTheSingleStrategyGetANote(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestGateFallsBackOnTheLastGoodLayout(t *testing.T) {
+	for name, words := range map[string]string{"all-1g.10g": "", "all-1g.10gb": "create_fails=0"} {
+		onTwo(t, "", func(_ *testing.T, m *machine) {
+			m.ask("all-3g.40gb", "ok", halves)
+			m.set(ConfigLabel, name)
+			m.see(m.follower())
+			m.Reboot()
+			m.Set(words)
+			clear(m.Units)
+			m.expect(m.PassOne(m.step(nil)), "ok", halves)
+		})
+	}
+}
+
+func TestGateLeavesSomeoneElsesNodeWhoseCredentialIsNotMountedYet(t *testing.T) {
+	m := newMachine(t, 1, "")
+	m.Remove("/var/lib/kubelet")
+	clear(m.Units)
+	m.settings.Config = "all-1g.10gb"
+	m.Unchanged("the gate", func() { m.expect(m.PassOne(m.step(nil)), "skipped NotOurs", "did not join") })
 }

@@ -3,16 +3,17 @@ package mig
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"maps"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
+	"okenode/bootstrap/step"
 	"okenode/probes/gpu"
 	"okenode/probes/gpu/cdi"
 	"okenode/probes/host"
+	"okenode/probes/result"
 )
 
 const (
@@ -37,7 +38,7 @@ func (s *Step) restartEnumerators(ctx context.Context, o *outlook) error {
 	pods, err := s.Cluster.Pods(ctx)
 	for _, pod := range pods {
 		if pod.enumerates() {
-			err = errors.Join(err, s.Cluster.Delete(ctx, pod))
+			_ = s.Cluster.Delete(ctx, pod) // a refusal must not keep the others paused, and shows as a late plugin
 		}
 	}
 	return err
@@ -65,16 +66,29 @@ func offered(h *host.Host) (uuids []string, at time.Time) {
 // awaitPlugin keeps the cordon on until the scheduler counts the new devices. A pod that landed
 // sooner would be given one that is gone, or be turned away by kubelet for good.
 func (s *Step) awaitPlugin(ctx context.Context, h *host.Host, o *outlook, restarted time.Time) {
-	devices := slices.Collect(maps.Values(cdi.Names(o.now)))
-	if before, _ := offered(h); o.labels == nil || len(before) == 0 || len(devices) == 0 {
+	if before, _ := offered(h); o.labels == nil || len(before) == 0 || len(cdi.Names(o.now)) == 0 {
 		return
 	}
-	until(ctx, pluginWait, poll, func() bool {
-		uuids, at := offered(h)
-		if len(uuids) == 0 || at.Before(restarted) || slices.ContainsFunc(uuids, func(uuid string) bool { return !slices.Contains(devices, uuid) }) {
-			return false
-		}
-		allocatable, _ := s.Cluster.Allocatable(ctx)
-		return allocatable == len(uuids)
-	})
+	if !until(ctx, pluginWait, poll, func() bool { return s.offersAnew(ctx, h, o, restarted) }) {
+		s.lateSince = restarted
+	}
+}
+
+func (s *Step) offersAnew(ctx context.Context, h *host.Host, o *outlook, since time.Time) bool {
+	devices := slices.Collect(maps.Values(cdi.Names(o.now)))
+	uuids, at := offered(h)
+	if len(uuids) == 0 || at.Before(since) || slices.ContainsFunc(uuids, func(uuid string) bool { return !slices.Contains(devices, uuid) }) {
+		return false
+	}
+	allocatable, _ := s.Cluster.Allocatable(ctx)
+	return allocatable == len(uuids)
+}
+
+func (s *Step) noteLatePlugin(ctx context.Context, h *host.Host, plan *step.Plan, o *outlook) {
+	if s.lateSince.IsZero() || len(cdi.Names(o.now)) == 0 || s.offersAnew(ctx, h, o, s.lateSince) {
+		s.lateSince = time.Time{}
+		return
+	}
+	plan.Finding = result.Warning.Because("DevicesNotOffered", "%s, and the device plugin does not offer these devices", plan.Message).
+		Fix("Delete the plugin's pod on this node, and read its log: its MIG strategy may refuse the layout.")
 }

@@ -60,11 +60,15 @@ func TestChangeLastsUntilTheSchedulerCountsThePluginsNewDevices(t *testing.T) {
 					}
 					m.offer(ids)
 				}).Stop()
-				m.expect(m.daemon.Pass(t.Context())[0], "ok", halves)
+				verdict := map[bool]string{false: "ok", true: "warning DevicesNotOffered"}[c.want == pluginWait]
+				m.expect(m.daemon.Pass(t.Context())[0], verdict, halves)
 				if took := time.Since(start); took < c.want || took > c.want+2*poll {
 					t.Errorf("the change took %v on the test's clock, want %v", took, c.want)
 				}
 				m.has(halves, success)
+				m.offer(m.migDevices())
+				m.allocatable = func() int { return 4 }
+				m.pass("ok", halves)
 			})
 		})
 	}

@@ -3,6 +3,7 @@ package mig
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -25,6 +26,9 @@ const holderWait = 45 * time.Second
 
 // release has the monitors let go of the GPUs. Each service is noted before it stops, so that it starts again after a crash.
 func (s *Step) release(ctx context.Context, m *step.Machine, o *outlook) error {
+	if computing, _ := gpu.Users(m.Host); len(computing) > 0 { // it would not outlive Fabric Manager
+		return fmt.Errorf("%s has taken a GPU since the change began", host.Some(computing))
+	}
 	var running []string
 	for _, name := range slices.Concat(s.Settings.Services, services) {
 		if u, err := m.Unit(ctx, name); err != nil {

@@ -33,6 +33,10 @@ func TestOnlyUpgradeChangesTheVersionOfANode(t *testing.T) {
 		n.contains(n.await("packages", "VersionDiffers").Remedy, "okenode upgrade")
 		n.equal("the services", n.sh(running), before)
 	})
+	n.part("nor does an okenode with another unit", func(n *node) {
+		n.sh("echo older >/var/lib/okenode/okenode.service; /var/lib/dpkg/info/okenode.postinst configure 0.1")
+		n.equal("the services", n.sh(running), before)
+	})
 	n.part("a pod or bad skew is refused, and a dead repository stops nothing", func(n *node) {
 		n.contains(n.okenode("upgrade"), "NotDrained", "default/busy", "exit 1")
 		n.drain()
