@@ -20,7 +20,10 @@ import (
 	"okenode/probes/result"
 )
 
-const toolkit = "nvidia-ctk"
+const (
+	toolkit = "nvidia-ctk"
+	uvm     = "/dev/nvidia-uvm"
+)
 
 // Step is the cdi step. All that it makes is gone with a reboot.
 type Step struct {
@@ -70,7 +73,7 @@ func (s Step) Renew(h *host.Host, now sample.Sample) step.Plan {
 	}
 	spec, devices := current(h), cdi.Names(now)
 	plan := step.Plan{Finding: result.OK.Say("%s has %d devices, for driver %s", spec.Path, len(devices), now.Driver), Goal: fmt.Sprint(now.Driver, devices)}
-	noUVM := link(h, &plan)
+	link(h, &plan)
 	why := "there is no spec"
 	if h.Exists(spec.Path) {
 		if why = spec.Stale(now); why != "" {
@@ -82,8 +85,8 @@ func (s Step) Renew(h *host.Host, now sample.Sample) step.Plan {
 		if plan.Message = "there is no device for a spec"; h.Exists(spec.Path) {
 			plan.Add(result.Safe, "remove "+spec.Path+": its devices are gone", func(_ context.Context, m *step.Machine) error { return s.Withdraw(m) })
 		}
-	case why != "" || noUVM:
-		run(&plan, cmp.Or(why, "the spec lacks /dev/nvidia-uvm"), "cdi", "generate", "--output="+spec.Path)
+	case why != "" || !strings.Contains(h.Text(spec.Path), uvm):
+		run(&plan, cmp.Or(why, "the spec lacks "+uvm), "cdi", "generate", "--output="+spec.Path)
 	}
 	return plan
 }
@@ -96,14 +99,14 @@ func run(plan *step.Plan, why string, args ...string) {
 }
 
 // link adds the device nodes and their links, which need no sample.
-func link(h *host.Host, plan *step.Plan) (noUVM bool) {
-	if noUVM = !h.Exists("/dev/nvidia-uvm"); noUVM {
-		run(plan, "CUDA needs /dev/nvidia-uvm", "system", "create-device-nodes", "--control-devices", "--load-kernel-modules")
+func link(h *host.Host, plan *step.Plan) {
+	noUVM := !h.Exists(uvm)
+	if noUVM {
+		run(plan, "CUDA needs "+uvm, "system", "create-device-nodes", "--control-devices", "--load-kernel-modules")
 	}
 	if noUVM || !linked(h) {
 		run(plan, "without the links a reload of systemd takes GPUs from containers", "system", "create-dev-char-symlinks", "--create-all")
 	}
-	return noUVM
 }
 
 // Withdraw removes the spec, whose devices are about to go.
@@ -126,7 +129,7 @@ func current(h *host.Host) cdi.Spec {
 
 // linked reports whether systemd can find each of the driver's devices by its number.
 func linked(h *host.Host) bool {
-	for _, node := range append(h.Glob("/dev/nvidia[0-9]*"), "/dev/nvidia-uvm") {
+	for _, node := range append(h.Glob("/dev/nvidia[0-9]*"), uvm) {
 		if info, err := os.Stat(h.Path(node)); err == nil && info.Mode()&os.ModeCharDevice != 0 {
 			number := info.Sys().(*syscall.Stat_t).Rdev
 			if !h.Exists(fmt.Sprintf("/dev/char/%d:%d", unix.Major(number), unix.Minor(number))) {

@@ -134,7 +134,7 @@ func TestStandsAside(t *testing.T) {
 func TestALostGPUCostsTheSpecButNotTheLinks(t *testing.T) {
 	m := newMachine(t)
 	m.Set("lost")
-	if m.pass("skipped GPUsUnwell"); !linked(m.Host.Host) || len(m.Called("nvidia-ctk cdi")) > 0 {
+	if m.pass("skipped GPUsUnwell", nodes, links); !linked(m.Host.Host) {
 		t.Errorf("the calls are %q", m.Calls)
 	}
 }
