@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -24,6 +25,8 @@ const (
 	toolkit = "nvidia-ctk"
 	uvm     = "/dev/nvidia-uvm"
 )
+
+var namesUVM = regexp.MustCompile(uvm + `([^-]|$)`) // and not only nvidia-uvm-tools
 
 // Step is the cdi step. All that it makes is gone with a reboot.
 type Step struct {
@@ -85,7 +88,7 @@ func (s Step) Renew(h *host.Host, now sample.Sample) step.Plan {
 		if plan.Message = "there is no device for a spec"; h.Exists(spec.Path) {
 			plan.Add(result.Safe, "remove "+spec.Path+": its devices are gone", func(_ context.Context, m *step.Machine) error { return s.Withdraw(m) })
 		}
-	case why != "" || !strings.Contains(h.Text(spec.Path), uvm):
+	case why != "" || !namesUVM.MatchString(h.Text(spec.Path)):
 		run(&plan, cmp.Or(why, "the spec lacks "+uvm), "cdi", "generate", "--output="+spec.Path)
 	}
 	return plan
