@@ -103,7 +103,8 @@ func (r *Runner) run(ctx context.Context, s Step, h *history, unmet []string) Pl
 		return Plan{Finding: result.Skipped.Because("StepOff", "steps.%s is off", s.Name)}
 	}
 	if r.Systemd != nil && !h.ownsJobs {
-		if u, _ := r.Host.Unit(ctx, JobUnit(s.Name)); u.Live() {
+		// Only a trial is ever active. It has ended, and the daemon that would have stopped it is gone.
+		if u, _ := r.Host.Unit(ctx, JobUnit(s.Name)); u.Live() && (u.State != "active" || r.Systemd.Control(ctx, Stop, JobUnit(s.Name)) != nil) {
 			return Plan{Finding: result.Waiting.Because("JobRunning", "%s, started before okenode restarted, is still at work", JobUnit(s.Name))}
 		}
 		h.ownsJobs = true

@@ -228,6 +228,14 @@ func TestJobFromBeforeARestartIsWaitedFor(t *testing.T) {
 	expect(t, r.Pass(t.Context()), "ok 0", "ok 0")
 }
 
+func TestTrialThatAnEarlierDaemonLeftRunningIsStopped(t *testing.T) {
+	h := fakehost.New(t, nil)
+	h.Units["okenode-a.service"] = host.Unit{State: "active"}
+	if expect(t, h.Pass(named("a", &work{})), "ok 0"); h.Units["okenode-a.service"].Live() {
+		t.Errorf("it still runs after %q", h.Calls)
+	}
+}
+
 func TestResultsAndProgressHoldNoSecrets(t *testing.T) {
 	const url = "https://user:hunter2@example.com/p/hunter2/n/x?key=hunter2"
 	r := fakehost.New(t, nil).Runner(named("a", planner(func(*host.Host) (step.Plan, error) {
