@@ -16,8 +16,11 @@ linters:
           files: ["**/bootstrap/**", "!$test"]
           deny: [{pkg: okenode/agent}]
         client-go-only-in-kube:
-          files: ["$all", "!**/agent/kube/**"]
+          files: ["$all", "!**/agent/kube/**", "!**/cmd/kubectl-okenode/**", "!**/test/**"]
           deny: [{pkg: k8s.io/client-go}]
+        oci-sdk-not-in-the-daemon:
+          files: ["$all", "!**/probes/oci/sdk/**", "!**/cmd/okenode-oci/**", "!**/cmd/kubectl-okenode/**", "!**/test/**"]
+          deny: [{pkg: github.com/oracle/oci-go-sdk}, {pkg: okenode/probes/oci/sdk}]
         nvml-only-in-the-child:
           files: ["$all", "!**/cmd/okenode-nvml/**"]
           deny: [{pkg: github.com/NVIDIA/go-nvml}]

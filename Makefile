@@ -12,13 +12,22 @@ export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 tool = go tool -modfile=test/tools/$(1)/go.mod
 NFPM = $(call tool,nfpm) nfpm package --config packaging/nfpm.yaml
 
-.PHONY: build deb package test lint lab demo e2e e2e-full bench clean
+.PHONY: build node plugin deb package test lint lab demo e2e e2e-full bench clean
 
-build:
-	CGO_ENABLED=0 go build -ldflags '-s -w -X main.version=$(VERSION)' -o bin/ ./cmd/okenode
+STATIC = CGO_ENABLED=0 go build -ldflags '-s -w -X main.version=$(VERSION)'
+
+build: node plugin
+
+node:
+	$(STATIC) -o bin/ ./cmd/okenode ./cmd/okenode-oci
 	CGO_ENABLED=1 go build -ldflags '-s -w -extldflags=-Wl,-z,lazy' -o bin/ ./cmd/okenode-nvml
 
-deb: build
+# GOOS=darwin GOARCH=arm64 builds it for a Mac.
+plugin:
+	$(STATIC) -o bin/ ./cmd/kubectl-okenode
+	ln -sf kubectl-okenode bin/kubectl_complete-okenode
+
+deb: node
 	mkdir -p dist
 	$(NFPM) --packager deb --target dist/okenode_$(ARCH).deb
 
@@ -43,14 +52,14 @@ demo:
 	@go build -o bin/demo ./test/demo
 	@bin/demo
 
-e2e: package lab
+e2e: package plugin lab
 	go test -tags e2e -count=1 -timeout 35m -v -run '$(RUN)' ./test/e2e
 
-e2e-full: package lab
+e2e-full: package plugin lab
 	go test -tags e2e,full -count=1 -timeout 240m -parallel $(GUESTS) -v -run '$(RUN)' ./test/e2e
 
-bench: deb lab
-	go test -run '^$$' -bench '$(RUN)' -benchtime 1x -timeout 45m ./test/bench
+bench: deb plugin lab
+	go test -run '^$$' -bench '$(RUN)' -benchtime 1x -timeout 90m ./test/bench
 
 clean:
 	rm -rf bin dist

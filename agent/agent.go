@@ -28,6 +28,7 @@ import (
 	"okenode/probes/gpu"
 	"okenode/probes/host"
 	"okenode/probes/instance"
+	"okenode/probes/oci"
 	"okenode/probes/result"
 )
 
@@ -80,6 +81,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	keeper := newKeeper(d.Machine, d.Log)
 	runner, checks := Runner(h, cfg, inst), probes.New(h, cfg.Shape(), inst, cfg.Checks, keeper.keep)
 	d.board.update(func(r *report.Report) {
+		r.DisplayName = inst.DisplayName
 		r.Instance, r.Shape, r.GPUs, r.RetryAt = inst.ID, cfg.Instance.Shape, gpu.Remembered(h), time.Time{}
 		r.Checks = append([]result.Result{{Name: report.NodeCheck, Finding: result.Unseen}}, checks.Results()...)
 		for _, s := range runner.Steps {
@@ -214,8 +216,16 @@ func (d *Daemon) load(ctx context.Context) (*config.Config, instance.Instance, r
 		// A node needs no metadata, but a new machine is not built on guesses or on its image's cache.
 		return nil, inst, result.Waiting.Because("MetadataUnavailable", "%v", err).Fix("Check the route to the metadata service. okenode keeps trying.")
 	}
-	if err := cfg.Complete(h, inst, true); err != nil {
+	found, err := cfg.Discover(ctx, h)
+	if err != nil {
+		return nil, inst, result.Of(err, result.Waiting, oci.Unavailable)
+	} else if err := cfg.Complete(h, inst, true); err != nil {
 		return nil, inst, invalid(err)
+	}
+	if found.ID != "" {
+		if err := step.Store(d.Machine, oci.ClusterPath, found); err != nil {
+			d.Log.Warn("cannot keep what cluster.id stands for: " + err.Error())
+		}
 	}
 	return cfg, inst, result.Finding{State: result.OK}
 }

@@ -60,7 +60,7 @@ func newBoard(h *host.Host, log *zap.Logger, console func(string)) *board {
 		}
 	}
 	b.update(func(r *report.Report) {
-		r.PID, r.BootID, r.HostSerial = os.Getpid(), h.BootID(), instance.HostSerial(h)
+		r.PID, r.BootID, r.HostSerial, r.Hostname = os.Getpid(), h.BootID(), instance.HostSerial(h), h.Text("/proc/sys/kernel/hostname")
 		r.Timeline, r.Node, r.Cordon = earlier.Timeline, earlier.Node, earlier.Cordon
 		r.Checks = []result.Result{{Name: configCheck, Finding: result.Unseen}}
 	})

@@ -14,6 +14,7 @@ recommends: [mdadm, xfsprogs]
 contents:
   - {src: bin/okenode, dst: /usr/bin/okenode}
   - {src: bin/okenode-nvml, dst: /usr/libexec/okenode/okenode-nvml}
+  - {src: bin/okenode-oci, dst: /usr/libexec/okenode/okenode-oci}
   - {src: systemd/okenode.service, dst: /usr/lib/systemd/system/okenode.service, file_info: {mode: 0644}}
   - {src: systemd/okenode-gate.service, dst: /usr/lib/systemd/system/okenode-gate.service, file_info: {mode: 0644}}
   # A link, unlike a line in okenode.service, needs no reload of systemd on a busy node.

@@ -38,7 +38,8 @@ type checks[F any] []struct {
 // plan says when a group looks.
 type plan struct {
 	subject string
-	site    bool
+	// apart is for a check that keeps to its own interval, and that the daemon's start does not wait for.
+	apart bool
 	// every is the timer, takes is how long a look may need beyond the deadline, and gap is the least time between two.
 	every, takes, gap time.Duration
 }
@@ -65,7 +66,7 @@ func add[F any](s *Suite, p plan, look func(context.Context) F, list checks[F], 
 	g.every = cmp.Or(p.every, interval)
 	for _, c := range list {
 		res := result.Result{Name: c.name, Finding: result.Unseen}
-		if p.site { // it may take minutes, which the daemon's start should not
+		if p.apart { // it may take minutes, which the daemon's start should not
 			g.last.Group, res.Subject, res.Finding = c.name, p.subject, firstRun
 		}
 		g.last.Results = append(g.last.Results, s.moderate(res))

@@ -3,6 +3,7 @@ package probes
 
 import (
 	"context"
+	"math/rand/v2"
 	"time"
 
 	"okenode/probes/disk"
@@ -10,6 +11,7 @@ import (
 	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/probes/kmsg"
+	"okenode/probes/oci"
 	"okenode/probes/rdma"
 	"okenode/probes/result"
 	"okenode/probes/site"
@@ -21,6 +23,8 @@ type Settings struct {
 	GPU    gpu.Settings  `yaml:"gpu,omitempty"`
 	RDMA   rdma.Settings `yaml:"rdma,omitempty"`
 	Health Health        `yaml:"health,omitempty"`
+	// Proxy is the environment for the proxy section, which the steps declare.
+	Proxy []string `yaml:"-"`
 }
 
 // Health is the health part of the config.
@@ -88,8 +92,14 @@ func New(h *host.Host, shape instance.Shape, inst instance.Instance, settings Se
 		{"host.governor", system.Governor},
 	}, nil)
 
+	// It is no part of any condition or cordon, so that no outage of OCI's reaches a node. The interval spreads a fleet's calls.
+	api := &oci.API{Host: h, Proxy: settings.Proxy}
+	add(s, plan{subject: "cluster", apart: true, every: 30*time.Minute + rand.N(30*time.Minute)}, func(ctx context.Context) result.Finding { return api.Maintenance(ctx, inst) }, checks[result.Finding]{
+		{"oci.maintenance", func(f result.Finding) result.Finding { return f }},
+	}, nil)
+
 	for _, c := range settings.Health.Site {
-		add(s, plan{subject: c.Subject, site: true, every: c.Interval, takes: c.Timeout}, func(ctx context.Context) result.Finding { return c.Run(ctx, h) }, checks[result.Finding]{
+		add(s, plan{subject: c.Subject, apart: true, every: c.Interval, takes: c.Timeout}, func(ctx context.Context) result.Finding { return c.Run(ctx, h) }, checks[result.Finding]{
 			{"site." + c.Name, func(f result.Finding) result.Finding { return f }},
 		}, nil)
 	}

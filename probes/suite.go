@@ -46,7 +46,7 @@ func (s *Suite) Results() (results []result.Result) {
 		results = append(results, g.last.Results...)
 	}
 	place := func(r result.Result) int {
-		return slices.Index([]string{"gpu", "rdma", "disk", "runtime", "host"}, r.About())
+		return slices.Index([]string{"gpu", "rdma", "disk", "runtime", "host", "cluster"}, r.About())
 	}
 	slices.SortStableFunc(results, func(a, b result.Result) int { return place(a) - place(b) })
 	return results
@@ -70,11 +70,11 @@ func (s *Suite) peers() (peers []kmsg.Peer, ports []result.Device) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, g := range s.groups {
-		if g.subject == "rdma" && !g.site {
+		if g.subject == "rdma" && !g.apart {
 			ports = g.last.Devices
 		}
 		for _, res := range g.last.Results {
-			if g != s.logGroup() && !g.site {
+			if g != s.logGroup() && !g.apart {
 				peers = append(peers, kmsg.Peer{Result: res, Started: g.started})
 			}
 		}
@@ -112,7 +112,7 @@ func (s *Suite) Once(ctx context.Context) []Outcome {
 // Recheck has the checks of the subjects look now, or all of them. A site's keep to their interval.
 func (s *Suite) Recheck(subjects ...string) {
 	for _, g := range s.groups {
-		if !g.site && (len(subjects) == 0 || slices.Contains(subjects, g.subject)) {
+		if !g.apart && (len(subjects) == 0 || slices.Contains(subjects, g.subject)) {
 			g.wake()
 		}
 	}
@@ -164,9 +164,9 @@ func (s *Suite) keepLooking(ctx context.Context, g *group, publish func(Outcome)
 		}
 		next, gap := g.every, cmp.Or(g.gap, eventGap)
 		for _, r := range o.Results {
-			if r.Reason == "Paused" || !g.site && r.Holds() && !r.State.Bad() {
+			if r.Reason == "Paused" || !g.apart && r.Holds() && !r.State.Bad() {
 				next = min(next, soon)
-			} else if !g.site && r.State.Bad() {
+			} else if !g.apart && r.State.Bad() {
 				next = min(next, interval)
 			}
 		}

@@ -205,7 +205,9 @@ func (c *Config) Complete(h *host.Host, inst instance.Instance, needCluster bool
 	}
 	fallBack("instance.shape", inst.Shape, "metadata shape")
 	c.Normalise()
-	if needCluster {
+	if needCluster && c.Cluster.ID != "" {
+		c.Require("and cluster.id can be looked up only on an OCI instance that is not a node yet")
+	} else if needCluster {
 		c.Require("and neither this machine's files nor its metadata have it")
 	}
 	walk(reflect.ValueOf(c).Elem(), "", func(key string, f field) {
@@ -214,7 +216,7 @@ func (c *Config) Complete(h *host.Host, inst instance.Instance, needCluster bool
 			c.assign(key, f, value)
 		}
 	})
-	c.GPU = c.Checks.GPU
+	c.GPU, c.Checks.Proxy = c.Checks.GPU, c.Proxy.Env()
 	return c.Err()
 }
 
@@ -223,7 +225,8 @@ func (c *Config) Require(detail string) {
 	for i, example := range []string{"10.0.0.10", "LS0tLS1CRUdJTi... (a kubeconfig's certificate-authority-data)", "1.34.2"} {
 		key := required[i]
 		misspelt := func(m Mistake) bool {
-			return m.Key == "cluster" || strings.Contains(m.Message, "did you mean "+key+"?") || strings.Contains(m.Message, "did you mean cluster?")
+			return m.Key == "cluster" || m.Key == "cluster.id" || strings.Contains(m.Message, "did you mean cluster.id?") ||
+				strings.Contains(m.Message, "did you mean "+key+"?") || strings.Contains(m.Message, "did you mean cluster?")
 		}
 		if c.Sources[key] == "" && !slices.ContainsFunc(c.mistakes, misspelt) {
 			c.mistakes = append(c.mistakes, Mistake{

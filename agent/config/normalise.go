@@ -20,6 +20,7 @@ import (
 	"okenode/probes/cluster"
 	"okenode/probes/host"
 	"okenode/probes/instance"
+	"okenode/probes/oci"
 )
 
 // Normalise brings each value that was given to its one form, and notes those that have none.
@@ -31,6 +32,7 @@ func (c *Config) Normalise() {
 		return apiVersion, nil
 	})
 	c.APIVersion = apiVersion
+	c.parse("cluster.id", &c.Cluster.ID, func(text string) (string, error) { return oci.ParseID("cluster", text) })
 	c.parse("cluster.ca", &c.Cluster.CA, c.parseCA) // first, as a kubeconfig also gives the endpoint
 	c.parse("cluster.endpoint", &c.Cluster.Endpoint, c.parseEndpoint)
 	c.parse("cluster.kubernetesVersion", &c.Cluster.KubernetesVersion, cluster.ParseVersion)

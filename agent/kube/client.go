@@ -79,7 +79,7 @@ func connect(credential cluster.Credential, fallback cluster.Settings) (*client,
 
 // own selects the one Node that the credential may list.
 func (c *client) own() *rest.Request {
-	return c.rest.Get().Resource("nodes").Param("fieldSelector", "metadata.name="+c.credential.Node)
+	return c.rest.Get().Resource("nodes").Param("fieldSelector", "metadata.name="+c.credential.Node).MaxRetries(0)
 }
 
 // node returns the Node, or nil, and the version to watch from.
@@ -104,10 +104,11 @@ func (c *client) patch(ctx context.Context, patch nodePatch, subresource ...stri
 	return c.send(ctx, body, subresource...)
 }
 
+// send tries once: after a Retry-After, client-go would send a state that has passed.
 func (c *client) send(ctx context.Context, body []byte, subresource ...string) (*corev1.Node, error) {
 	var node corev1.Node
 	return &node, c.rest.Patch(types.StrategicMergePatchType).Resource("nodes").Name(c.credential.Node).SubResource(subresource...).
-		Param("fieldManager", component).Body(body).Timeout(requestTimeout).Do(ctx).Into(&node)
+		Param("fieldManager", component).Body(body).MaxRetries(0).Timeout(requestTimeout).Do(ctx).Into(&node)
 }
 
 // nodePatch holds only what is to change. A nil label or annotation is removed.

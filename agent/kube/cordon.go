@@ -11,7 +11,7 @@ import (
 )
 
 func cordonOf(node *corev1.Node) lifecycle.Cordon {
-	return lifecycle.Cordon{On: node.Spec.Unschedulable, Mark: node.Annotations[cordonKey]}
+	return lifecycle.Cordon{On: node.Spec.Unschedulable, Mark: node.Annotations[report.CordonKey]}
 }
 
 // retaken sees an uncordon and a new cordon that both came while we were not watching.
@@ -34,7 +34,7 @@ func cordonedBy(node *corev1.Node) string {
 }
 
 func (r *Reporter) joining(node *corev1.Node) bool {
-	return node.Annotations[versionKey] == "" && r.WeJoined()
+	return node.Annotations[report.VersionKey] == "" && r.WeJoined()
 }
 
 // cordon carries out lifecycle's decision, on the very Node that it was made for.
@@ -48,9 +48,9 @@ func (r *Reporter) cordon(ctx context.Context, c *client, node *corev1.Node) (*c
 		return node, nil
 	}
 	var patch nodePatch
-	patch.Metadata.ResourceVersion, patch.Metadata.Annotations = node.ResourceVersion, map[string]*string{cordonKey: nil, versionKey: &r.Version}
+	patch.Metadata.ResourceVersion, patch.Metadata.Annotations = node.ResourceVersion, map[string]*string{report.CordonKey: nil, report.VersionKey: &r.Version}
 	if want.Mark != "" {
-		patch.Metadata.Annotations[cordonKey] = &want.Mark
+		patch.Metadata.Annotations[report.CordonKey] = &want.Mark
 	}
 	if want.On != have.On {
 		patch.Spec.Unschedulable = &want.On

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"okenode/agent/report"
 	"okenode/bootstrap/oke"
 	"okenode/probes/instance"
 )
@@ -18,7 +19,7 @@ const gfdLabel = "nvidia.com/gfd.timestamp"
 // relabel returns the patch that gives the Node the wanted labels. An annotation holds what we last
 // wrote, so that a label that anyone has since changed or removed is theirs.
 func relabel(node *corev1.Node, want, registered map[string]string) (patch nodePatch) {
-	written, annotated := node.Annotations[labelsKey]
+	written, annotated := node.Annotations[report.LabelsKey]
 	last := oke.ParsePairs(written)
 	if !annotated { // kubelet sets no label on a Node that was there before it
 		maps.Copy(last, registered)
@@ -40,7 +41,7 @@ func relabel(node *corev1.Node, want, registered map[string]string) (patch nodeP
 		}
 	}
 	if now := strings.Join(oke.Pairs(last), ","); len(labels) > 0 || !annotated && len(last) > 0 {
-		patch.Metadata.Labels, patch.Metadata.Annotations = labels, map[string]*string{labelsKey: &now}
+		patch.Metadata.Labels, patch.Metadata.Annotations = labels, map[string]*string{report.LabelsKey: &now}
 		patch.Metadata.ResourceVersion = node.ResourceVersion
 	}
 	return patch

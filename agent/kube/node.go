@@ -38,7 +38,7 @@ type Standing struct {
 // Drained reports whether the Node is cordoned and has only the pods that a drain leaves.
 func (s Standing) Drained() bool { return s.Cordoned && len(s.Pods) == 0 }
 
-var annotationKeys = []string{phaseKey, versionKey, reportKey, cordonKey, labelsKey}
+var annotationKeys = []string{report.PhaseKey, report.VersionKey, report.ReportKey, report.CordonKey, report.LabelsKey}
 
 func (n Node) with(do func(*client) error) error {
 	credential, err := n.Kubelet.Credential()
@@ -71,7 +71,7 @@ func (n Node) Look(ctx context.Context) (Standing, error) {
 		s.Exists, s.Cordoned, s.KubeletVersion = true, node.Spec.Unschedulable, node.Status.NodeInfo.KubeletVersion
 		s.CordonedBy = cordonedBy(node)
 		s.Marked = slices.ContainsFunc(annotationKeys, func(key string) bool { return node.Annotations[key] != "" }) ||
-			slices.ContainsFunc(report.Report{}.Conditions(), func(ours report.Condition) bool { return find(node, ours.Type).Type != "" })
+			slices.ContainsFunc(report.ConditionNames(), func(ours string) bool { return find(node, ours).Type != "" })
 		return nil
 	})
 	return s, err
@@ -113,13 +113,13 @@ func (n Node) Clear(ctx context.Context) error {
 	for _, key := range annotationKeys {
 		annotations = append(annotations, `"`+key+`":null`)
 	}
-	for _, ours := range (report.Report{}).Conditions() {
-		conditions = append(conditions, `{"type":"`+ours.Type+`","$patch":"delete"}`)
+	for _, ours := range report.ConditionNames() {
+		conditions = append(conditions, `{"type":"`+ours+`","$patch":"delete"}`)
 	}
 	patch := `{"metadata":{"annotations":{` + strings.Join(annotations, ",") + `}},"status":{"conditions":[` + strings.Join(conditions, ",") + `]}}`
 	return n.with(func(c *client) error {
 		node, _, err := c.node(ctx)
-		if err == nil && node != nil && node.Annotations[labelsKey] != "" {
+		if err == nil && node != nil && node.Annotations[report.LabelsKey] != "" {
 			_, err = c.patch(ctx, relabel(node, nil, nil))
 		}
 		if err == nil {

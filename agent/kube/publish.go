@@ -2,40 +2,32 @@ package kube
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"okenode/agent/report"
 )
 
-// The Node's annotations.
-const (
-	phaseKey   = "okenode.io/phase"
-	versionKey = "okenode.io/version"
-	reportKey  = "okenode.io/report"
-	cordonKey  = "okenode.io/cordon"
-	labelsKey  = "okenode.io/labels"
-)
-
-// A heartbeat comes after minHeartbeat and up to half as long again, which spreads a fleet's.
-const minHeartbeat = 5 * time.Minute
+// minQuiet keeps a heartbeat from following close on another write.
+const minQuiet = time.Minute
 
 // publish writes the annotations and the conditions in one patch, if either differs or a heartbeat is due.
 func (r *Reporter) publish(ctx context.Context, c *client, node *corev1.Node, latest report.Report) (*corev1.Node, error) {
 	var patch nodePatch
 	patch.Metadata.Annotations = map[string]*string{}
 	if latest.Phase != report.Starting { // half a look would only be noise
-		for key, value := range map[string]string{phaseKey: string(latest.Phase), versionKey: r.Version, reportKey: latest.Annotation()} {
+		for key, value := range map[string]string{report.PhaseKey: string(latest.Phase), report.VersionKey: r.Version, report.ReportKey: latest.Annotation()} {
 			if node.Annotations[key] != value {
 				patch.Metadata.Annotations[key] = &value
 			}
 		}
 	}
-	now, due := metav1.Now(), len(patch.Metadata.Annotations) > 0 || r.untilHeartbeat(node) <= 0
+	now, due := metav1.Now(), len(patch.Metadata.Annotations) > 0 || untilHeartbeat(node) <= 0
 	for _, condition := range latest.Conditions() {
 		want := corev1.NodeCondition{
 			Type: corev1.NodeConditionType(condition.Type), Status: corev1.ConditionStatus(condition.Status),
@@ -53,7 +45,6 @@ func (r *Reporter) publish(ctx context.Context, c *client, node *corev1.Node, la
 	if !due {
 		return node, nil
 	}
-	r.heartbeat = 0
 	return c.patch(ctx, patch, "status")
 }
 
@@ -64,12 +55,16 @@ func find(node *corev1.Node, condition string) corev1.NodeCondition {
 	return corev1.NodeCondition{}
 }
 
-func (r *Reporter) untilHeartbeat(node *corev1.Node) time.Duration {
+// untilHeartbeat gives each node its own second of the interval, by its name. A fleet's heartbeats
+// are then even from the first, and no start or outage that they share can bring them together.
+func untilHeartbeat(node *corev1.Node) time.Duration {
 	if node == nil {
 		return 0
 	}
-	if r.heartbeat == 0 {
-		r.heartbeat = wait.Jitter(minHeartbeat, 0.5)
+	last, sum := find(node, "GPUHealthy").LastHeartbeatTime.Time, sha256.Sum256([]byte(node.Name))
+	if time.Until(last) > minQuiet { // the clock has gone back
+		return 0
 	}
-	return r.heartbeat - time.Since(find(node, "GPUHealthy").LastHeartbeatTime.Time).Abs()
+	second := (time.Duration(binary.BigEndian.Uint32(sum[:])) * time.Second) % report.Heartbeat
+	return time.Until(last.Add(minQuiet - second).Truncate(report.Heartbeat).Add(report.Heartbeat + second))
 }

@@ -66,9 +66,7 @@ type Reporter struct {
 	absentSince time.Time
 	// credential is the last that could be read.
 	credential cluster.Credential
-	// heartbeat is the age at which the conditions are written again.
-	heartbeat time.Duration
-	events    *recorder
+	events     *recorder
 	// refusedLabels are the last that the cluster would not take.
 	refusedLabels map[string]string
 }
@@ -198,7 +196,7 @@ func (r *Reporter) session(ctx context.Context) error {
 		var due <-chan time.Time
 		if left := registerWait - time.Since(r.absentSince); node == nil && left > 0 {
 			due = time.After(left)
-		} else if left := r.untilHeartbeat(node); left > 0 {
+		} else if left := untilHeartbeat(node); left > 0 {
 			due = time.After(left)
 		}
 		select {

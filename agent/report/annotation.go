@@ -22,6 +22,7 @@ const (
 func (r Report) Annotation() string {
 	r.PID, r.RetryAt = 0, time.Time{}
 	r.Node, r.Instance = result.Shorten(r.Node, maxName), result.Shorten(r.Instance, maxName)
+	r.Hostname, r.DisplayName = result.Shorten(r.Hostname, maxWord), result.Shorten(r.DisplayName, maxWord)
 	r.Shape, r.BootID = result.Shorten(r.Shape, maxWord), result.Shorten(r.BootID, maxWord)
 	r.HostSerial, r.Steps, r.Checks = result.Shorten(r.HostSerial, maxWord), slices.Clone(r.Steps), slices.Clone(r.Checks)
 	cause, _ := r.Cause()

@@ -23,6 +23,14 @@ var conditions = []struct {
 	{"RuntimeHealthy", []string{"runtime", "host"}},
 }
 
+// ConditionNames lists them.
+func ConditionNames() (names []string) {
+	for _, c := range conditions {
+		names = append(names, c.name)
+	}
+	return names
+}
+
 // Conditions are True only if each of their checks passes.
 func (r Report) Conditions() []Condition {
 	var all []Condition

@@ -38,12 +38,14 @@ const (
 // Report is the output of plan, check and status, and the annotation on the Node.
 type Report struct {
 	host.Versioned
-	Phase      Phase  `json:"phase,omitempty"`
-	Node       string `json:"node,omitempty"`
-	Instance   string `json:"instance,omitempty"`
-	Shape      string `json:"shape,omitempty"`
-	HostSerial string `json:"hostSerial,omitempty"`
-	BootID     string `json:"bootID,omitempty"`
+	Phase       Phase  `json:"phase,omitempty"`
+	Node        string `json:"node,omitempty"`
+	Hostname    string `json:"hostname,omitempty"`
+	DisplayName string `json:"displayName,omitempty"`
+	Instance    string `json:"instance,omitempty"`
+	Shape       string `json:"shape,omitempty"`
+	HostSerial  string `json:"hostSerial,omitempty"`
+	BootID      string `json:"bootID,omitempty"`
 	// Cordon is who has cordoned the Node: our mark, or CordonOther.
 	Cordon   string          `json:"cordon,omitempty"`
 	Timeline []Entry         `json:"timeline,omitempty"`

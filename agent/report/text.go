@@ -13,6 +13,18 @@ import (
 
 // Print writes the report for a person, with the changes' diffs if asked.
 func (r Report) Print(w io.Writer, diffs bool) error {
+	text := r.Tables(diffs)
+	for _, res := range r.Checks {
+		if res.State.Bad() && res.Action != "" {
+			text += "\nFor a ticket: " + r.Page(res) + "\n"
+		}
+	}
+	_, err := io.WriteString(w, text)
+	return err
+}
+
+// Tables is the phase with its timeline, the steps and the checks.
+func (r Report) Tables(diffs bool) string {
 	var out strings.Builder
 	if r.Phase != "" {
 		fmt.Fprintf(&out, "Phase     %s\n", r.Phase)
@@ -50,13 +62,7 @@ func (r Report) Print(w io.Writer, diffs bool) error {
 	if len(r.GPUs)+len(r.Ports) > 0 {
 		out.WriteString("\n" + legend + "\n")
 	}
-	for _, res := range r.Checks {
-		if res.State.Bad() && res.Action != "" {
-			out.WriteString("\nFor a ticket: " + r.Page(res) + "\n")
-		}
-	}
-	_, err := io.WriteString(w, out.String())
-	return err
+	return out.String()
 }
 
 func table(out *strings.Builder, heading string, results []result.Result, g grid, diffs bool) {

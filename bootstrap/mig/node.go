@@ -10,13 +10,14 @@ import (
 
 	"okenode/bootstrap/step"
 	"okenode/probes/gpu"
+	"okenode/probes/gpu/layout"
 	"okenode/probes/host"
 )
 
 // The GPU Operator's labels.
 const (
-	ConfigLabel  = "nvidia.com/mig.config"
-	StateLabel   = "nvidia.com/mig.config.state"
+	ConfigLabel  = layout.ConfigLabel
+	StateLabel   = layout.StateLabel
 	ManagerLabel = deployPrefix + "mig-manager"
 	deployPrefix = "nvidia.com/gpu.deploy."
 

@@ -7,11 +7,19 @@ import (
 	"strings"
 )
 
-// Proxy is the proxy part of the config. It reaches apt and CRI-O, never the metadata service
+// Proxy is the proxy part of the config. It reaches apt, CRI-O and OCI's API, never the metadata service
 // or the cluster's endpoint.
 type Proxy struct {
 	URL     string   `yaml:"url,omitempty"`
 	NoProxy []string `yaml:"noProxy,omitempty"`
+}
+
+// Env is the proxy for a program of ours.
+func (p Proxy) Env() []string {
+	if p.URL == "" {
+		return nil
+	}
+	return []string{"HTTPS_PROXY=" + p.URL, "NO_PROXY=" + strings.Join(p.NoProxy, ",")}
 }
 
 // ParseProxyURL checks a proxy's URL. Its error never quotes it, as it may hold a password.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	cloudinit "okenode/cloud-init"
 	"okenode/probes/cluster"
 	"okenode/probes/host"
+	"okenode/probes/oci"
 	"okenode/probes/result"
 )
 
@@ -30,7 +32,13 @@ func (c *cli) validate() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if _, err := complete(cmd.Context(), h, cfg, !fromMetadata); err != nil {
+			// This need not be the machine that the config is for, so it need not be able to look up cluster.id.
+			_, err = complete(cmd.Context(), h, cfg, !fromMetadata && (cfg.Cluster.ID == "" || oci.IsInstance(h)))
+			if away, ok := errors.AsType[notFoundError](err); ok && away.State == result.Waiting {
+				fmt.Fprintln(os.Stderr, "okenode: going on without the cluster's keys:", err)
+				_, err = complete(cmd.Context(), h, cfg, false)
+			}
+			if err != nil {
 				return err
 			}
 			if err := cfg.CheckMIG(h); err != nil {
@@ -104,7 +112,7 @@ func (c *cli) cloudInit() *cobra.Command {
 				return err
 			}
 			// This machine's own files and metadata have no place in another's user data.
-			if cfg.Normalise(); !fromMetadata {
+			if cfg.Normalise(); !fromMetadata && cfg.Cluster.ID == "" {
 				cfg.Require("which needs --from-metadata")
 			}
 			if err := cfg.CheckMIG(nil); err != nil {

@@ -22,6 +22,7 @@ import (
 var joinFlags = []struct{ name, key, help string }{
 	{"apiserver-host", "cluster.endpoint", "the cluster's private `ENDPOINT`"},
 	{"ca", "cluster.ca", "the cluster's `CA`: base64, PEM, or the path of either or of a kubeconfig"},
+	{"cluster-id", "cluster.id", "the cluster's `OCID`, from which OCI tells the endpoint, CA and version"},
 	{"kubernetes-version", "cluster.kubernetesVersion", "the `VERSION` to install, such as 1.34.2"},
 	{"crio-extra-args", "bootstrap.crioExtraArgs", "`FLAGS` for CRI-O; a --root is put on the array"},
 	{"kubelet-extra-args", "bootstrap.kubeletExtraArgs", "`FLAGS` for kubelet"},

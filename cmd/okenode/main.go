@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -124,7 +125,19 @@ func complete(ctx context.Context, h *host.Host, cfg *config.Config, needCluster
 	if err != nil && !errors.Is(err, instance.ErrNotOCI) {
 		fmt.Fprintln(os.Stderr, "okenode: going on without fresh metadata:", result.Redact(err.Error()))
 	}
+	if needCluster {
+		if _, err := cfg.Discover(ctx, h); err != nil {
+			return inst, notFoundError{result.Of(err, result.Waiting, "")}
+		}
+	}
 	return inst, cfg.Complete(h, inst, needCluster)
+}
+
+// notFoundError is a cluster.id that OCI gives no cluster for.
+type notFoundError struct{ result.Finding }
+
+func (e notFoundError) Error() string {
+	return strings.TrimSuffix(e.Message+"\nRemedy: "+e.Remedy, "\nRemedy: ")
 }
 
 // show prints a report, and fails if anything in it is failed or blocked.

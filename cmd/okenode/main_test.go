@@ -10,12 +10,15 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"okenode/probes/instance"
 	"okenode/test/standin/metadata"
+	"okenode/test/standin/oci"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"okenode": main}) }
@@ -43,8 +46,34 @@ func TestScripts(t *testing.T) {
 			env.Setenv("STAND_IN", standIn.URL+"/opc/v2")
 			return os.WriteFile(filepath.Join(env.WorkDir, "ca.pem"), ca, 0o600)
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "tree": tree},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "tree": tree, "oci": ociAPI(t, string(ca))},
 	})
+}
+
+// oci TYPE [denied] points the commands that follow at a new OCI stand-in, with a cluster of that type.
+// oci unasked fails if it has had a call.
+func ociAPI(t *testing.T, ca string) func(*testscript.TestScript, bool, []string) {
+	var apis sync.Map // by script
+	return func(ts *testscript.TestScript, _ bool, args []string) {
+		if last, ok := apis.Load(ts); ok && args[0] == "unasked" {
+			if calls := last.(*oci.Service).Calls(oci.Any); calls > 0 {
+				ts.Fatalf("OCI has had %d calls", calls)
+			}
+			return
+		}
+		program, err := exec.LookPath("okenode")
+		ts.Check(err)
+		ts.Check(oci.BuildChild(filepath.Dir(program)))
+		api := oci.Start(t)
+		apis.Store(ts, api)
+		if api.SetCluster(oci.Cluster{Type: args[0], PrivateEndpoint: "192.0.2.100:6443", Version: "v1.34.2", CA: ca}); len(args) > 1 {
+			api.Revoke(oci.UseClusters)
+		}
+		for _, setting := range append(api.InstanceEnv(), instance.URLVariable+"="+ts.Getenv("STAND_IN")) {
+			name, value, _ := strings.Cut(setting, "=")
+			ts.Setenv(name, value)
+		}
+	}
 }
 
 // exits STATUS PROGRAM ARG... runs a program that must fail with just that status.

@@ -20,6 +20,8 @@ const DefaultPort = 6443
 
 // Settings is the cluster part of the config, in the forms that the Parse functions return.
 type Settings struct {
+	// ID stands for those of Endpoint, CA and KubernetesVersion that are not given.
+	ID                string `yaml:"id,omitempty"`
 	Endpoint          string `yaml:"endpoint,omitempty"`
 	Port              int    `yaml:"port,omitempty" default:"6443"`
 	BootstrapPort     int    `yaml:"bootstrapPort,omitempty" default:"12250"`
@@ -46,7 +48,7 @@ func ParseEndpoint(text string) (host string, port int, err error) {
 	case text == "" || text == "null" || text == "none":
 		return "", 0, errors.New("is empty; " + example)
 	case strings.HasPrefix(text, "ocid1."):
-		return "", 0, errors.New("is an OCID, not an address; " + example)
+		return "", 0, errors.New("is an OCID, not an address; write it as cluster.id (--cluster-id), or " + example)
 	case strings.HasPrefix(text, "http://"):
 		return "", 0, errors.New("starts with http://, but the API server speaks only TLS; " + example)
 	}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -25,17 +24,6 @@ const (
 	// SiteLockPath is shared by the site's checks of the GPUs, so that a pause can wait for them.
 	SiteLockPath = host.RunDir + "/site.lock"
 )
-
-const installedChild = "/usr/libexec/okenode/okenode-nvml"
-
-func childPath() string {
-	if self, err := os.Executable(); err == nil {
-		if beside, err := exec.LookPath(filepath.Join(filepath.Dir(self), "okenode-nvml")); err == nil {
-			return beside
-		}
-	}
-	return installedChild
-}
 
 // libraries are where the distributions put NVML.
 var libraries = []string{"/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1", "/usr/lib/aarch64-linux-gnu/libnvidia-ml.so.1", "/usr/lib64/libnvidia-ml.so.1"}
@@ -133,7 +121,7 @@ func (n *NVML) ask(ctx context.Context, limit time.Duration, request sample.Requ
 		return s, err
 	}
 	if n.Program == "" {
-		n.Program = childPath()
+		n.Program = host.ChildPath("okenode-nvml")
 	}
 	request.Library = OperatorLibrary(n.Host)
 	argument, _ := json.Marshal(request)   // it holds nothing that cannot be marshalled

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 	"time"
 )
@@ -17,6 +18,16 @@ const (
 
 // ErrStuck is a program that has not ended by its deadline, in this run or an earlier one.
 var ErrStuck = errors.New("it has not ended by its deadline")
+
+// ChildPath finds one of okenode's own programs: beside this one after a build, or where the package puts it.
+func ChildPath(name string) string {
+	if self, err := os.Executable(); err == nil {
+		if beside, err := exec.LookPath(filepath.Join(filepath.Dir(self), name)); err == nil {
+			return beside
+		}
+	}
+	return "/usr/libexec/okenode/" + name
+}
 
 // Child runs a program that may get stuck in the kernel, one at a time.
 type Child struct {

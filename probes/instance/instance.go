@@ -40,6 +40,7 @@ type Instance struct {
 	ID          string `json:"id"`
 	Compartment string `json:"compartmentId"`
 	Shape       string `json:"shape"`
+	DisplayName string `json:"displayName,omitempty"`
 	// ClusterNetwork is set if Oracle Cloud Agent's RDMA plugins are enabled, as a cluster network needs.
 	ClusterNetwork bool     `json:"clusterNetwork,omitempty"`
 	Topology       Topology `json:"topology,omitzero"`
@@ -57,6 +58,11 @@ func HostSerial(h *host.Host) string {
 	return cmp.Or(h.Text("/sys/class/dmi/id/chassis_serial"), h.Text("/sys/class/dmi/id/product_serial"))
 }
 
+// OnOCI asks the firmware.
+func OnOCI(h *host.Host) bool {
+	return h.Text("/sys/class/dmi/id/chassis_asset_tag") == "OracleCloud.com"
+}
+
 // serviceURL returns "" off OCI, where the link-local address belongs to someone else.
 func serviceURL(h *host.Host) string {
 	switch {
@@ -64,7 +70,7 @@ func serviceURL(h *host.Host) string {
 		return ""
 	case os.Getenv(URLVariable) != "":
 		return strings.TrimSuffix(os.Getenv(URLVariable), "/")
-	case h.Text("/sys/class/dmi/id/chassis_asset_tag") == "OracleCloud.com":
+	case OnOCI(h):
 		return "http://169.254.169.254/opc/v2"
 	}
 	return ""

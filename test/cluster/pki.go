@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -20,8 +21,8 @@ const year = 365 * 24 * time.Hour
 const kubeconfig = `apiVersion: v1
 kind: Config
 clusters: [{name: lab, cluster: {server: %q, certificate-authority: ca.crt}}]
-users: [{name: admin, user: {client-certificate: admin.pem, client-key: admin.pem}}]
-contexts: [{name: lab, context: {cluster: lab, user: admin}}]
+users: [{name: %q, user: {client-certificate: %q, client-key: %[3]q}}]
+contexts: [{name: lab, context: {cluster: lab, user: %[2]q}}]
 current-context: lab
 `
 
@@ -29,6 +30,16 @@ current-context: lab
 // kubelet-client-current.pem. A negative lifetime gives an expired one.
 func (c *Cluster) NodeCredential(name string, lifetime time.Duration) ([]byte, error) {
 	return c.clientCredential("system:node:"+name, "system:nodes", lifetime)
+}
+
+// KubeconfigFor returns the path of a kubeconfig for a user in a group, who may do only what RBAC grants.
+func (c *Cluster) KubeconfigFor(user, group string) (string, error) {
+	credential, err := c.clientCredential(user, group, year)
+	if err != nil {
+		return "", err
+	}
+	path := c.path("user-" + rand.Text())
+	return path, errors.Join(os.WriteFile(path+".pem", credential, 0o600), os.WriteFile(path, fmt.Appendf(nil, kubeconfig, c.URL, user, path+".pem"), 0o600))
 }
 
 // ServingCertificate is the API server's, for other servers at the cluster's address.
@@ -77,7 +88,7 @@ func (c *Cluster) writeCredentials(addresses []string) error {
 		"ca.key":     caKey,
 		"server.pem": slices.Concat(serverCert, serverKey),
 		"admin.pem":  admin,
-		"kubeconfig": fmt.Appendf(nil, kubeconfig, c.URL),
+		"kubeconfig": fmt.Appendf(nil, kubeconfig, c.URL, "admin", "admin.pem"),
 	} {
 		if err := os.WriteFile(c.path(name), data, 0o600); err != nil {
 			return err

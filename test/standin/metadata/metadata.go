@@ -2,8 +2,8 @@
 package metadata
 
 import (
-	"crypto/ed25519"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	_ "embed"
@@ -19,8 +19,10 @@ import (
 
 // What the stand-in says about its instance.
 const (
-	InstanceID = "ocid1.instance.oc1.iad.anuwcljrexampleaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaanode1"
-	PrivateIP  = "192.0.2.15"
+	InstanceID  = "ocid1.instance.oc1.iad.anuwcljrexampleaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaanode1"
+	Compartment = "ocid1.compartment.oc1..anuwcljrexampleaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaagpu1"
+	Tenancy     = "ocid1.tenancy.oc1..anuwcljrexampleaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaatenancy1"
+	PrivateIP   = "192.0.2.15"
 )
 
 var (
@@ -36,8 +38,6 @@ type object = map[string]json.RawMessage
 
 // Service is the stand-in's http.Handler.
 type Service struct {
-	certificate string
-
 	mu       sync.Mutex
 	instance object
 	keys     map[string]string
@@ -45,9 +45,8 @@ type Service struct {
 
 // New describes a BM.GPU.H100.8 that has none of OKE's metadata keys.
 func New() (*Service, error) {
-	certificate, err := instanceCertificate()
-	s := &Service{certificate: certificate}
-	return s, errors.Join(err, json.Unmarshal(instanceSample, &s.instance), json.Unmarshal(s.instance["metadata"], &s.keys))
+	s := &Service{}
+	return s, errors.Join(json.Unmarshal(instanceSample, &s.instance), json.Unmarshal(s.instance["metadata"], &s.keys))
 }
 
 // Set sets a key under instance/metadata. An empty value removes it.
@@ -78,7 +77,7 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "metadata stand-in: "+http.StatusText(status), status)
 		return
 	}
-	node, err := s.document()
+	node, err := s.document(strings.HasPrefix(r.URL.Path, "/opc/v2/identity"))
 	if err != nil {
 		http.Error(w, "metadata stand-in: "+err.Error(), http.StatusInternalServerError)
 		return
@@ -113,7 +112,13 @@ func refusal(r *http.Request) int {
 	return 0
 }
 
-func (s *Service) document() (json.RawMessage, error) {
+func (s *Service) document(withIdentity bool) (_ json.RawMessage, err error) {
+	var files map[string]string
+	if withIdentity {
+		if files, err = Identity(); err != nil {
+			return nil, err
+		}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	keys, err := json.Marshal(s.keys)
@@ -126,7 +131,7 @@ func (s *Service) document() (json.RawMessage, error) {
 		VNICs    json.RawMessage   `json:"vnics"`
 		Host     json.RawMessage   `json:"host"`
 		Identity map[string]string `json:"identity"`
-	}{s.instance, vnicsSample, hostSample, map[string]string{"cert.pem": s.certificate}})
+	}{s.instance, vnicsSample, hostSample, files})
 }
 
 // child is an object's member or an array's element, or nil.
@@ -143,16 +148,20 @@ func child(node json.RawMessage, name string) json.RawMessage {
 	return elements[index]
 }
 
-func instanceCertificate() (string, error) {
-	public, private, err := ed25519.GenerateKey(nil)
+// Identity returns the files under identity/ by name. An RSA key is slow to make, so a process
+// has one, made at its first use. The certificate signs itself, and so is its own intermediate.
+var Identity = sync.OnceValues(func() (map[string]string, error) {
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	template := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: InstanceID},
+		Subject:   pkix.Name{CommonName: InstanceID, OrganizationalUnit: []string{"opc-certtype:instance", "opc-tenant:" + Tenancy}},
 		NotBefore: time.Now().Add(-time.Hour),
 		NotAfter:  time.Now().AddDate(1, 0, 0),
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})), err
-}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	certificate := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
+	private := string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}))
+	return map[string]string{"cert.pem": certificate, "intermediate.pem": certificate, "key.pem": private}, err
+})
