@@ -1,0 +1,43 @@
+package fleet
+
+import (
+	"reflect"
+	"regexp"
+	"strings"
+	"unicode"
+)
+
+// escapes are a terminal's sequences, whole, so that no stump of one is left.
+var escapes = regexp.MustCompile(`(\x1b\[|\x{9b})[0-?]*[ -/]*[@-~]?|(\x1b[\]PX^_]|[\x{90}\x{9d}])[^\x07\x1b\x{9c}]*(\x07|\x1b\\|\x{9c})?|\x1b[ -/]*[0-~]?`)
+
+// Clean makes someone else's text one printable line.
+func Clean(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
+	return strings.Join(strings.FieldsFunc(escapes.ReplaceAllString(strings.ToValidUTF8(text, " "), ""), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
+}
+
+// cleanAll reaches every string, so that a field added to the report cannot be forgotten.
+func cleanAll(v reflect.Value) {
+	switch v.Kind() {
+	case reflect.String:
+		v.SetString(Clean(v.String()))
+	case reflect.Slice:
+		for i := range v.Len() {
+			cleanAll(v.Index(i))
+		}
+	case reflect.Map: // from text to text
+		for _, key := range v.MapKeys() {
+			value := reflect.ValueOf(Clean(v.MapIndex(key).String())).Convert(v.Type().Elem())
+			v.SetMapIndex(key, reflect.Value{})
+			v.SetMapIndex(reflect.ValueOf(Clean(key.String())), value)
+		}
+	case reflect.Struct:
+		for i := range v.NumField() {
+			if v.Field(i).CanSet() {
+				cleanAll(v.Field(i))
+			}
+		}
+	}
+}

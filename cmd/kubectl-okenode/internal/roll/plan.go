@@ -1,0 +1,270 @@
+package roll
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"okenode/agent/report"
+	"okenode/cmd/kubectl-okenode/internal/compute"
+	"okenode/cmd/kubectl-okenode/internal/fleet"
+	"okenode/cmd/kubectl-okenode/internal/hostlist"
+	"okenode/probes/gpu/layout"
+	"okenode/probes/host"
+	"okenode/probes/instance"
+	"okenode/probes/oci"
+	"okenode/probes/result"
+)
+
+// parallel is how many nodes are looked at or marked at a time.
+const parallel = 8
+
+// Outcome is how a roll stands with one node.
+type Outcome string
+
+// The outcomes. A refused node keeps the whole roll from starting.
+const (
+	ToDo    Outcome = "todo"
+	Done    Outcome = "done"
+	Skipped Outcome = "skipped"
+	Refused Outcome = "refused"
+	Failed  Outcome = "failed"
+)
+
+// Target is one node of a roll.
+type Target struct {
+	Name     string   `json:"name"`
+	Host     string   `json:"host,omitempty"`
+	Instance string   `json:"instance,omitempty"`
+	Outcome  Outcome  `json:"outcome"`
+	Why      string   `json:"why,omitempty"`
+	Evicts   []string `json:"evicts,omitempty"`
+	Notes    []string `json:"notes,omitempty"`
+
+	machine  fleet.Machine
+	instance compute.Instance
+	// wasCordoned is how its turn found it.
+	wasCordoned bool
+}
+
+// Plan is the output of a roll, before it and after.
+type Plan struct {
+	host.Versioned
+	Command        string `json:"command"`
+	MaxUnavailable int    `json:"maxUnavailable"`
+	// Resumes is when the roll began that this one carries on with.
+	Resumes time.Time `json:"resumes,omitzero"`
+	Nodes   []*Target `json:"nodes"`
+}
+
+// Names returns those of the nodes with an outcome.
+func (p *Plan) Names(outcome Outcome) (names []string) {
+	for _, t := range p.Nodes {
+		if t.Outcome == outcome {
+			names = append(names, t.Name)
+		}
+	}
+	return names
+}
+
+// Plan only looks. To the machines that are picked it adds those that an earlier run has marked, as
+// a roll may have changed the very label that selects them.
+func (r *Roll) Plan(ctx context.Context, picked, excluded []fleet.Machine) (*Plan, error) {
+	p, chosen, nodesOf, listing := &Plan{Versioned: host.V1, Command: r.Action.Command, Nodes: []*Target{}}, map[string]bool{}, map[string][]string{}, time.Time{}
+	key := func(m fleet.Machine) string { return m.Name + " " + m.Instance }
+	for _, m := range picked {
+		chosen[key(m)] = true
+	}
+	for _, m := range r.View.Machines() {
+		unfinished := m.Mark.ID == r.ID && m.Mark.Stage != fleet.Parked
+		if unfinished && m.Mark.Began.After(p.Resumes) {
+			p.Resumes = m.Mark.Began // even if it is excluded now: the others are no less done
+		}
+		if unfinished && m.Mark.Listing && m.Mark.Began.After(listing) {
+			listing = m.Mark.Began
+		}
+		nodesOf[m.Instance] = append(nodesOf[m.Instance], m.Name)
+		if (chosen[key(m)] || unfinished) && !slices.ContainsFunc(excluded, func(e fleet.Machine) bool { return key(e) == key(m) }) {
+			p.Nodes = append(p.Nodes, &Target{Name: m.Name, Host: m.Host(), Instance: m.Instance, Outcome: ToDo, machine: m})
+		}
+	}
+	if listing.Equal(p.Resumes) || r.StartOver {
+		p.Resumes = time.Time{}
+	}
+	limit, _ := intstr.GetScaledValueFromIntOrPercent(&r.MaxUnavailable, len(p.Nodes), false) // the flag has been checked
+	p.MaxUnavailable = max(1, limit)
+
+	looks, lookCtx := errgroup.WithContext(ctx)
+	looks.SetLimit(parallel)
+	for _, t := range p.Nodes {
+		looks.Go(func() (err error) {
+			if !p.Resumes.IsZero() && t.machine.Node != nil && (t.machine.Mark.ID != r.ID || t.machine.Mark.Stage == fleet.Parked) {
+				t.Outcome, t.Why = Done, "by the earlier run, unless that left it out"
+			} else if err = r.look(lookCtx, t, nodesOf[t.Instance]); err != nil {
+				return fmt.Errorf("%s: %w", t.Name, err)
+			}
+			return nil
+		})
+	}
+	if err := looks.Wait(); err != nil {
+		return nil, err
+	}
+	r.noteCosts(ctx, p)
+	return p, nil
+}
+
+// look fails only for what would fail for every node. nodes are all of those that name the instance.
+func (r *Roll) look(ctx context.Context, t *Target, nodes []string) (err error) {
+	if t.Why = r.refusal(t.machine, nodes); t.Why != "" {
+		t.Outcome = Refused
+		return nil
+	}
+	if r.Action.power != "" {
+		if t.instance, err = r.Compute.Get(ctx, t.Instance); err != nil && result.Of(err, "", "").Reason == oci.NotAuthorized {
+			t.Outcome, t.Why = Refused, strings.Replace(Explain(err), t.Instance, "of the Node", 1)
+			return nil
+		} else if err != nil {
+			return err
+		}
+		t.machine = t.machine.With(t.instance)
+	}
+	m := t.machine
+	carriesOn := m.Mark.ID == r.ID && m.Mark.Stage == fleet.Out && !r.StartOver
+	switch state := m.InstanceState; {
+	case strings.HasPrefix(state, "TERMINAT"):
+		t.Outcome, t.Why = Refused, "the instance is "+state
+	case carriesOn:
+		t.Notes = append(t.Notes, "it is out already, and the roll goes on where it was")
+	case r.Action.Command == "reboot" && state != compute.Running, r.Action.config != "" && m.State == fleet.Stopped:
+		t.Outcome, t.Why = Refused, "the instance is "+cmp.Or(state, compute.Stopped)+"; `kubectl okenode start` starts a stopped one"
+	case layoutState(m, r.Action.config) == "failed": // the daemon would not try again
+		t.Outcome, t.Why = Refused, r.Action.failure(m)
+	case r.Action.begun(m) && (m.Mark.Stage == "" || m.Mark.Stage == fleet.Parked && !r.Action.returns):
+		t.Outcome, t.Why = Skipped, "it is "+cmp.Or(r.Action.config, state)+" already"
+	}
+	if t.Outcome != ToDo || m.Node == nil {
+		return nil
+	}
+	if m.Cordon == report.CordonOther && r.Action.returns {
+		t.Notes = append(t.Notes, "someone else's cordon stays on it, and counts against --max-unavailable")
+	}
+	if !r.Action.drains {
+		return nil
+	}
+	pods, err := r.evictable(ctx, m)
+	if t.Evicts = podNames(pods); errors.Is(err, errUndrainable) {
+		t.Outcome, t.Why = Refused, err.Error()
+		return nil
+	}
+	return err
+}
+
+func (r *Roll) refusal(m fleet.Machine, nodes []string) string {
+	_, badID := oci.ParseID("instance", m.Instance)
+	switch other := m.Mark.Stage != "" && m.Mark.Stage != fleet.Parked && m.Mark.ID != r.ID; {
+	case m.Node == nil && r.Action.drains:
+		return "it has no Node, so nothing tells what runs on it; use OCI's console"
+	case m.Node != nil && !m.Managed():
+		return "okenode does not report on it, so nothing would tell whether it is healthy"
+	case other && !r.StartOver:
+		return fmt.Sprintf("`%s` has not finished with it; run that again as it was written, or give --start-over", m.Mark.Command)
+	case m.Unread.State != "" && r.Action.returns:
+		return m.Unread.Message + ". " + m.Unread.Remedy
+	case r.Action.power != "" && badID != nil:
+		return "neither its provider ID nor its report names an instance"
+	case r.Action.power != "" && m.Report.Instance != "" && m.Report.Instance != m.Instance:
+		return "its provider ID and its report name different instances; see `okenode status` on the machine"
+	case r.Action.power != "" && len(nodes) > 1: // the other's pods would lose their power
+		return "the Nodes " + hostlist.Fold(nodes) + " name the same instance; delete the one that is left over"
+	}
+	if cards := cardsOf(m); !r.CustomLayout && len(cards) > 0 && strings.HasPrefix(r.Action.config, "all-") {
+		if _, err := (layout.File{}).Resolve(r.Action.config, cards); err != nil {
+			return fmt.Sprintf("on %s, %v (--custom if the nodes' own layouts have it)", m.Shape, err)
+		}
+	}
+	return ""
+}
+
+func cardsOf(m fleet.Machine) []layout.Card { return layout.OfShape(instance.ShapeNamed(m.Shape)) }
+
+// Layouts returns the names that a machine's shape has.
+func Layouts(m fleet.Machine) []string { return layout.File{}.Names(cardsOf(m)) }
+
+// noteCosts tells what a power action does to the bill and to the local disks.
+func (r *Roll) noteCosts(ctx context.Context, p *Plan) {
+	byCompartment := map[string]map[string]bool{}
+	for _, t := range p.Nodes {
+		i, stops := t.instance, !r.Action.returns
+		if t.Outcome != ToDo || i.ID == "" {
+			continue
+		}
+		if _, asked := byCompartment[i.Compartment]; stops && !asked {
+			byCompartment[i.Compartment], _ = r.Compute.BilledStopped(ctx, i) // not knowing is said below
+		}
+		billed, known := byCompartment[i.Compartment][i.Shape]
+		switch disks := i.LocalDisks > 0 || instance.ShapeNamed(i.Shape).Disks > 0; {
+		case disks && i.MaintenanceDue:
+			t.Notes = append(t.Notes, "maintenance is due, so it may start on another host, where the DATA ON ITS LOCAL DISKS WILL BE LOST")
+		case disks && stops && known && !billed:
+			t.Notes = append(t.Notes, "a stopped "+t.machine.Shape+" gives up its host, so the DATA ON ITS LOCAL DISKS WILL BE LOST")
+		}
+		if stops && billed {
+			t.Notes = append(t.Notes, "a stopped "+t.machine.Shape+" is STILL BILLED; only terminating it ends that")
+		} else if stops && !known {
+			t.Notes = append(t.Notes, "OCI does not say whether a stopped "+t.machine.Shape+" is billed; most GPU shapes are")
+		}
+	}
+}
+
+// Explain is an error with its remedy, if it has one.
+func Explain(err error) string {
+	text := fleet.Clean(err.Error())
+	if remedy := result.Of(err, "", "").Remedy; remedy != "" {
+		return strings.TrimSuffix(text, ".") + ". " + fleet.Clean(remedy)
+	}
+	return text
+}
+
+// Print says each thing once, for all of the nodes that it holds for. A wide one names each pod.
+func (p *Plan) Print(w io.Writer, wide bool) error {
+	var out strings.Builder // one write, which progress on stderr cannot split
+	t, said, pods := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0), map[string][]string{}, 0
+	for _, n := range p.Nodes {
+		line := string(n.Outcome) + "\t" + n.Why
+		if n.Outcome == ToDo {
+			line, pods = string(ToDo)+"\t"+p.Command, pods+len(n.Evicts)
+			for _, note := range n.Notes {
+				said["note\t"+note] = append(said["note\t"+note], n.Name)
+			}
+		}
+		said[line] = append(said[line], n.Name)
+	}
+	if !p.Resumes.IsZero() {
+		fmt.Fprintf(t, "Carrying on with the roll that began at %s; --start-over would begin anew.\n", p.Resumes.Local().Format(time.DateTime))
+	}
+	for _, line := range slices.Backward(slices.Sorted(maps.Keys(said))) {
+		kind, text, _ := strings.Cut(line, "\t")
+		fmt.Fprintf(t, "%s\t%d\t%s\n", kind, len(said[line]), strings.TrimSuffix(hostlist.Fold(said[line])+": "+text, ": "))
+	}
+	for _, n := range p.Nodes {
+		if n.Outcome == ToDo && wide && len(n.Evicts) > 0 {
+			fmt.Fprintf(t, "evicts\t%d\t%s: %s\n", len(n.Evicts), n.machine, strings.Join(n.Evicts, ", "))
+		}
+	}
+	if todo := len(p.Names(ToDo)); todo > 0 {
+		fmt.Fprintf(t, "Nodes to do: %d, at most %d at a time. Pods to evict: %d.\n", todo, p.MaxUnavailable, pods)
+	}
+	_ = t.Flush() // a Builder takes everything
+	_, err := io.WriteString(w, out.String())
+	return err
+}

@@ -1,0 +1,122 @@
+// Command kubectl-okenode shows and steers a fleet of okenode's nodes, from the reports that Kubernetes holds.
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/yaml"
+
+	"okenode/cmd/kubectl-okenode/internal/compute"
+	"okenode/cmd/kubectl-okenode/internal/fleet"
+	"okenode/cmd/kubectl-okenode/internal/roll"
+)
+
+// version is set by the build.
+var version = "unreleased"
+
+// errShown makes the exit status 1 for a result that has been printed already.
+var errShown = errors.New("not all is well")
+
+// usageError makes the exit status 2.
+type usageError struct{ error }
+
+var formats = []string{"text", "wide", "json", "yaml"}
+
+// cli holds the flags that every command has.
+type cli struct {
+	kube                          *genericclioptions.ConfigFlags
+	compute                       compute.Client
+	output, selector, compartment string
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop) // a second Ctrl-C ends it at once
+	status := execute(ctx)
+	stop()
+	os.Exit(status)
+}
+
+func execute(ctx context.Context) int {
+	klog.SetLogger(logr.Discard()) // the commands say each failure once
+	c, started := &cli{kube: genericclioptions.NewConfigFlags(true)}, false
+	root := &cobra.Command{
+		Use: "kubectl-okenode", Version: version, SilenceErrors: true, SilenceUsage: true,
+		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl okenode"},
+		Long: "Show and steer a fleet of okenode's nodes.\n\n" +
+			"NODES are node, host or display names, or ranges of them such as 'gpu[001-004,007]'.\n" +
+			"Exit status: 0 fine, 1 a node needs a person or the command failed, 2 bad usage.",
+		PersistentPreRunE: func(*cobra.Command, []string) error {
+			if started = slices.Contains(formats, c.output); !started {
+				return fmt.Errorf("--output is %q; write text, wide, json or yaml", c.output)
+			}
+			return nil
+		},
+	}
+	flags := root.PersistentFlags()
+	c.kube.Namespace, c.kube.CacheDir = nil, nil
+	c.kube.AddFlags(flags)
+	flags.StringVarP(&c.output, "output", "o", "text", "`FORMAT` of the result: text, wide, json or yaml")
+	flags.StringVarP(&c.selector, "selector", "l", "", "only the Nodes whose labels fit the `SELECTOR`")
+	flags.StringVar(&c.compartment, "compartment", "", "add the instances of the compartment with this `OCID`: those that are stopped or have never joined")
+	flags.StringVar(&c.compute.ConfigFile, "oci-config", cmp.Or(os.Getenv("OCI_CLI_CONFIG_FILE"), "~/.oci/config"), "the OCI CLI's config `FILE`")
+	flags.StringVar(&c.compute.Profile, "oci-profile", cmp.Or(os.Getenv("OCI_CLI_PROFILE"), "DEFAULT"), "the `PROFILE` in it")
+	flags.StringVar(&c.compute.Auth, "oci-auth", cmp.Or(os.Getenv("OCI_CLI_AUTH"), "api_key"), "`HOW` to sign in to OCI: api_key, security_token or instance_principal")
+	flags.StringVar(&c.compute.Region, "oci-region", os.Getenv("OCI_CLI_REGION"), "the `REGION`, in place of that of the nodes' instances or the profile's")
+	root.AddCommand(c.status(), c.describe(), c.wait(), c.stop(), c.start(), c.reboot(), c.mig())
+	c.addCompletions(root)
+	if filepath.Base(os.Args[0]) == "kubectl_complete-okenode" { // the name by which kubectl asks a plugin for completions
+		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))
+	}
+
+	cmd, err := root.ExecuteContextC(ctx)
+	_, badUsage := errors.AsType[usageError](err)
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errShown):
+	case badUsage || !started:
+		fmt.Fprintf(os.Stderr, "error: %s\nSee `%s --help`.\n", err, cmd.CommandPath())
+		return 2
+	default:
+		fmt.Fprintln(os.Stderr, "error:", roll.Explain(err))
+	}
+	return 1
+}
+
+func (c *cli) isText() bool { return c.output == "text" || c.output == "wide" }
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" }
+
+func (c *cli) style() fleet.Style {
+	return fleet.Style{Wide: c.output == "wide", Colour: isTerminal(os.Stdout) && os.Getenv("NO_COLOR") == ""}
+}
+
+// printData writes JSON or YAML.
+func printData[T any](format string, value T) error {
+	if format == "yaml" {
+		text, err := yaml.Marshal(value)
+		if err == nil {
+			_, err = os.Stdout.Write(text)
+		}
+		return err
+	}
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}

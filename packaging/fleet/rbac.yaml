@@ -1,0 +1,25 @@
+# The least that each command of `kubectl okenode` needs. Bind one role, such as:
+#   kubectl create clusterrolebinding gpu-operators --clusterrole okenode-roll --group GROUP_OCID
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: okenode-view # status, describe, wait
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: okenode-start # those, and start
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, get, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: okenode-roll # those, and stop, reboot and mig
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, get, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, get]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}

@@ -1,0 +1,31 @@
+package fleet
+
+import (
+	"strings"
+
+	"okenode/probes/host"
+)
+
+// act plays what follows a power action. The instance stays STOPPING, and then STARTING, for one Delay each.
+func (f *Fleet) act(id, action string) {
+	for _, m := range f.Machines {
+		if m.Instance == id {
+			f.running.Go(func() { m.act(action) })
+		}
+	}
+}
+
+func (m *Machine) act(action string) {
+	f := m.fleet
+	if action != "START" {
+		m.PowerOff(strings.HasPrefix(action, "SOFT"))
+		if host.Sleep(f.ctx, f.delay); strings.HasSuffix(action, "STOP") {
+			f.OCI.SetState(m.Instance, "STOPPED")
+			return
+		}
+		f.OCI.SetState(m.Instance, "STARTING")
+	}
+	host.Sleep(f.ctx, f.delay)
+	f.OCI.SetState(m.Instance, "RUNNING")
+	m.PowerOn()
+}
