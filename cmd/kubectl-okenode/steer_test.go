@@ -88,7 +88,7 @@ var rolling = []behaviour{
 	{"a mark from a killed start does not undo a later run's progress", 3, func(r *rig) {
 		r.killedAt(2, reboot)
 		allow := r.guard(r.m[2])
-		r.start(reboot+" --exclude {0}").says(budgeted).interrupt(1)
+		r.start(reboot + " --exclude {0}").says(budgeted).interrupt(1)
 		allow()
 		r.run(0, reboot+" --exclude {0}")
 		r.stands("marked", rebooted, rebooted)
