@@ -16,7 +16,7 @@ import (
 func (c *Config) Discover(ctx context.Context, h *host.Host) (fresh oci.Cluster, err error) {
 	c.Normalise()
 	missing := func(key string) bool { return c.Sources[key] == "" }
-	if c.Cluster.ID == "" || c.Err() != nil || !slices.ContainsFunc(required, missing) {
+	if valid := c.Err() == nil; !valid || c.Cluster.ID == "" || !slices.ContainsFunc(required, missing) { // Complete tells of the mistakes
 		return fresh, nil
 	}
 	found, _ := host.Load[oci.Cluster](h, oci.ClusterPath) // without it, a node has Oracle's files

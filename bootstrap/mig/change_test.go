@@ -24,7 +24,7 @@ const (
 func TestConverges(t *testing.T) {
 	fakehost.Converges(t, func(t *testing.T) (*fakehost.Host, func() step.Planner) {
 		m := newMachine(t, 1, a100)
-		m.holdBy(monitor)
+		m.startMonitor()
 		m.needReset()
 		m.pods = []Pod{plugin, exporter}
 		m.set(exporterLabel, "true")
@@ -93,7 +93,7 @@ func TestA100sHoldersStopForTheModeAndStartAgain(t *testing.T) {
 	onTwo(t, a100, func(_ *testing.T, m *machine) {
 		const site = "site.service"
 		m.settings.Services, m.Units[site] = host.List{site}, host.Unit{State: "active"}
-		m.holdBy(monitor)
+		m.startMonitor()
 		m.needReset()
 		m.ask("all-1g.10gb", "ok", sevens)
 		m.has(sevens, success)
@@ -125,7 +125,7 @@ func TestStoppedServicesStartAgainAfterACrash(t *testing.T) {
 	} {
 		onTwo(t, a100, func(t *testing.T, m *machine) {
 			m.Units["nvidia-persistenced.service"] = host.Unit{State: "active"}
-			m.holdBy(monitor)
+			m.startMonitor()
 			m.needReset()
 			ctx, crash := context.WithCancel(t.Context())
 			defer crash()
@@ -159,7 +159,7 @@ func TestRefusedResetFailsOnceAndTheEarlierLayoutIsBack(t *testing.T) {
 	} {
 		onTwo(t, a100, func(_ *testing.T, m *machine) {
 			m.ask("all-3g.40gb", "ok", halves)
-			m.holdBy(monitor)
+			m.startMonitor()
 			prepare(m)
 			m.ask("all-disabled", "warning MIGChangeFailed", why)
 			m.has(halves, failed)
@@ -263,7 +263,7 @@ func TestSpecThatIsNotOursToManageStays(t *testing.T) {
 
 func TestNoServiceStopsUnderAJobThatBeganInMidChange(t *testing.T) {
 	onTwo(t, a100, func(t *testing.T, m *machine) {
-		m.holdBy(monitor)
+		m.startMonitor()
 		m.needReset()
 		m.process("python3", "/dev/nvidia-uvm")
 		err := m.step(m.node).release(t.Context(), &step.Machine{Host: m.Host.Host}, &outlook{})

@@ -193,12 +193,12 @@ func (m *machine) process(name, file string) {
 	m.WriteLink("/proc/4242/fd/3", file)
 }
 
-// holdBy starts a service that holds the GPUs if the state has the line "holder /held".
-func (m *machine) holdBy(unit string) {
-	m.Units[unit] = host.Unit{State: "active"}
+// startMonitor starts a service that holds the GPUs if the state has the line "holder /held".
+func (m *machine) startMonitor() {
+	m.Units[monitor] = host.Unit{State: "active"}
 	m.WriteFile("/held", "")
-	m.On("systemctl stop "+unit, func([]string) (string, error) { m.Remove("/held"); return "", nil })
-	m.On("systemctl start "+unit, func([]string) (string, error) { m.WriteFile("/held", ""); return "", nil })
+	m.On("systemctl stop "+monitor, func([]string) (string, error) { m.Remove("/held"); return "", nil })
+	m.On("systemctl start "+monitor, func([]string) (string, error) { m.WriteFile("/held", ""); return "", nil })
 }
 
 // needReset has A100s keep a new mode pending, held or not, until nvidia-smi resets them.

@@ -20,10 +20,10 @@ import (
 )
 
 const (
-	// EndpointVariable replaces the services' addresses, as in Oracle's CLI, and AuthVariable that of the
-	// service that gives an instance its token, as in the SDK.
+	// EndpointVariable replaces the services' addresses, as in Oracle's CLI.
 	EndpointVariable = "OCI_CLI_ENDPOINT"
-	AuthVariable     = "OCI_SDK_AUTH_CLIENT_REGION_URL"
+	// AuthVariable replaces that of the service that gives an instance its token, as in the SDK.
+	AuthVariable = "OCI_SDK_AUTH_CLIENT_REGION_URL"
 
 	// Deadline is for one question, with the SDK's constructor and every retry.
 	Deadline = 25 * time.Second

@@ -52,6 +52,7 @@ type Lab struct {
 	APIPort        *Port // 6443
 	JoinPort       *Port // 12250
 
+	files    http.ServeMux
 	image    image.Image
 	progress io.Writer
 
@@ -93,6 +94,9 @@ func (l *Lab) Publish(path string) (guestURL string, err error) {
 	name := "/files/" + filepath.Base(path)
 	return RepositoryBaseURL + name, overlay.Write(filepath.Join(l.served(), name), data)
 }
+
+// Serve adds a stand-in under RepositoryBaseURL.
+func (l *Lab) Serve(pattern string, handler http.Handler) { l.files.Handle(pattern, handler) }
 
 // Close ends every guest and server, and removes the work folder.
 func (l *Lab) Close() error {
@@ -141,7 +145,8 @@ func (l *Lab) openPorts() error {
 			return err
 		}
 	}
-	go l.RepositoryPort.serve(http.FileServer(http.Dir(l.served())), nil)
+	l.Serve("/", http.FileServer(http.Dir(l.served())))
+	go l.RepositoryPort.serve(&l.files, nil)
 	go l.MetadataPort.serve(l.Metadata, nil)
 	go l.JoinPort.serve(l.IAM, &tls.Config{Certificates: []tls.Certificate{certificate}})
 	go l.APIPort.forward(net.JoinHostPort("127.0.0.1", strconv.Itoa(l.Cluster.Port)))

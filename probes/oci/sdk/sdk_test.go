@@ -45,9 +45,9 @@ func newCaller(t *testing.T) caller {
 	return c
 }
 
-func (c caller) get(ctx context.Context, id string) error {
+func (c caller) get(ctx context.Context) error {
 	_, err := sdk.Call(ctx, c.id, need, func(ctx context.Context, retry common.RequestMetadata) (core.GetInstanceResponse, error) {
-		return c.client.GetInstance(ctx, core.GetInstanceRequest{InstanceId: &id, RequestMetadata: retry})
+		return c.client.GetInstance(ctx, core.GetInstanceRequest{InstanceId: new("a"), RequestMetadata: retry})
 	})
 	return err
 }
@@ -91,7 +91,7 @@ func TestAPassingFailureIsRetried(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := newCaller(t)
 			c.Fail(oci.GetInstance, 1, oci.Fault{Status: status})
-			if err := c.get(t.Context(), "a"); err != nil || c.Calls(oci.Any) != 2 {
+			if err := c.get(t.Context()); err != nil || c.Calls(oci.Any) != 2 {
 				t.Errorf("got %v after %d calls", err, c.Calls(oci.Any))
 			}
 		})
@@ -102,7 +102,7 @@ func TestAThrottledCallWaitsAsLongAsItIsAsked(t *testing.T) {
 	c := newCaller(t)
 	c.Fail(oci.GetInstance, 1, oci.Fault{Status: 429, RetryAfter: 2}) // more than the first wait of its own
 	begun := time.Now()
-	if err := c.get(t.Context(), "a"); err != nil || time.Since(begun) < 2*time.Second {
+	if err := c.get(t.Context()); err != nil || time.Since(begun) < 2*time.Second {
 		t.Errorf("got %v after %v", err, time.Since(begun))
 	}
 }
@@ -128,7 +128,7 @@ func TestWhatNoRetryMendsIsAskedOnceAndExplained(t *testing.T) {
 		t.Run(http.StatusText(fault.Status), func(t *testing.T) {
 			c := newCaller(t)
 			c.Fail(oci.Any, oci.Always, fault)
-			if expect(t, c.get(t.Context(), "a"), strings.Split("waiting "+want, "|")...); c.Calls(oci.Any) != 1 {
+			if expect(t, c.get(t.Context()), strings.Split("waiting "+want, "|")...); c.Calls(oci.Any) != 1 {
 				t.Errorf("it made %d calls", c.Calls(oci.Any))
 			}
 		})
@@ -138,14 +138,14 @@ func TestWhatNoRetryMendsIsAskedOnceAndExplained(t *testing.T) {
 func TestAHungAPIEndsAtTheDeadline(t *testing.T) {
 	c := newCaller(t)
 	c.Fail(oci.Any, oci.Always, oci.Fault{Hang: true})
-	expect(t, c.get(within(t, 300*time.Millisecond), "a"), "waiting OCIUnavailable cannot read it: OCI does not answer in time", "service gateway")
+	expect(t, c.get(within(t, 300*time.Millisecond)), "waiting OCIUnavailable cannot read it: OCI does not answer in time", "service gateway")
 }
 
 func TestAnInterruptIsNotAnOutage(t *testing.T) {
 	c := newCaller(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if err := c.get(ctx, "a"); !errors.Is(err, context.Canceled) {
+	if err := c.get(ctx); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }
