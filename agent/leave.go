@@ -19,6 +19,7 @@ import (
 	"okenode/bootstrap/tuning"
 	"okenode/probes/cluster"
 	"okenode/probes/dpkg"
+	"okenode/probes/gpu/layout"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -31,7 +32,9 @@ type Leave struct {
 	ToSlurm bool
 	// Force stands in for a drain that the cluster cannot confirm, never for one that it denies.
 	Force bool
-	By    string
+	// KeepMIG lets Slurm have GPUs that are cut.
+	KeepMIG bool
+	By      string
 }
 
 // Runner is a dry run until it is given a Systemd.
@@ -52,8 +55,14 @@ func (l Leave) Runner(h *host.Host) *step.Runner {
 }
 
 func (l Leave) planDrain(ctx context.Context, h *host.Host) (step.Plan, error) {
-	standing, err := nodeOf(h, l.Config).Look(ctx)
-	return l.judge(ctx, h, standing, err)
+	standing, lookErr := nodeOf(h, l.Config).Look(ctx)
+	plan, err := l.judge(ctx, h, standing, lookErr)
+	// Once the daemon has stopped, the label could no longer make them whole.
+	if cut := mig.Cut(h); err == nil && plan.State.Passes() && cut != "" && l.ToSlurm && !l.KeepMIG && !h.Exists(leftPath) {
+		return step.Only(result.Blocked.Because("GPUsCut", "the GPUs have the MIG layout %s, and Slurm's jobs would find them so", cut).
+			Fix("`kubectl label node %s %s=%s --overwrite` and wait for the change, or give --keep-mig. Nothing was changed.", cmp.Or(standing.Name, "NAME"), layout.ConfigLabel, layout.Disabled))
+	}
+	return plan, err
 }
 
 // judge passes if stopping the node would end no pod but those that a drain leaves.
@@ -141,7 +150,7 @@ func (l Leave) planNode(ctx context.Context, h *host.Host) (step.Plan, error) {
 		return step.Only(result.Warning.Because("NodeNotCleared", "okenode's annotations and conditions stay on the Node: %v", lookErr).
 			Fix("`kubectl delete node %s`.", cmp.Or(standing.Name, "NAME")))
 	}
-	plan.Finding = result.OK.Say("the Node has no key of okenode's")
+	plan.Finding = result.OK.Say("the Node has no annotation or condition of okenode's")
 	if standing.Marked {
 		plan.Add(result.Safe, "clear okenode's labels, annotations and conditions from the Node", func(ctx context.Context, _ *step.Machine) error { return node.Clear(ctx) })
 	}
@@ -171,8 +180,8 @@ func planFiles(_ context.Context, h *host.Host) (step.Plan, error) {
 	if status, _ := dpkg.Read(h); len(status.NodeVersions) > 0 {
 		plan.Note("Oracle's packages stay installed, with swap and the firewall as their scripts left them; kernel settings and pod networks last until a reboot")
 	}
-	if h.Exists(mig.ReachedPath) {
-		plan.Note("the MIG layout stays, and on an A100 its mode outlasts a reboot; see `okenode mig status`")
+	if cut := mig.Cut(h); cut != "" {
+		plan.Note("the MIG layout %s stays, and on an A100 its mode outlasts a reboot; `nvidia-smi -mig 0` ends it", cut)
 	}
 	if h.Exists(mig.WishPath) {
 		plan.Add(result.Safe, "forget the Node's MIG labels", func(_ context.Context, m *step.Machine) error { return m.Write(step.File{Path: mig.WishPath}) })

@@ -7,6 +7,7 @@ import (
 
 	"okenode/agent/report"
 	"okenode/bootstrap/oke"
+	"okenode/bootstrap/slurm"
 	"okenode/bootstrap/step"
 	"okenode/bootstrap/tuning"
 	"okenode/probes/cluster"
@@ -155,5 +156,29 @@ func TestLeaveStartsTheIMEXThatWasMasked(t *testing.T) {
 	n.Units[tuning.IMEX] = host.Unit{Loaded: true, Enabled: true}
 	if n.wantOut(n.run(n.leave(Leave{}))); n.Units[tuning.IMEX].State != "active" {
 		t.Errorf("calls: %q", n.Calls)
+	}
+}
+
+func TestSlurmGetsCutGPUsOnlyOnRequest(t *testing.T) {
+	for name, c := range map[string]struct {
+		layout         string
+		leave          Leave
+		refused, noted bool
+	}{
+		"cut":           {"all-1g.10gb", Leave{ToSlurm: true}, true, true},
+		"cut, by force": {"all-1g.10gb", Leave{ToSlurm: true, Force: true}, true, true},
+		"kept":          {"all-1g.10gb", Leave{ToSlurm: true, KeepMIG: true}, false, true},
+		"not for Slurm": {"all-1g.10gb", Leave{}, false, true},
+		"whole again":   {"all-disabled", Leave{ToSlurm: true}, false, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := drainedNode(t)
+			n.Units[slurm.Unit] = host.Unit{Loaded: true}
+			n.WriteFile("/var/lib/okenode/mig-reached.json", `{"version":1,"config":"`+c.layout+`"}`)
+			dry := report.New(n.Plan(n.leave(c.leave).Steps[:6]...), nil)
+			if drain, notes := dry.Find("drain"), dry.Find("files").Notes; (drain.Reason == "GPUsCut") != c.refused || strings.Contains(strings.Join(notes, ""), "MIG") != c.noted {
+				t.Errorf("got %+v, and the notes %q", drain.Finding, notes)
+			}
+		})
 	}
 }

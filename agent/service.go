@@ -26,7 +26,7 @@ type departure struct {
 func Left(h *host.Host) (result.Finding, bool) {
 	left, _ := host.Load[departure](h, leftPath)
 	return result.Failed.Because("Left", "the daemon stays off, as %s ran `okenode leave` at %s", left.By, left.At.Local().Format(time.DateTime)).
-		Fix("`okenode join` makes the machine a node again."), h.Exists(leftPath)
+		Fix("If that did not finish, run it again, with --to-slurm if Slurm is to have the machine. `okenode join` makes it a node again."), h.Exists(leftPath)
 }
 
 // Installed returns the daemon's unit, or an error if there is none to start.

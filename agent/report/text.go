@@ -19,8 +19,28 @@ func (r Report) Print(w io.Writer, diffs bool) error {
 			text += "\nFor a ticket: " + r.Page(res) + "\n"
 		}
 	}
+	if diffs {
+		text += r.summary()
+	}
 	_, err := io.WriteString(w, text)
 	return err
+}
+
+// summary ends a plan, as its diffs push what matters off the screen.
+func (r Report) summary() string {
+	risks, stuck := map[result.Risk]int{}, ""
+	for _, res := range r.Steps {
+		for _, c := range res.Changes {
+			risks[c.Risk]++
+		}
+		if res.State.Bad() || res.State == result.Waiting || res.State == result.Unknown {
+			stuck += "  " + Describe(res) + "\n"
+		}
+	}
+	if stuck != "" {
+		stuck = "In the way:\n" + stuck
+	}
+	return fmt.Sprintf("\nChanges: %d safe, %d disruptive, %d destructive. None was made.\n%s", risks[result.Safe], risks[result.Disruptive], risks[result.Destructive], stuck)
 }
 
 // Tables is the phase with its timeline, the steps and the checks.

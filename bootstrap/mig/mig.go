@@ -46,12 +46,20 @@ type Step struct {
 	lateSince time.Time
 }
 
-// ReachedPath names the last layout that was seen to be right.
-const ReachedPath = host.StateDir + "/mig-reached.json"
+// reachedPath names the last layout that was seen to be right.
+const reachedPath = host.StateDir + "/mig-reached.json"
 
 type reached struct {
 	host.Versioned
 	Config string `json:"config"`
+}
+
+// Cut returns the last layout that okenode has reached, or "" if that has left the GPUs whole.
+func Cut(h *host.Host) string {
+	if last, _ := host.Load[reached](h, reachedPath); last.Config != layout.Disabled {
+		return last.Config
+	}
+	return ""
 }
 
 // Standing is what is asked for, and of whom.
@@ -112,7 +120,7 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		return step.Only(result.Waiting.Because("GateRunning", "%s is still preparing the GPUs for this boot", Gate))
 	}
 	o := &outlook{Standing: s.Standing(ctx, h)}
-	if o.reached, _ = host.Load[reached](h, ReachedPath); s.fallBack { // without it there is nothing to fall back on
+	if o.reached, _ = host.Load[reached](h, reachedPath); s.fallBack { // without it there is nothing to fall back on
 		o.Config = o.reached.Config
 	}
 	if o.Config != s.failure.config {
@@ -133,8 +141,8 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		s.noteLatePlugin(ctx, h, &plan, o)
 	}
 	if state == success && o.reached.Config != o.Config {
-		plan.Add(result.Safe, "note in "+ReachedPath+" that the GPUs have "+o.Config, func(_ context.Context, m *step.Machine) error {
-			return step.Store(m, ReachedPath, reached{host.V1, o.Config})
+		plan.Add(result.Safe, "note in "+reachedPath+" that the GPUs have "+o.Config, func(_ context.Context, m *step.Machine) error {
+			return step.Store(m, reachedPath, reached{host.V1, o.Config})
 		})
 	}
 	s.settle(h, &plan, o, state)
@@ -251,7 +259,7 @@ func (s *Step) inUse(ctx context.Context, h *host.Host, o *outlook) (result.Find
 		return o.podsUnknown(err), true
 	}
 	return result.Waiting.Because("GPUsInUse", "%s waits for %s", o.Config, host.Some(users)).
-		Fix("okenode ends no work. Let it finish or evict it; to call the change off, put the label %s back.", ConfigLabel), len(users) > 0
+		Fix("okenode ends no work. Let it finish or evict it; okenode lifts its cordon after the change, even after `kubectl drain`. To call the change off, put the label %s back.", ConfigLabel), len(users) > 0
 }
 
 func (o *outlook) podsUnknown(err error) result.Finding {

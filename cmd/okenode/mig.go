@@ -63,7 +63,7 @@ func (c *cli) migProfiles() *cobra.Command {
 			if err != nil {
 				return cfg.CheckMIG(h)
 			}
-			cards, why := layout.OfShape(cfg.Shape()), fmt.Errorf("okenode does not know the GPUs of %s; run this on such a machine", shape)
+			cards, why := layout.OfShape(cfg.Shape()), fmt.Errorf("okenode does not know the GPUs of %s; write the whole name, as in BM.GPU.H100.8, or run this on such a machine", shape)
 			if shape == "" {
 				now, err := askDriver(cmd.Context(), h, cfg)
 				if why = fmt.Errorf("%w; name a shape, as --shape BM.GPU.H100.8", err); err == nil {

@@ -90,6 +90,7 @@ func (c *cli) leave() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&leave.ToSlurm, "to-slurm", false, "then start slurmd, and resume the node if the drain was okenode's; also calls off a move that waits for jobs")
 	cmd.Flags().BoolVar(&leave.Force, "force", false, "go on if the cluster cannot be asked whether the node is drained; running containers are ended")
+	cmd.Flags().BoolVar(&leave.KeepMIG, "keep-mig", false, "with --to-slurm, go on although the GPUs have a MIG layout")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show every change, and make none")
 	return cmd
 }

@@ -37,7 +37,7 @@ const (
 
 // The names that every GPU with MIG has, beside one for each of its profiles.
 const (
-	disabled = "all-disabled"
+	Disabled = "all-disabled"
 	enabled  = "all-enabled"
 	balanced = "all-balanced"
 )
@@ -47,7 +47,7 @@ func labelName(p sample.Profile) string { return "all-" + strings.ReplaceAll(p.N
 
 // builtIn returns the GPU Operator's layouts for a card.
 func (c Card) builtIn() map[string]entry {
-	all := map[string]entry{disabled: {}}
+	all := map[string]entry{Disabled: {}}
 	if !c.Capable {
 		return all
 	}
@@ -119,7 +119,7 @@ func unknown(name string, names []string, cards []Card) error {
 	i := slices.IndexFunc(cards, func(c Card) bool { return c.Capable })
 	switch {
 	case i < 0 && len(cards) > 0 && strings.HasPrefix(name, "all-"):
-		return fmt.Errorf("%.64q cannot be had, as the %s has no MIG; write %s, or nothing", name, cards[0].Name, disabled)
+		return fmt.Errorf("%.64q cannot be had, as the %s has no MIG; write %s, or nothing", name, cards[0].Name, Disabled)
 	case i >= 0 && len(cards[i].Profiles) == 0 && builtInName.MatchString(name):
 		return errNoProfiles
 	}
@@ -143,7 +143,7 @@ func (f File) Check(name string, cards []Card) error {
 // nearest prefers a name with as many slices, since the memory is what differs between models.
 func nearest(word string, names []string) string {
 	if len(names) == 0 {
-		return disabled
+		return Disabled
 	}
 	word = strings.TrimPrefix(word[:min(len(word), 64)], "all-")
 	distance := func(name string) int {
