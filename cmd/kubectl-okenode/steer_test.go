@@ -120,6 +120,18 @@ var rolling = []behaviour{
 		r.run(0, reboot+" --exclude {1}")
 		r.stands(rebooted, rebooted+" cordoned")
 	}},
+	{"a sick node that still takes pods is not taken past the limit", 3, func(r *rig) {
+		r.cordon(r.m[0], true)
+		r.m[1].StopDaemon()
+		r.m[2].Set("gpu.xid", r.fleet.Xid79)
+		r.settle()
+		c := r.start(reboot).says("waiting: .* out for other causes")
+		r.stands(rebooted+" cordoned", "marked", "marked")
+		r.cordon(r.m[0], false)
+		c.ends(0)
+		r.stands(rebooted, rebooted, rebooted)
+		r.hadOut(1)
+	}},
 	{"a dry run changes nothing, and tells the costs", 4, func(r *rig) {
 		r.m[0].AddPod("train", "Job")
 		r.oci.SetShape(standin.Shape, true)

@@ -109,6 +109,11 @@ func (m Machine) Managed() bool {
 	return m.Node != nil && (m.Version != "" || m.Node.Annotations[report.PhaseKey] != "" || m.Node.Annotations[report.ReportKey] != "")
 }
 
+// TakesPods reports whether the scheduler may use the Node, whatever okenode says of it.
+func (m Machine) TakesPods() bool {
+	return m.Cordon == "" && condition(m.Node, corev1.NodeReady).Status == corev1.ConditionTrue
+}
+
 func condition(node *corev1.Node, name corev1.NodeConditionType) corev1.NodeCondition {
 	for _, c := range node.Status.Conditions {
 		if c.Type == name {

@@ -127,22 +127,26 @@ func urgency(t *Target) int {
 }
 
 // next returns the place of a node that may be taken now, or -1, and the nodes that are out without being held.
-// They count against the limit too, unless they are meant to be out. Taking one of them makes nothing worse.
+// They count against the limit too, unless they are meant to be out. Taking one that is down makes nothing worse.
+// One that is unwell and still takes pods goes next, but not past those that are down.
 func (r *Roll) next(p *Plan, queue []*Target, held map[*Target]bool) (place int, others []string) {
 	if len(queue) == 0 || len(held) >= p.MaxUnavailable || r.View.Trouble() != nil {
 		return -1, nil
 	} else if !r.Action.drains || !r.Action.returns {
 		return 0, nil
 	}
-	out, failing := map[*Target]bool{}, false
+	out, down, failing := map[*Target]bool{}, map[*Target]bool{}, false
 	for _, t := range p.Nodes {
 		if m, ok := r.View.Machine(t.Name, t.Instance); held[t] {
 			failing = failing || m.Mark.Stage == fleet.Out && r.Action.ended(m) && r.Action.failure(m) != ""
 		} else if !ok || m.State != fleet.Ready {
 			out[t], others = true, append(others, t.Name)
+			if !ok || !m.TakesPods() {
+				down[t] = true
+			}
 		}
 	}
-	place = slices.IndexFunc(queue, func(t *Target) bool { return out[t] })
+	place = slices.IndexFunc(queue, func(t *Target) bool { return down[t] || out[t] && len(held)+len(down) < p.MaxUnavailable })
 	if failing && urgency(queue[0]) == 0 { // it may be about to halt the roll
 		place = -1
 	} else if failing || place < 0 && len(held)+len(others) < p.MaxUnavailable {
