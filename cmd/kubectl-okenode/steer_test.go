@@ -223,6 +223,27 @@ var rolling = []behaviour{
 		c.ends(0)
 		r.stands(rebooted)
 	}},
+	{"a machine that leaves the cluster during a roll keeps its power", 2, func(r *rig) {
+		leave := func(m *standin.Machine) {
+			m.KillDaemon()
+			r.patch(m, `{"metadata":{"annotations":{"okenode.io/version":null,"okenode.io/phase":null,"okenode.io/report":null}}}`)
+		}
+		r.guard(r.m[0])
+		c := r.start(reboot).says(budgeted)
+		leave(r.m[0])
+		c.ends(1, "{0} .*FAILED: okenode has left it")
+		r.refuse.Store(new(func(request *http.Request) bool { return strings.HasSuffix(request.URL.Path, "/nodes/"+r.m[1].Name) }))
+		c = r.start(reboot + " --exclude {0}").says("waits for the API server")
+		leave(r.m[1])
+		r.refuse.Store(nil)
+		c.ends(1, "{1} .*FAILED: okenode has left it")
+		r.stands("cordoned marked pod:db", "marked")
+	}},
+	{"the plan tells of a machine that runs while its kubelet is silent", 2, func(r *rig) {
+		r.cordon(r.m[0], true)
+		r.m[0].PowerOff(false)
+		r.run(0, "stop --all --dry-run", "^note +1 +{0}: its kubelet is silent")
+	}},
 	{"an uncordon in mid-drain leaves the node alone", 2, func(r *rig) {
 		r.guard(r.m[0])
 		c := r.start(reboot).says(budgeted)

@@ -114,6 +114,11 @@ func (m Machine) TakesPods() bool {
 	return m.Cordon == "" && condition(m.Node, corev1.NodeReady).Status == corev1.ConditionTrue
 }
 
+// Silent reports whether the cluster has lost touch with kubelet.
+func (m Machine) Silent() bool {
+	return condition(m.Node, corev1.NodeReady).Status == corev1.ConditionUnknown
+}
+
 func condition(node *corev1.Node, name corev1.NodeConditionType) corev1.NodeCondition {
 	for _, c := range node.Status.Conditions {
 		if c.Type == name {

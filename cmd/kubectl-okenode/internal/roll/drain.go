@@ -37,10 +37,8 @@ func (r *Roll) drainer(ctx context.Context, m fleet.Machine) *drain.Helper {
 		Ctx: ctx, Client: r.Client, Force: r.Force, DeleteEmptyDirData: r.DeleteEmptyDirData, GracePeriodSeconds: r.GracePeriod, IgnoreAllDaemonSets: true,
 		EvictErrorRetryDelay: evictRetry, Out: io.Discard, ErrOut: lines(func(line string) { r.say(m.String(), "waits: %s", line) }),
 	}
-	for _, c := range m.Node.Status.Conditions {
-		if c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown {
-			d.SkipWaitForDeleteTimeoutSeconds = deadPodWait
-		}
+	if m.Silent() {
+		d.SkipWaitForDeleteTimeoutSeconds = deadPodWait
 	}
 	return d
 }
@@ -66,6 +64,8 @@ func (r *Roll) drain(going context.Context, m fleet.Machine) (fleet.Machine, err
 	stillOurs := func(_ *corev1.Node, now *fleet.Machine) error {
 		if now.Mark.Token != token {
 			return errTaken
+		} else if !now.Managed() {
+			return errLeft
 		} else if now.Cordon == "" {
 			return errors.New("someone has uncordoned it in mid-drain, so it is left alone")
 		}

@@ -161,6 +161,9 @@ func (r *Roll) look(ctx context.Context, t *Target, nodes []string) (err error) 
 	if !r.Action.drains {
 		return nil
 	}
+	if m.Silent() && m.InstanceState == compute.Running {
+		t.Notes = append(t.Notes, "its kubelet is silent, so a drain cannot end what may still run there")
+	}
 	pods, err := r.evictable(ctx, m)
 	if t.Evicts = podNames(pods); errors.Is(err, errUndrainable) {
 		t.Outcome, t.Why = Refused, err.Error()

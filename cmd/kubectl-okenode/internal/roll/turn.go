@@ -31,6 +31,7 @@ const (
 
 var (
 	errHalted = errors.New("the roll has halted")
+	errLeft   = errors.New("okenode has left it, so it may have other work by now")
 	errTaken  = errors.New("another command has taken it over, or its mark was removed")
 )
 
@@ -87,6 +88,8 @@ func (r *Roll) claim(t *Target, node *corev1.Node, m *fleet.Machine) error {
 		return errTaken
 	} else if m.Instance != t.Instance {
 		return errors.New("its Node now belongs to another instance")
+	} else if !m.Managed() {
+		return errLeft
 	}
 	t.wasCordoned, m.Mark.Cordoned, node.Spec.Unschedulable = m.Cordon != "", m.Cordon != report.CordonOther, true
 	if t.wasCordoned && m.Mark.Cordoned {
