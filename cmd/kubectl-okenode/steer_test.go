@@ -355,6 +355,16 @@ var rolling = []behaviour{
 		r.stands("SOFTSTOP START", "SOFTSTOP START cordoned", "STOP")
 		r.run(0, "start --all", "^skipped +3 .*RUNNING already")
 	}},
+	{"a mark that is left over does not make a running node pass for stopped", 2, func(r *rig) {
+		const line = "stop --all --yes"
+		allow := r.guard(r.m[1])
+		r.start(line).says(budgeted).interrupt(1)
+		r.run(0, line+" --dry-run", "^skipped +1 +{0}: it is STOPPED already")
+		r.run(0, "start {0} --yes")
+		allow()
+		r.run(0, line, "^done +2 ")
+		r.stands("SOFTSTOP START SOFTSTOP cordoned marked", "SOFTSTOP cordoned marked")
+	}},
 	{"start keeps pods from an instance stopped in the console until its checks pass", 1, func(r *rig) {
 		r.stopInConsole(r.m[0])
 		r.m[0].SetAtBoot("gpu.xid", r.fleet.Xid79)

@@ -21,6 +21,8 @@ type Action struct {
 	power, config string
 	// drains is set if it ends what runs there, and returns if the node is in service again afterwards.
 	drains, returns bool
+	// traceless is set if a node does not show that it has had it, so that only the marks tell who is done.
+	traceless bool
 	// begun reports whether it has been set going, by us or by anyone, so that it must not be asked for again.
 	begun func(fleet.Machine) bool
 	// ended reports whether it is over, so that what the Node then says is its outcome. A stop has none.
@@ -43,7 +45,7 @@ func reportsAnew(m fleet.Machine) bool { return isNew(m, m.Report.BootID) }
 // Reboot is over when the daemon reports from a new boot.
 func Reboot(hard bool) Action {
 	return Action{
-		Command: "reboot", power: soft(hard, "RESET"), drains: true, returns: true, ended: reportsAnew,
+		Command: "reboot", power: soft(hard, "RESET"), drains: true, returns: true, traceless: true, ended: reportsAnew,
 		begun: func(m fleet.Machine) bool {
 			return m.Mark.Stage == fleet.Out && (m.InstanceState != compute.Running || reportsAnew(m) || isNew(m, m.Node.Status.NodeInfo.BootID))
 		},

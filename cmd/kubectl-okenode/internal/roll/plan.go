@@ -86,7 +86,7 @@ func (r *Roll) Plan(ctx context.Context, picked, excluded []fleet.Machine) (*Pla
 		chosen[key(m)] = true
 	}
 	for _, m := range r.View.Machines() {
-		unfinished := m.Mark.ID == r.ID && m.Mark.Stage != fleet.Parked
+		unfinished := r.unfinished(m)
 		if unfinished && m.Mark.Began.After(p.Resumes) {
 			p.Resumes = m.Mark.Began // even if it is excluded now: the others are no less done
 		}
@@ -108,7 +108,7 @@ func (r *Roll) Plan(ctx context.Context, picked, excluded []fleet.Machine) (*Pla
 	looks.SetLimit(parallel)
 	for _, t := range p.Nodes {
 		looks.Go(func() (err error) {
-			if !p.Resumes.IsZero() && t.machine.Node != nil && (t.machine.Mark.ID != r.ID || t.machine.Mark.Stage == fleet.Parked) {
+			if r.Action.traceless && !p.Resumes.IsZero() && t.machine.Node != nil && !r.unfinished(t.machine) {
 				t.Outcome, t.Why = Done, "by the earlier run, unless that left it out"
 			} else if err = r.look(lookCtx, t, nodesOf[t.Instance]); err != nil {
 				return fmt.Errorf("%s: %w", t.Name, err)
@@ -121,6 +121,10 @@ func (r *Roll) Plan(ctx context.Context, picked, excluded []fleet.Machine) (*Pla
 	}
 	r.noteCosts(ctx, p)
 	return p, nil
+}
+
+func (r *Roll) unfinished(m fleet.Machine) bool {
+	return m.Mark.ID == r.ID && m.Mark.Stage != fleet.Parked
 }
 
 // look fails only for what would fail for every node. nodes are all of those that name the instance.

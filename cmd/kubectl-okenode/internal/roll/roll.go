@@ -2,6 +2,7 @@
 package roll
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,10 +68,11 @@ func (r *Roll) say(who, format string, args ...any) {
 func (r *Roll) Run(ctx context.Context, p *Plan) error {
 	r.said = map[string]bool{}
 	queue := slices.DeleteFunc(slices.Clone(p.Nodes), func(t *Target) bool { return t.Outcome != ToDo })
-	if p.Resumes.IsZero() {
-		if err := r.enqueue(ctx, queue); err != nil {
-			return err
-		}
+	unmarked := slices.DeleteFunc(slices.Clone(queue), func(t *Target) bool {
+		return t.machine.Node == nil || !p.Resumes.IsZero() && r.unfinished(t.machine)
+	})
+	if err := r.enqueue(ctx, unmarked, cmp.Or(p.Resumes, time.Now()).UTC(), p.Resumes.IsZero()); err != nil {
+		return err
 	}
 	// What an earlier run left out comes first, so that it is never counted beside as many new ones.
 	slices.SortStableFunc(queue, func(a, b *Target) int { return urgency(b) - urgency(a) })
@@ -156,8 +158,7 @@ func (r *Roll) next(p *Plan, queue []*Target, held map[*Target]bool) (place int,
 }
 
 // enqueue marks every node before any is touched, so that a later run can tell the ones that are done by their having no mark.
-func (r *Roll) enqueue(ctx context.Context, queue []*Target) error {
-	began := time.Now().UTC()
+func (r *Roll) enqueue(ctx context.Context, queue []*Target, began time.Time, first bool) error {
 	mark := func(ctx context.Context, t *Target, listing bool) error {
 		_, err := r.update(ctx, t.Name, func(_ *corev1.Node, m *fleet.Machine) error {
 			if m.Mark.ID != r.ID && m.Mark.ID != t.machine.Mark.ID {
@@ -171,10 +172,9 @@ func (r *Roll) enqueue(ctx context.Context, queue []*Target) error {
 		}
 		return nil
 	}
-	queue = slices.DeleteFunc(slices.Clone(queue), func(t *Target) bool { return t.machine.Node == nil })
 	if len(queue) == 0 {
 		return nil
-	} else if err := mark(ctx, queue[0], true); err != nil {
+	} else if err := mark(ctx, queue[0], first); err != nil {
 		return err
 	}
 	marks, markCtx := errgroup.WithContext(ctx)
