@@ -40,6 +40,16 @@ func (r *rig) killedAt(n int32, line string) {
 	r.refuse.Store(nil)
 }
 
+// ask runs the command as far as its question, and returns where to answer.
+func (r *rig) ask(line string) (*child, *os.File) {
+	question, answer, err := os.Pipe()
+	must(r.T, err)
+	r.Cleanup(func() { question.Close(); answer.Close() })
+	c := r.command(line)
+	c.Stdin = question
+	return c.start().says(`Go on\?`), answer
+}
+
 func (r *rig) layouts(want ...string) {
 	r.Helper()
 	for i, m := range r.m {
@@ -154,22 +164,14 @@ var rolling = []behaviour{
 		r.stands("pod:train", "", "", "")
 	}},
 	{"it acts only on a yes, and on the nodes as they are then", 2, func(r *rig) {
-		ask := func() (*child, *os.File) {
-			question, answer, err := os.Pipe()
-			must(r.T, err)
-			r.Cleanup(func() { question.Close(); answer.Close() })
-			c := r.command("reboot --all")
-			c.Stdin = question
-			return c.start().says(`Go on\?`), answer
-		}
 		r.run(1, "reboot --all", `^todo +2 (?s:.*)Go on\?`, "nothing was changed")
-		c, _ := ask()
+		c, _ := r.ask("reboot --all")
 		c.interrupt(1, "nothing was changed")
-		c, answer := ask()
+		c, answer := r.ask("reboot --all")
 		_, _ = answer.WriteString("no\n")
 		c.ends(1, "nothing was changed")
 		r.stands("", "")
-		c, answer = ask()
+		c, answer = r.ask("reboot --all")
 		r.cordon(r.m[1], true)
 		_, _ = answer.WriteString("Yes\n")
 		c.says("waiting: {1} out for other causes")
@@ -177,6 +179,25 @@ var rolling = []behaviour{
 		c.ends(0)
 		r.stands(rebooted, rebooted)
 		r.hadOut(1)
+	}},
+	{"a yes in a second terminal does not undo the first one's progress", 2, func(r *rig) {
+		second, answer := r.ask("reboot --all")
+		allow := r.guard(r.m[1])
+		first := r.start(reboot).says(budgeted)
+		_, _ = answer.WriteString("yes\n")
+		second.ends(1, "another command has had it")
+		allow()
+		first.ends(0)
+		r.stands(rebooted, rebooted)
+	}},
+	{"a run does not lift the cordon of one that has started over", 1, func(r *rig) {
+		r.m[0].SetAtBoot("rdma.link", comingUp)
+		first := r.start(reboot).says("still coming up")
+		r.guard(r.m[0])
+		r.start(reboot + " --start-over").says(budgeted)
+		r.m[0].Heal("rdma.link")
+		first.ends(0)
+		r.stands(rebooted + " cordoned marked pod:db")
 	}},
 	{"a disruption budget holds the reboot back", 1, func(r *rig) {
 		allow := r.guard(r.m[0])

@@ -161,8 +161,9 @@ func (r *Roll) next(p *Plan, queue []*Target, held map[*Target]bool) (place int,
 func (r *Roll) enqueue(ctx context.Context, queue []*Target, began time.Time, first bool) error {
 	mark := func(ctx context.Context, t *Target, listing bool) error {
 		_, err := r.update(ctx, t.Name, func(_ *corev1.Node, m *fleet.Machine) error {
-			if m.Mark.ID != r.ID && m.Mark.ID != t.machine.Mark.ID {
-				return fmt.Errorf("`%s` has just taken it", m.Mark.Command)
+			planned, ours := t.machine.Mark, m.Mark.Stage == fleet.Queued && m.Mark.Began.Equal(began)
+			if !ours && (m.Mark.ID != planned.ID || !m.Mark.Began.Equal(planned.Began)) { // even the same command, in another terminal
+				return errors.New("another command has had it since the plan was made")
 			}
 			m.Mark = fleet.Mark{Versioned: host.V1, ID: r.ID, Command: r.Action.Command, Began: began, Stage: fleet.Queued, Listing: listing, Cordoned: m.Cordon == fleet.CordonRoll}
 			return nil

@@ -48,6 +48,7 @@ func (r *Roll) turn(ctx, going context.Context, t *Target) (err error) {
 			return err
 		}
 	}
+	token := cmp.Or(m.Mark.Token, rand.Text())
 	if !r.Action.begun(t.withInstance(m)) {
 		if r.Action.drains {
 			m, err = r.drain(going, m)
@@ -56,23 +57,23 @@ func (r *Roll) turn(ctx, going context.Context, t *Target) (err error) {
 		case going.Err() != nil && (ctx.Err() != nil || t.machine.Node == nil || t.machine.Mark.Stage == fleet.Out):
 			return errHalted
 		case going.Err() != nil: // nothing has been done to it, so it goes back into service
-			return cmp.Or(r.release(ctx, t, fleet.Queued), errHalted)
+			return cmp.Or(r.release(ctx, t, token, fleet.Queued), errHalted)
 		case err != nil:
 			return err
 		}
 	}
 	if !r.Action.begun(t.withInstance(m)) { // it may have rebooted in the meantime
 		r.say(t.machine.String(), "is asked for: %s", r.Action.Command)
-		if err = r.act(ctx, t, cmp.Or(m.Mark.Token, rand.Text())); err != nil {
+		if err = r.act(ctx, t, token); err != nil {
 			return err
 		}
 	}
 	if err = r.await(ctx, t, m.Mark); err != nil || m.Node == nil {
 		return err
 	} else if !r.Action.returns {
-		return r.release(ctx, t, fleet.Parked)
+		return r.release(ctx, t, token, fleet.Parked)
 	}
-	return r.release(ctx, t, "")
+	return r.release(ctx, t, token, "")
 }
 
 func (t *Target) withInstance(m fleet.Machine) fleet.Machine {
@@ -105,9 +106,9 @@ func (r *Roll) claim(t *Target, node *corev1.Node, m *fleet.Machine) error {
 }
 
 // release lifts only our own cordon, and only from a healthy node.
-func (r *Roll) release(ctx context.Context, t *Target, stage fleet.Stage) error {
+func (r *Roll) release(ctx context.Context, t *Target, token string, stage fleet.Stage) error {
 	_, err := r.update(ctx, t.Name, func(node *corev1.Node, m *fleet.Machine) error {
-		if m.Mark.ID != r.ID { // a patch of ours may have arrived without its answer
+		if m.Mark.Token != token { // a patch of ours has arrived without its answer, or a later run has the node
 			return nil
 		} else if stage == "" && !m.Healthy() {
 			return fmt.Errorf("it has come back %s", m.Why())
