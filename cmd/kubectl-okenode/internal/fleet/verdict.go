@@ -81,7 +81,7 @@ func (m Machine) judge(now time.Time) Verdict {
 	}
 	v, kubelet := m.reported(now), condition(m.Node, corev1.NodeReady)
 	switch {
-	case m.Mark.Stage == Parked && m.InstanceState == "" && (v.State == Stale || kubelet.Status != corev1.ConditionTrue):
+	case m.stillParked() && m.InstanceState == "" && (v.State == Stale || kubelet.Status != corev1.ConditionTrue):
 		return parked(m.Mark)
 	case v.State == Unhealthy || v.State == Blocked: // it may be why kubelet is down
 	case kubelet.Status == corev1.ConditionUnknown:
@@ -101,6 +101,11 @@ func (m Machine) judge(now time.Time) Verdict {
 }
 
 const daemonRemedy = "See `systemctl status okenode` on the machine."
+
+// stillParked is false once someone has started or uncordoned it by hand, so that the mark hides no later crash.
+func (m Machine) stillParked() bool {
+	return m.Mark.Stage == Parked && m.Cordon != "" && slices.Contains(m.Mark.Boots, m.Node.Status.NodeInfo.BootID)
+}
 
 func parked(mark Mark) Verdict {
 	return Verdict{State: Stopped, Reason: "OnPurpose", Message: "stopped by `kubectl okenode stop`", Remedy: "`kubectl okenode start`.", Since: mark.Began}

@@ -104,7 +104,7 @@ func cordonedAs(manager string) change {
 }
 
 func marked(command string, stage Stage) change {
-	text, _ := json.Marshal(Mark{Versioned: host.V1, ID: "id", Command: command, Began: now, Stage: stage, Cordoned: true})
+	text, _ := json.Marshal(Mark{Versioned: host.V1, ID: "id", Command: command, Began: now, Stage: stage, Cordoned: true, Boots: []string{"boot"}})
 	return annotated(MarkKey, string(text))
 }
 
@@ -173,7 +173,9 @@ var verdicts = []struct {
 	{"a cordon does not hide a fault", "", "Unhealthy Xid79!", []change{cordonedAs("kubectl"), finds("gpu.xid", xid79)}},
 
 	{"stopped by us", "STOPPED", "Stopped OnPurpose", []change{marked("stop", Parked), silent}},
-	{"stopped by us, without asking OCI", "", "Stopped OnPurpose", []change{marked("stop", Parked), stopDaemon}},
+	{"stopped by us, without asking OCI", "", "Stopped OnPurpose", []change{marked("stop", Parked), cordonedAs(Manager), stopDaemon}},
+	{"stopped by us, started by someone, and dead", "", "NotReady KubeletSilent!", []change{marked("stop", Parked), cordonedAs(Manager), reboot, silent}},
+	{"stopped by us, uncordoned by someone, and stale", "", "Stale DaemonStopped!", []change{marked("stop", Parked), stopDaemon}},
 	{"stopped by us, and started by someone", "RUNNING", "Cordoned ByRoll", []change{marked("stop", Parked), cordonedAs(Manager)}},
 	{"stopped by someone", "STOPPED", "Stopped InstanceStopped!", nil},
 	{"rebooting", "STOPPING", "Stopped InstanceStopped", []change{marked("reboot", Out)}},

@@ -117,7 +117,9 @@ func (r *Roll) release(ctx context.Context, t *Target, token string, stage fleet
 		if m.Cordon == fleet.CordonRoll && m.Healthy() && (stage == "" || stage == fleet.Queued && !t.wasCordoned) {
 			node.Spec.Unschedulable, m.Mark.Cordoned = false, false
 		}
-		m.Mark.Stage, m.Mark.Token, m.Mark.Boots = stage, "", nil
+		if m.Mark.Stage, m.Mark.Token, m.Mark.Boots = stage, "", nil; stage == fleet.Parked {
+			m.Mark.Boots = []string{node.Status.NodeInfo.BootID}
+		}
 		return nil
 	})
 	return err
