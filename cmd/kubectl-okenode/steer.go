@@ -75,10 +75,10 @@ func (c *cli) reboot() *cobra.Command {
 func (c *cli) mig() *cobra.Command {
 	cmd, s := c.rolling("mig CONFIG [NODES]...", "Drain nodes and change their MIG layout a few at a time", "1", true)
 	cmd.Example, cmd.Args = "  kubectl okenode mig all-1g.10gb -l pool=inference --max-unavailable 10%", cobra.MinimumNArgs(1)
-	cmd.Flags().BoolVar(&s.CustomLayout, "custom", false, "a CONFIG that starts with all- is one of the nodes' own layouts")
+	cmd.Flags().BoolVar(&s.CustomLayout, "custom", false, "CONFIG is one of the nodes' own layouts, and not a built-in one")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		config := strings.TrimSpace(args[0])
-		if strings.HasPrefix(strings.ToLower(config), "all-") && !s.CustomLayout {
+		if !s.CustomLayout {
 			config = strings.ReplaceAll(strings.ToLower(config), "+", ".")
 		}
 		if config == "" || len(content.IsLabelValue(config)) > 0 {

@@ -408,6 +408,8 @@ var rolling = []behaviour{
 	{"mig changes the layouts that differ, without OCI", 2, func(r *rig) {
 		r.m[0].AddPod("train", "Job")
 		r.run(1, "mig all-1g.11gb --all --yes", "^refused +2 .*all-1g.10gb")
+		r.run(1, "mig 1g.10gb --all --yes", "^refused +2 .*all-1g.10gb.*--custom")
+		r.run(1, "mig {h0} {h1} --yes", "^refused +1 .*--custom")
 		r.run(0, "mig ALL-1g.10gb {0} --yes")
 		r.m[0].AddPod("serve", "Job")
 		r.run(0, "mig all-1g.10gb --all --yes", "^skipped +1 +{0}: it is all-1g.10gb already", "^done +1 +{1}$")

@@ -194,7 +194,7 @@ func (r *Roll) refusal(m fleet.Machine, nodes []string) string {
 	case r.Action.power != "" && len(nodes) > 1: // the other's pods would lose their power
 		return "the Nodes " + hostlist.Fold(nodes) + " name the same instance; delete the one that is left over"
 	}
-	if cards := cardsOf(m); !r.CustomLayout && len(cards) > 0 && strings.HasPrefix(r.Action.config, "all-") {
+	if cards := cardsOf(m); !r.CustomLayout && len(cards) > 0 && r.Action.config != "" {
 		if _, err := (layout.File{}).Resolve(r.Action.config, cards); err != nil {
 			return fmt.Sprintf("on %s, %v (--custom if the nodes' own layouts have it)", m.Shape, err)
 		}
