@@ -325,6 +325,18 @@ var rolling = []behaviour{
 		r.run(0, reboot+" --hard")
 		r.stands(rebooted + " RESET")
 	}},
+	{"a pod that cannot end holds the reboot back until it has no grace", 1, func(r *rig) {
+		r.m[0].AddPod("train", "Job")
+		r.m[0].HangPods()
+		r.run(1, reboot+" --timeout 2s", "FAILED: it is not drained of default/train.*--grace-period 0")
+		r.stands("cordoned marked pod:train")
+		r.run(0, reboot+" --grace-period 0")
+		r.stands(rebooted)
+	}},
+	{"an instance that is terminated is not waited for", 1, func(r *rig) {
+		r.oci.OnAction(func(id, _ string) { r.oci.SetState(id, "TERMINATING") })
+		r.run(1, reboot, "FAILED: the instance is TERMINATING")
+	}},
 	{"another unfinished roll is refused without start-over", 2, func(r *rig) {
 		allow := r.guard(r.m[1])
 		r.start(reboot).says(budgeted).interrupt(1)

@@ -98,12 +98,15 @@ func (f *Fleet) seePod(event watch.Event) {
 	}
 }
 
+// HangPods has no pod start or end from now on, as when a lost GPU holds its processes.
+func (m *Machine) HangPods() { m.hangsPods.Store(true) }
+
 // tend starts a new pod and removes one that is ending, while the machine is on.
 func (m *Machine) tend(pod *corev1.Pod) {
 	ctx, pods := m.fleet.ctx, m.fleet.Client.CoreV1().Pods(pod.Namespace)
 	insist(ctx, func() (err error) {
 		switch {
-		case m.off.Load():
+		case m.off.Load(), m.hangsPods.Load():
 		case pod.DeletionTimestamp != nil:
 			err = pods.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
 		case pod.Status.Phase == corev1.PodPending:

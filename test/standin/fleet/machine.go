@@ -41,6 +41,7 @@ type Machine struct {
 	kubelet       credentials.Kubelet
 	changed       chan struct{}
 	off, failsMIG atomic.Bool
+	hangsPods     atomic.Bool
 	boots         atomic.Int32
 
 	// power is held while the machine or its daemon starts or ends.

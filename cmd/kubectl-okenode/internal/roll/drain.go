@@ -90,7 +90,7 @@ func (r *Roll) drain(going context.Context, m fleet.Machine) (fleet.Machine, err
 			host.Sleep(ctx, evictRetry)
 		}
 	}
-	return m, fmt.Errorf("it is not drained of %s after %v, and stays cordoned; see the disruption budgets, or raise --timeout", left, r.Timeout)
+	return m, fmt.Errorf("it is not drained of %s after %v, and stays cordoned; see the disruption budgets, raise --timeout, or give --grace-period 0 for a pod that cannot end", left, r.Timeout)
 }
 
 // evict takes the end of its time for no error.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -145,6 +146,8 @@ func (r *Roll) await(ctx context.Context, t *Target, mark fleet.Mark) error {
 		m.Mark = mark // the watch may not have brought it yet
 		trouble := r.View.Trouble()
 		switch ended := found && r.Action.returns && r.Action.ended(m); {
+		case strings.HasPrefix(t.instance.State, "TERMINAT"):
+			return errors.New("the instance is " + t.instance.State)
 		case r.Action.power != "" && t.instance.State != want:
 			why = "the instance is " + t.instance.State
 		case !r.Action.returns:
