@@ -157,13 +157,19 @@ func (r *Roll) next(p *Plan, queue []*Target, held map[*Target]bool) (place int,
 	return place, others
 }
 
+var errOvertaken = errors.New("another command has had it since the plan was made")
+
+// overtaken also sees the same command in another terminal.
+func (t *Target) overtaken(now fleet.Machine) bool {
+	return now.Mark.ID != t.machine.Mark.ID || !now.Mark.Began.Equal(t.machine.Mark.Began)
+}
+
 // enqueue marks every node before any is touched, so that a later run can tell the ones that are done by their having no mark.
 func (r *Roll) enqueue(ctx context.Context, queue []*Target, began time.Time, first bool) error {
 	mark := func(ctx context.Context, t *Target, listing bool) error {
 		_, err := r.update(ctx, t.Name, func(_ *corev1.Node, m *fleet.Machine) error {
-			planned, ours := t.machine.Mark, m.Mark.Stage == fleet.Queued && m.Mark.Began.Equal(began)
-			if !ours && (m.Mark.ID != planned.ID || !m.Mark.Began.Equal(planned.Began)) { // even the same command, in another terminal
-				return errors.New("another command has had it since the plan was made")
+			if ours := m.Mark.Stage == fleet.Queued && m.Mark.Began.Equal(began); !ours && t.overtaken(*m) {
+				return errOvertaken
 			}
 			m.Mark = fleet.Mark{Versioned: host.V1, ID: r.ID, Command: r.Action.Command, Began: began, Stage: fleet.Queued, Listing: listing, Cordoned: m.Cordon == fleet.CordonRoll}
 			return nil
@@ -172,6 +178,11 @@ func (r *Roll) enqueue(ctx context.Context, queue []*Target, began time.Time, fi
 			return fmt.Errorf("cannot mark %s: %w", t.Name, err)
 		}
 		return nil
+	}
+	for _, t := range queue { // the question may have stood for hours, and half a list of marks would confuse the other command
+		if m, ok := r.View.Machine(t.Name, t.Instance); ok && t.overtaken(m) {
+			return fmt.Errorf("cannot mark %s: %w", t.Name, errOvertaken)
+		}
 	}
 	if len(queue) == 0 {
 		return nil
