@@ -26,8 +26,13 @@ import (
 // relist is how often a command that keeps running asks OCI for the compartment again.
 const relist = 30 * time.Second
 
+// expand also takes what `kubectl get nodes -o name` prints.
+func expand(lists []string) ([]string, error) {
+	return hostlist.Expand(strings.ReplaceAll(strings.Join(lists, ","), "node/", ""))
+}
+
 func (c *cli) selection(args []string) (s fleet.Selection, err error) {
-	if s.Names, err = hostlist.Expand(strings.Join(args, ",")); err != nil {
+	if s.Names, err = expand(args); err != nil {
 		return s, usageError{err}
 	} else if len(args) > 0 && len(s.Names) == 0 { // an empty variable in a script must not mean all
 		return s, usageError{errors.New("NODES is empty")}

@@ -136,6 +136,8 @@ func (c *cli) wait() *cobra.Command {
 				return err
 			} else if count < 1 && cmd.Flag("count").Changed || timeout < 0 {
 				return usageError{errors.New("--count must be 1 or more, and --timeout 0 or more")}
+			} else if named := len(selection.Names); named > 0 && count > named {
+				return usageError{fmt.Errorf("--count is %d, which is more than the %d named", count, named)}
 			}
 			_, view, err := c.connect(cmd.Context())
 			if err != nil {
@@ -170,7 +172,7 @@ func (c *cli) await(ctx context.Context, view *fleet.View, selection fleet.Selec
 				line += strings.TrimSpace(fmt.Sprintf(", %d %s %s", g.Count, g.State, g.Reason))
 			}
 		}
-		if trouble := view.Trouble(); trouble != nil {
+		if trouble := view.Trouble(); trouble != nil && ctx.Err() == nil { // the timeout ends the watch too
 			line += "; " + trouble.Error()
 		}
 		if line != last {

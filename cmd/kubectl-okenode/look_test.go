@@ -44,7 +44,7 @@ var looking = []behaviour{
 			r.Errorf("JSON has %+v, and YAML %+v", fromJSON, fromYAML)
 		}
 		r.run(0, "status -l pool=a", `^Ready +- +1 +{3}$`, "!Xid79")
-		r.run(0, "status {0} "+strings.ToUpper(r.m[3].Host), `^Ready +- +2 `)
+		r.run(0, "status node/{0} "+strings.ToUpper(r.m[3].Host), `^Ready +- +2 `)
 		r.run(1, fmt.Sprintf("status gpu[%s-%s,998-999]", r.m[0].Host[3:], r.m[1].Host[3:]), `^Ready +- +1 +{0}$`, "Xid79", "!Stale", `^Missing +NoSuchNode +2 +gpu\[998-999\]$`)
 		r.run(1, "status --context other", `User "nobody" cannot list`, "--context")
 	}},
@@ -55,6 +55,7 @@ var looking = []behaviour{
 			"describe": "1 arg", "wait --count 0": "--count", "reboot": "say which nodes", "reboot --all {0}": "say which nodes", "reboot --yes ''": "NODES is empty",
 			"reboot --yes -l ''": "say which nodes", "stop --all --max-unavailable 0": "--max-unavailable", "stop --all --max-unavailable 101%": "--max-unavailable",
 			"start --all --timeout 0": "--timeout", "reboot --all --exclude [": "--exclude", "mig gpu[1-2] --all": "not a layout's name",
+			"reboot -l a=b --exclude x y": `"y" follows --exclude`, "reboot --all --dry-run=yes": "write --dry-run alone", "wait {0} --count 2": "more than the 1 named",
 		} {
 			r.run(2, line, want, "--help")
 		}
@@ -126,7 +127,7 @@ var looking = []behaviour{
 		r.m[2].Set("gpu.xid", r.fleet.Xid79)
 		r.settle()
 		r.run(1, "wait --timeout 100ms", "gave up with 1 of 3 ready", `^{1} +{h1} .*ports are still coming up`, `^{2} +{h2} +Unhealthy .*Xid 79`)
-		r.run(1, "wait {h0} gpu999 --timeout 0", "gave up with 1 of 2 ready; 1 have no Node", "^Missing .*gpu999")
+		r.run(1, "wait {h0} gpu999 --timeout 0", "gave up with 1 of 2 ready; 1 have no Node", "^Missing .*gpu999", "!cannot be watched")
 		r.run(0, "wait {h0}", "1 of 1 ready")
 		two, all := r.start("wait --count 2").says("1 of 2 ready, .*Xid79"), r.start("wait").says("1 of 3 ready")
 		r.m[1].Heal("rdma.link")

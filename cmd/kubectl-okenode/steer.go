@@ -28,15 +28,32 @@ type steering struct {
 	all, dryRun, yes, hard bool
 	limit                  string
 	exclude                []string
+	argsBeforeExclude      int
 }
 
 func (c *cli) rolling(use, short, limit string, drains bool) (*cobra.Command, *steering) {
 	cmd := &cobra.Command{Use: use, Short: short, Long: short + ".\nAfter Ctrl-C or a halt, the same command carries on where it was."}
 	s, flags := &steering{cli: c}, cmd.Flags()
 	flags.BoolVar(&s.all, "all", false, "every node that okenode reports on")
-	flags.StringArrayVar(&s.exclude, "exclude", nil, "leave these `NODES` out, such as one that has halted the roll")
+	flags.Func("exclude", "leave these `NODES` out, such as one that has halted the roll; divide them with commas", func(names string) error {
+		if s.exclude = append(s.exclude, names); len(s.exclude) == 1 {
+			s.argsBeforeExclude = flags.NArg()
+		}
+		return nil
+	})
+	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
+		if len(s.exclude) > 0 && len(args) > s.argsBeforeExclude { // `--exclude a b` would select b
+			return usageError{fmt.Errorf("%.80q follows --exclude; put the nodes to do before it, and divide those to leave with commas", args[s.argsBeforeExclude])}
+		}
+		return nil
+	}
 	flags.StringVar(&s.limit, "max-unavailable", limit, "how many of the nodes may be out at a time: a `NUMBER`, or a percentage")
-	flags.BoolVar(&s.dryRun, "dry-run", false, "show the plan, and change nothing")
+	flags.BoolFunc("dry-run", "show the plan, and change nothing", func(how string) error {
+		if s.dryRun = slices.Contains([]string{"true", "client", "server"}, how); !s.dryRun && how != "false" && how != "none" { // kubectl's words
+			return errors.New("write --dry-run alone")
+		}
+		return nil
+	})
 	flags.BoolVarP(&s.yes, "yes", "y", false, "do not ask")
 	flags.BoolVar(&s.StartOver, "start-over", false, "do every node, whatever an unfinished roll has done or holds")
 	flags.DurationVar(&s.Timeout, "timeout", time.Hour, "how long one node may take to drain, and then to come back")
@@ -96,7 +113,7 @@ func (s *steering) choose(args []string) (wanted, unwanted fleet.Selection, err 
 	if wanted, err = s.selection(args); err != nil {
 		return wanted, unwanted, err
 	}
-	unwanted.Names, err = hostlist.Expand(strings.Join(s.exclude, ","))
+	unwanted.Names, err = expand(s.exclude)
 	switch chosen := len(wanted.Names) > 0 || wanted.Labels != nil; {
 	case err != nil:
 		err = fmt.Errorf("--exclude: %w", err)

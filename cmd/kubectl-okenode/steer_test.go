@@ -157,7 +157,7 @@ var rolling = []behaviour{
 		}))
 		r.run(0, "stop --all --yes --dry-run -o wide", "^todo +3 ", "{3}: it is STOPPED already", "{0}: .*STILL BILLED", "{1}: .*gives up its host.*LOST", "{2}: maintenance is due.*LOST",
 			"{2}: OCI does not say", "!{0}: .*LOST", "!{1}: .*BILLED", "^evicts +1 .*default/train-{h0}$", "Pods to evict: 1")
-		r.run(0, "reboot {0} {2} --yes --dry-run", "^todo +2 ", "{2}: maintenance is due", "!BILLED")
+		r.run(0, "reboot {0} {2} --yes --dry-run=client", "^todo +2 ", "{2}: maintenance is due", "!BILLED")
 		r.run(1, "reboot {3} --dry-run", "^refused .*kubectl okenode start")
 		r.run(0, "start --all --yes --dry-run", "^todo +1 +{3}", "^skipped +3 ")
 		r.run(0, "mig all-1g.10gb {0} --yes --dry-run", "^todo +1 +{0}: mig all-1g.10gb")

@@ -73,7 +73,8 @@ func (c *Client) signIn(ctx context.Context) (err error) {
 		c.api, err = core.NewComputeClientWithConfigurationProvider(c.identity.ConfigurationProvider)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot use the profile %s of %s (%w); run `oci setup config`, or see --oci-config, --oci-profile and --oci-auth", c.Profile, c.ConfigFile, err)
+		cause, _, _ := strings.Cut(err.Error(), "\n") // the SDK adds a link for each layer
+		return fmt.Errorf("cannot use the profile %s of %s, which must have every key itself (%s); run `oci setup config`, or see --oci-config, --oci-profile and --oci-auth", c.Profile, c.ConfigFile, cause)
 	}
 	sdk.Tune(&c.api.BaseClient)
 	return nil

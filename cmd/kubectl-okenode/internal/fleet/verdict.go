@@ -75,7 +75,7 @@ func (m Machine) judge(now time.Time) Verdict {
 	case state != "" && state != compute.Running:
 		return Verdict{State: Starting, Reason: "InstanceStarting", Message: "the instance is " + state}
 	case m.Node == nil:
-		return Verdict{NotJoined, "NoNode", "the instance runs, and this cluster has no Node for it", "See its serial console, or `okenode status` on the machine.", m.created, true}
+		return Verdict{NotJoined, "NoNode", "the instance runs, and this cluster has no Node for it", "See its serial console, or `okenode status` on the machine.", m.created, now.Sub(m.created) > patience}
 	case !m.Managed():
 		return Verdict{State: Unmanaged, Message: "okenode has never reported on this Node"}
 	}

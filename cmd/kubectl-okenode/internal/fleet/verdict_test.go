@@ -204,6 +204,14 @@ func TestEachStandingHasItsVerdict(t *testing.T) {
 	}
 }
 
+func TestANewInstanceHasTimeToJoin(t *testing.T) {
+	for age, want := range map[time.Duration]bool{time.Minute: false, time.Hour: true} {
+		if m := (Machine{}).With(compute.Instance{State: compute.Running, Created: now.Add(-age)}).Judged(now); m.State != NotJoined || m.NeedsPerson != want {
+			t.Errorf("after %v: got %+v", age, m.Verdict)
+		}
+	}
+}
+
 func TestTwoTroublesNeverMakeAHealthyNode(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	for range 2000 {
