@@ -149,10 +149,10 @@ var looking = []behaviour{
 		through(kubectl, "__complete okenode describe gp", "^{h0}$")
 		completer := filepath.Join(r.bin, "kubectl_complete-okenode")
 		through(completer, "st", "^status", "^stop", "!reboot")
-		through(completer, "reboot ''", "^{0}\n{h0}\n:4$")
+		through(completer, "reboot ''", "^{0}$", "^{h0}$", "^:4$")
 		through(completer, "mig all-1g.1", "^all-1g.10gb$", "!all-3g")
 		through(completer, "status -o ''", "^wide$")
-		through(completer, "status --context ''", "^other\nours$")
+		through(completer, "status --context ''", "^other$", "^ours$")
 		through(completer, "status --context other ''", "^:4$", "!{0}", "!forbidden")
 	}},
 }

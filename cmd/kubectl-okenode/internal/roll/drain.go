@@ -93,11 +93,13 @@ func (r *Roll) drain(going context.Context, m fleet.Machine) (fleet.Machine, err
 	return m, fmt.Errorf("it is not drained of %s after %v, and stays cordoned; see the disruption budgets, raise --timeout, or give --grace-period 0 for a pod that cannot end", left, r.Timeout)
 }
 
-// evict takes the end of its time for no error.
+// evict takes the end of its time for no error. That end cuts no request short, which could spend a budget and leave the pod.
 func (r *Roll) evict(ctx context.Context, m fleet.Machine, pods []corev1.Pod, limit time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	ctx, cancel := context.WithTimeout(ctx, limit+requestTimeout)
 	defer cancel()
-	if err := r.drainer(ctx, m).DeleteOrEvictPods(pods); ctx.Err() == nil {
+	d, began := r.drainer(ctx, m), time.Now()
+	d.Timeout = limit
+	if err := d.DeleteOrEvictPods(pods); ctx.Err() == nil && time.Since(began) < limit {
 		return err
 	}
 	return nil
