@@ -419,8 +419,8 @@ func (c *child) ends(status int, patterns ...string) *child {
 	return c
 }
 
-func (c *child) interrupt(status int, patterns ...string) *child {
+func (c *child) interrupt(status int, patterns ...string) {
 	c.r.Helper()
 	must(c.r.T, c.Process.Signal(os.Interrupt))
-	return c.ends(status, patterns...)
+	c.ends(status, patterns...)
 }

@@ -40,12 +40,12 @@ func (r *rig) killedAt(n int32, line string) {
 	r.refuse.Store(nil)
 }
 
-// ask runs the command as far as its question, and returns where to answer.
-func (r *rig) ask(line string) (*child, *os.File) {
+// ask runs a reboot as far as its question, and returns where to answer.
+func (r *rig) ask() (*child, *os.File) {
 	question, answer, err := os.Pipe()
 	must(r.T, err)
 	r.Cleanup(func() { question.Close(); answer.Close() })
-	c := r.command(line)
+	c := r.command("reboot --all")
 	c.Stdin = question
 	return c.start().says(`Go on\?`), answer
 }
@@ -165,13 +165,13 @@ var rolling = []behaviour{
 	}},
 	{"it acts only on a yes, and on the nodes as they are then", 2, func(r *rig) {
 		r.run(1, "reboot --all", `^todo +2 (?s:.*)Go on\?`, "nothing was changed")
-		c, _ := r.ask("reboot --all")
+		c, _ := r.ask()
 		c.interrupt(1, "nothing was changed")
-		c, answer := r.ask("reboot --all")
+		c, answer := r.ask()
 		_, _ = answer.WriteString("no\n")
 		c.ends(1, "nothing was changed")
 		r.stands("", "")
-		c, answer = r.ask("reboot --all")
+		c, answer = r.ask()
 		r.cordon(r.m[1], true)
 		_, _ = answer.WriteString("Yes\n")
 		c.says("waiting: {1} out for other causes")
@@ -181,7 +181,7 @@ var rolling = []behaviour{
 		r.hadOut(1)
 	}},
 	{"a yes in a second terminal does not undo the first one's progress", 2, func(r *rig) {
-		second, answer := r.ask("reboot --all")
+		second, answer := r.ask()
 		allow := r.guard(r.m[1])
 		first := r.start(reboot).says(budgeted)
 		_, _ = answer.WriteString("yes\n")

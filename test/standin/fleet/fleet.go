@@ -149,7 +149,10 @@ func ignoreGone(err error) error {
 
 // insist outlasts an outage of the API server.
 func insist(ctx context.Context, try func() error) {
-	for ignoreGone(try()) != nil && host.Sleep(ctx, 4*poll) {
+	for ignoreGone(try()) != nil {
+		if !host.Sleep(ctx, 4*poll) {
+			return
+		}
 	}
 }
 
