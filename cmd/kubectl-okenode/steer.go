@@ -28,15 +28,32 @@ type steering struct {
 	all, dryRun, yes, hard bool
 	limit                  string
 	exclude                []string
+	argsBeforeExclude      int
 }
 
 func (c *cli) rolling(use, short, limit string, drains bool) (*cobra.Command, *steering) {
 	cmd := &cobra.Command{Use: use, Short: short, Long: short + ".\nAfter Ctrl-C or a halt, the same command carries on where it was."}
 	s, flags := &steering{cli: c}, cmd.Flags()
 	flags.BoolVar(&s.all, "all", false, "every node that okenode reports on")
-	flags.StringArrayVar(&s.exclude, "exclude", nil, "leave these `NODES` out, such as one that has halted the roll")
+	flags.Func("exclude", "leave these `NODES` out, such as one that has halted the roll; divide them with commas", func(names string) error {
+		if s.exclude = append(s.exclude, names); len(s.exclude) == 1 {
+			s.argsBeforeExclude = flags.NArg()
+		}
+		return nil
+	})
+	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
+		if len(s.exclude) > 0 && len(args) > s.argsBeforeExclude { // `--exclude a b` would select b
+			return usageError{fmt.Errorf("%.80q follows --exclude; put the nodes to do before it, and divide those to leave with commas", args[s.argsBeforeExclude])}
+		}
+		return nil
+	}
 	flags.StringVar(&s.limit, "max-unavailable", limit, "how many of the nodes may be out at a time: a `NUMBER`, or a percentage")
-	flags.BoolVar(&s.dryRun, "dry-run", false, "show the plan, and change nothing")
+	flags.BoolFunc("dry-run", "show the plan, and change nothing", func(how string) error {
+		if s.dryRun = slices.Contains([]string{"true", "client", "server"}, how); !s.dryRun && how != "false" && how != "none" { // kubectl's words
+			return errors.New("write --dry-run alone")
+		}
+		return nil
+	})
 	flags.BoolVarP(&s.yes, "yes", "y", false, "do not ask")
 	flags.BoolVar(&s.StartOver, "start-over", false, "do every node, whatever an unfinished roll has done or holds")
 	flags.DurationVar(&s.Timeout, "timeout", time.Hour, "how long one node may take to drain, and then to come back")
@@ -75,10 +92,10 @@ func (c *cli) reboot() *cobra.Command {
 func (c *cli) mig() *cobra.Command {
 	cmd, s := c.rolling("mig CONFIG [NODES]...", "Drain nodes and change their MIG layout a few at a time", "1", true)
 	cmd.Example, cmd.Args = "  kubectl okenode mig all-1g.10gb -l pool=inference --max-unavailable 10%", cobra.MinimumNArgs(1)
-	cmd.Flags().BoolVar(&s.CustomLayout, "custom", false, "a CONFIG that starts with all- is one of the nodes' own layouts")
+	cmd.Flags().BoolVar(&s.CustomLayout, "custom", false, "CONFIG is one of the nodes' own layouts, and not a built-in one")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		config := strings.TrimSpace(args[0])
-		if strings.HasPrefix(strings.ToLower(config), "all-") && !s.CustomLayout {
+		if !s.CustomLayout {
 			config = strings.ReplaceAll(strings.ToLower(config), "+", ".")
 		}
 		if config == "" || len(content.IsLabelValue(config)) > 0 {
@@ -96,7 +113,7 @@ func (s *steering) choose(args []string) (wanted, unwanted fleet.Selection, err 
 	if wanted, err = s.selection(args); err != nil {
 		return wanted, unwanted, err
 	}
-	unwanted.Names, err = hostlist.Expand(strings.Join(s.exclude, ","))
+	unwanted.Names, err = expand(s.exclude)
 	switch chosen := len(wanted.Names) > 0 || wanted.Labels != nil; {
 	case err != nil:
 		err = fmt.Errorf("--exclude: %w", err)

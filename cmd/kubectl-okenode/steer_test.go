@@ -40,6 +40,16 @@ func (r *rig) killedAt(n int32, line string) {
 	r.refuse.Store(nil)
 }
 
+// ask runs a reboot as far as its question, and returns where to answer.
+func (r *rig) ask() (*child, *os.File) {
+	question, answer, err := os.Pipe()
+	must(r.T, err)
+	r.Cleanup(func() { question.Close(); answer.Close() })
+	c := r.command("reboot --all")
+	c.Stdin = question
+	return c.start().says(`Go on\?`), answer
+}
+
 func (r *rig) layouts(want ...string) {
 	r.Helper()
 	for i, m := range r.m {
@@ -120,6 +130,18 @@ var rolling = []behaviour{
 		r.run(0, reboot+" --exclude {1}")
 		r.stands(rebooted, rebooted+" cordoned")
 	}},
+	{"a sick node that still takes pods is not taken past the limit", 3, func(r *rig) {
+		r.cordon(r.m[0], true)
+		r.m[1].StopDaemon()
+		r.m[2].Set("gpu.xid", r.fleet.Xid79)
+		r.settle()
+		c := r.start(reboot).says("waiting: .* out for other causes")
+		r.stands(rebooted+" cordoned", "marked", "marked")
+		r.cordon(r.m[0], false)
+		c.ends(0)
+		r.stands(rebooted, rebooted, rebooted)
+		r.hadOut(1)
+	}},
 	{"a dry run changes nothing, and tells the costs", 4, func(r *rig) {
 		r.m[0].AddPod("train", "Job")
 		r.oci.SetShape(standin.Shape, true)
@@ -135,29 +157,21 @@ var rolling = []behaviour{
 		}))
 		r.run(0, "stop --all --yes --dry-run -o wide", "^todo +3 ", "{3}: it is STOPPED already", "{0}: .*STILL BILLED", "{1}: .*gives up its host.*LOST", "{2}: maintenance is due.*LOST",
 			"{2}: OCI does not say", "!{0}: .*LOST", "!{1}: .*BILLED", "^evicts +1 .*default/train-{h0}$", "Pods to evict: 1")
-		r.run(0, "reboot {0} {2} --yes --dry-run", "^todo +2 ", "{2}: maintenance is due", "!BILLED")
+		r.run(0, "reboot {0} {2} --yes --dry-run=client", "^todo +2 ", "{2}: maintenance is due", "!BILLED")
 		r.run(1, "reboot {3} --dry-run", "^refused .*kubectl okenode start")
 		r.run(0, "start --all --yes --dry-run", "^todo +1 +{3}", "^skipped +3 ")
 		r.run(0, "mig all-1g.10gb {0} --yes --dry-run", "^todo +1 +{0}: mig all-1g.10gb")
 		r.stands("pod:train", "", "", "")
 	}},
 	{"it acts only on a yes, and on the nodes as they are then", 2, func(r *rig) {
-		ask := func() (*child, *os.File) {
-			question, answer, err := os.Pipe()
-			must(r.T, err)
-			r.Cleanup(func() { question.Close(); answer.Close() })
-			c := r.command("reboot --all")
-			c.Stdin = question
-			return c.start().says(`Go on\?`), answer
-		}
 		r.run(1, "reboot --all", `^todo +2 (?s:.*)Go on\?`, "nothing was changed")
-		c, _ := ask()
+		c, _ := r.ask()
 		c.interrupt(1, "nothing was changed")
-		c, answer := ask()
+		c, answer := r.ask()
 		_, _ = answer.WriteString("no\n")
 		c.ends(1, "nothing was changed")
 		r.stands("", "")
-		c, answer = ask()
+		c, answer = r.ask()
 		r.cordon(r.m[1], true)
 		_, _ = answer.WriteString("Yes\n")
 		c.says("waiting: {1} out for other causes")
@@ -165,6 +179,25 @@ var rolling = []behaviour{
 		c.ends(0)
 		r.stands(rebooted, rebooted)
 		r.hadOut(1)
+	}},
+	{"a yes in a second terminal does not undo the first one's progress", 2, func(r *rig) {
+		second, answer := r.ask()
+		allow := r.guard(r.m[1])
+		first := r.start(reboot).says(budgeted)
+		_, _ = answer.WriteString("yes\n")
+		second.ends(1, "another command has had it")
+		allow()
+		first.ends(0)
+		r.stands(rebooted, rebooted)
+	}},
+	{"a run does not lift the cordon of one that has started over", 1, func(r *rig) {
+		r.m[0].SetAtBoot("rdma.link", comingUp)
+		first := r.start(reboot).says("still coming up")
+		r.guard(r.m[0])
+		r.start(reboot + " --start-over").says(budgeted)
+		r.m[0].Heal("rdma.link")
+		first.ends(0)
+		r.stands(rebooted + " cordoned marked pod:db")
 	}},
 	{"a disruption budget holds the reboot back", 1, func(r *rig) {
 		allow := r.guard(r.m[0])
@@ -210,6 +243,27 @@ var rolling = []behaviour{
 		allow()
 		c.ends(0)
 		r.stands(rebooted)
+	}},
+	{"a machine that leaves the cluster during a roll keeps its power", 2, func(r *rig) {
+		leave := func(m *standin.Machine) {
+			m.KillDaemon()
+			r.patch(m, `{"metadata":{"annotations":{"okenode.io/version":null,"okenode.io/phase":null,"okenode.io/report":null}}}`)
+		}
+		r.guard(r.m[0])
+		c := r.start(reboot).says(budgeted)
+		leave(r.m[0])
+		c.ends(1, "{0} .*FAILED: okenode has left it")
+		r.refuse.Store(new(func(request *http.Request) bool { return strings.HasSuffix(request.URL.Path, "/nodes/"+r.m[1].Name) }))
+		c = r.start(reboot + " --exclude {0}").says("waits for the API server")
+		leave(r.m[1])
+		r.refuse.Store(nil)
+		c.ends(1, "{1} .*FAILED: okenode has left it")
+		r.stands("cordoned marked pod:db", "marked")
+	}},
+	{"the plan tells of a machine that runs while its kubelet is silent", 2, func(r *rig) {
+		r.cordon(r.m[0], true)
+		r.m[0].PowerOff(false)
+		r.run(0, "stop --all --dry-run", "^note +1 +{0}: its kubelet is silent")
 	}},
 	{"an uncordon in mid-drain leaves the node alone", 2, func(r *rig) {
 		r.guard(r.m[0])
@@ -271,6 +325,18 @@ var rolling = []behaviour{
 		r.run(0, reboot+" --hard")
 		r.stands(rebooted + " RESET")
 	}},
+	{"a pod that cannot end holds the reboot back until it has no grace", 1, func(r *rig) {
+		r.m[0].AddPod("train", "Job")
+		r.m[0].HangPods()
+		r.run(1, reboot+" --timeout 2s", "FAILED: it is not drained of default/train.*--grace-period 0")
+		r.stands("cordoned marked pod:train")
+		r.run(0, reboot+" --grace-period 0")
+		r.stands(rebooted)
+	}},
+	{"an instance that is terminated is not waited for", 1, func(r *rig) {
+		r.oci.OnAction(func(id, _ string) { r.oci.SetState(id, "TERMINATING") })
+		r.run(1, reboot, "FAILED: the instance is TERMINATING")
+	}},
 	{"another unfinished roll is refused without start-over", 2, func(r *rig) {
 		allow := r.guard(r.m[1])
 		r.start(reboot).says(budgeted).interrupt(1)
@@ -322,6 +388,16 @@ var rolling = []behaviour{
 		r.stands("SOFTSTOP START", "SOFTSTOP START cordoned", "STOP")
 		r.run(0, "start --all", "^skipped +3 .*RUNNING already")
 	}},
+	{"a mark that is left over does not make a running node pass for stopped", 2, func(r *rig) {
+		const line = "stop --all --yes"
+		allow := r.guard(r.m[1])
+		r.start(line).says(budgeted).interrupt(1)
+		r.run(0, line+" --dry-run", "^skipped +1 +{0}: it is STOPPED already")
+		r.run(0, "start {0} --yes")
+		allow()
+		r.run(0, line, "^done +2 ")
+		r.stands("SOFTSTOP START SOFTSTOP cordoned marked", "SOFTSTOP cordoned marked")
+	}},
 	{"start keeps pods from an instance stopped in the console until its checks pass", 1, func(r *rig) {
 		r.stopInConsole(r.m[0])
 		r.m[0].SetAtBoot("gpu.xid", r.fleet.Xid79)
@@ -344,6 +420,8 @@ var rolling = []behaviour{
 	{"mig changes the layouts that differ, without OCI", 2, func(r *rig) {
 		r.m[0].AddPod("train", "Job")
 		r.run(1, "mig all-1g.11gb --all --yes", "^refused +2 .*all-1g.10gb")
+		r.run(1, "mig 1g.10gb --all --yes", "^refused +2 .*all-1g.10gb.*--custom")
+		r.run(1, "mig {h0} {h1} --yes", "^refused +1 .*--custom")
 		r.run(0, "mig ALL-1g.10gb {0} --yes")
 		r.m[0].AddPod("serve", "Job")
 		r.run(0, "mig all-1g.10gb --all --yes", "^skipped +1 +{0}: it is all-1g.10gb already", "^done +1 +{1}$")

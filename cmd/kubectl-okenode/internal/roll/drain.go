@@ -37,10 +37,8 @@ func (r *Roll) drainer(ctx context.Context, m fleet.Machine) *drain.Helper {
 		Ctx: ctx, Client: r.Client, Force: r.Force, DeleteEmptyDirData: r.DeleteEmptyDirData, GracePeriodSeconds: r.GracePeriod, IgnoreAllDaemonSets: true,
 		EvictErrorRetryDelay: evictRetry, Out: io.Discard, ErrOut: lines(func(line string) { r.say(m.String(), "waits: %s", line) }),
 	}
-	for _, c := range m.Node.Status.Conditions {
-		if c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown {
-			d.SkipWaitForDeleteTimeoutSeconds = deadPodWait
-		}
+	if m.Silent() {
+		d.SkipWaitForDeleteTimeoutSeconds = deadPodWait
 	}
 	return d
 }
@@ -66,6 +64,8 @@ func (r *Roll) drain(going context.Context, m fleet.Machine) (fleet.Machine, err
 	stillOurs := func(_ *corev1.Node, now *fleet.Machine) error {
 		if now.Mark.Token != token {
 			return errTaken
+		} else if !now.Managed() {
+			return errLeft
 		} else if now.Cordon == "" {
 			return errors.New("someone has uncordoned it in mid-drain, so it is left alone")
 		}
@@ -90,14 +90,16 @@ func (r *Roll) drain(going context.Context, m fleet.Machine) (fleet.Machine, err
 			host.Sleep(ctx, evictRetry)
 		}
 	}
-	return m, fmt.Errorf("it is not drained of %s after %v, and stays cordoned; see the disruption budgets, or raise --timeout", left, r.Timeout)
+	return m, fmt.Errorf("it is not drained of %s after %v, and stays cordoned; see the disruption budgets, raise --timeout, or give --grace-period 0 for a pod that cannot end", left, r.Timeout)
 }
 
-// evict takes the end of its time for no error.
+// evict takes the end of its time for no error. That end cuts no request short, which could spend a budget and leave the pod.
 func (r *Roll) evict(ctx context.Context, m fleet.Machine, pods []corev1.Pod, limit time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	ctx, cancel := context.WithTimeout(ctx, limit+requestTimeout)
 	defer cancel()
-	if err := r.drainer(ctx, m).DeleteOrEvictPods(pods); ctx.Err() == nil {
+	d, began := r.drainer(ctx, m), time.Now()
+	d.Timeout = limit
+	if err := d.DeleteOrEvictPods(pods); ctx.Err() == nil && time.Since(began) < limit {
 		return err
 	}
 	return nil

@@ -2,6 +2,7 @@
 package roll
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,10 +68,11 @@ func (r *Roll) say(who, format string, args ...any) {
 func (r *Roll) Run(ctx context.Context, p *Plan) error {
 	r.said = map[string]bool{}
 	queue := slices.DeleteFunc(slices.Clone(p.Nodes), func(t *Target) bool { return t.Outcome != ToDo })
-	if p.Resumes.IsZero() {
-		if err := r.enqueue(ctx, queue); err != nil {
-			return err
-		}
+	unmarked := slices.DeleteFunc(slices.Clone(queue), func(t *Target) bool {
+		return t.machine.Node == nil || !p.Resumes.IsZero() && r.unfinished(t.machine)
+	})
+	if err := r.enqueue(ctx, unmarked, cmp.Or(p.Resumes, time.Now()).UTC(), p.Resumes.IsZero()); err != nil {
+		return err
 	}
 	// What an earlier run left out comes first, so that it is never counted beside as many new ones.
 	slices.SortStableFunc(queue, func(a, b *Target) int { return urgency(b) - urgency(a) })
@@ -127,22 +129,26 @@ func urgency(t *Target) int {
 }
 
 // next returns the place of a node that may be taken now, or -1, and the nodes that are out without being held.
-// They count against the limit too, unless they are meant to be out. Taking one of them makes nothing worse.
+// They count against the limit too, unless they are meant to be out. Taking one that is down makes nothing worse.
+// One that is unwell and still takes pods goes next, but not past those that are down.
 func (r *Roll) next(p *Plan, queue []*Target, held map[*Target]bool) (place int, others []string) {
 	if len(queue) == 0 || len(held) >= p.MaxUnavailable || r.View.Trouble() != nil {
 		return -1, nil
 	} else if !r.Action.drains || !r.Action.returns {
 		return 0, nil
 	}
-	out, failing := map[*Target]bool{}, false
+	out, down, failing := map[*Target]bool{}, map[*Target]bool{}, false
 	for _, t := range p.Nodes {
 		if m, ok := r.View.Machine(t.Name, t.Instance); held[t] {
 			failing = failing || m.Mark.Stage == fleet.Out && r.Action.ended(m) && r.Action.failure(m) != ""
 		} else if !ok || m.State != fleet.Ready {
 			out[t], others = true, append(others, t.Name)
+			if !ok || !m.TakesPods() {
+				down[t] = true
+			}
 		}
 	}
-	place = slices.IndexFunc(queue, func(t *Target) bool { return out[t] })
+	place = slices.IndexFunc(queue, func(t *Target) bool { return down[t] || out[t] && len(held)+len(down) < p.MaxUnavailable })
 	if failing && urgency(queue[0]) == 0 { // it may be about to halt the roll
 		place = -1
 	} else if failing || place < 0 && len(held)+len(others) < p.MaxUnavailable {
@@ -151,13 +157,19 @@ func (r *Roll) next(p *Plan, queue []*Target, held map[*Target]bool) (place int,
 	return place, others
 }
 
+var errOvertaken = errors.New("another command has had it since the plan was made")
+
+// overtaken also sees the same command in another terminal.
+func (t *Target) overtaken(now fleet.Machine) bool {
+	return now.Mark.ID != t.machine.Mark.ID || !now.Mark.Began.Equal(t.machine.Mark.Began)
+}
+
 // enqueue marks every node before any is touched, so that a later run can tell the ones that are done by their having no mark.
-func (r *Roll) enqueue(ctx context.Context, queue []*Target) error {
-	began := time.Now().UTC()
+func (r *Roll) enqueue(ctx context.Context, queue []*Target, began time.Time, first bool) error {
 	mark := func(ctx context.Context, t *Target, listing bool) error {
 		_, err := r.update(ctx, t.Name, func(_ *corev1.Node, m *fleet.Machine) error {
-			if m.Mark.ID != r.ID && m.Mark.ID != t.machine.Mark.ID {
-				return fmt.Errorf("`%s` has just taken it", m.Mark.Command)
+			if ours := m.Mark.Stage == fleet.Queued && m.Mark.Began.Equal(began); !ours && t.overtaken(*m) {
+				return errOvertaken
 			}
 			m.Mark = fleet.Mark{Versioned: host.V1, ID: r.ID, Command: r.Action.Command, Began: began, Stage: fleet.Queued, Listing: listing, Cordoned: m.Cordon == fleet.CordonRoll}
 			return nil
@@ -167,10 +179,14 @@ func (r *Roll) enqueue(ctx context.Context, queue []*Target) error {
 		}
 		return nil
 	}
-	queue = slices.DeleteFunc(slices.Clone(queue), func(t *Target) bool { return t.machine.Node == nil })
+	for _, t := range queue { // the question may have stood for hours, and half a list of marks would confuse the other command
+		if m, ok := r.View.Machine(t.Name, t.Instance); ok && t.overtaken(m) {
+			return fmt.Errorf("cannot mark %s: %w", t.Name, errOvertaken)
+		}
+	}
 	if len(queue) == 0 {
 		return nil
-	} else if err := mark(ctx, queue[0], true); err != nil {
+	} else if err := mark(ctx, queue[0], first); err != nil {
 		return err
 	}
 	marks, markCtx := errgroup.WithContext(ctx)

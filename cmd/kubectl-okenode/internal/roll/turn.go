@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,6 +32,7 @@ const (
 
 var (
 	errHalted = errors.New("the roll has halted")
+	errLeft   = errors.New("okenode has left it, so it may have other work by now")
 	errTaken  = errors.New("another command has taken it over, or its mark was removed")
 )
 
@@ -47,6 +49,7 @@ func (r *Roll) turn(ctx, going context.Context, t *Target) (err error) {
 			return err
 		}
 	}
+	token := cmp.Or(m.Mark.Token, rand.Text())
 	if !r.Action.begun(t.withInstance(m)) {
 		if r.Action.drains {
 			m, err = r.drain(going, m)
@@ -55,23 +58,23 @@ func (r *Roll) turn(ctx, going context.Context, t *Target) (err error) {
 		case going.Err() != nil && (ctx.Err() != nil || t.machine.Node == nil || t.machine.Mark.Stage == fleet.Out):
 			return errHalted
 		case going.Err() != nil: // nothing has been done to it, so it goes back into service
-			return cmp.Or(r.release(ctx, t, fleet.Queued), errHalted)
+			return cmp.Or(r.release(ctx, t, token, fleet.Queued), errHalted)
 		case err != nil:
 			return err
 		}
 	}
 	if !r.Action.begun(t.withInstance(m)) { // it may have rebooted in the meantime
 		r.say(t.machine.String(), "is asked for: %s", r.Action.Command)
-		if err = r.act(ctx, t, cmp.Or(m.Mark.Token, rand.Text())); err != nil {
+		if err = r.act(ctx, t, token); err != nil {
 			return err
 		}
 	}
 	if err = r.await(ctx, t, m.Mark); err != nil || m.Node == nil {
 		return err
 	} else if !r.Action.returns {
-		return r.release(ctx, t, fleet.Parked)
+		return r.release(ctx, t, token, fleet.Parked)
 	}
-	return r.release(ctx, t, "")
+	return r.release(ctx, t, token, "")
 }
 
 func (t *Target) withInstance(m fleet.Machine) fleet.Machine {
@@ -87,6 +90,8 @@ func (r *Roll) claim(t *Target, node *corev1.Node, m *fleet.Machine) error {
 		return errTaken
 	} else if m.Instance != t.Instance {
 		return errors.New("its Node now belongs to another instance")
+	} else if !m.Managed() {
+		return errLeft
 	}
 	t.wasCordoned, m.Mark.Cordoned, node.Spec.Unschedulable = m.Cordon != "", m.Cordon != report.CordonOther, true
 	if t.wasCordoned && m.Mark.Cordoned {
@@ -102,9 +107,9 @@ func (r *Roll) claim(t *Target, node *corev1.Node, m *fleet.Machine) error {
 }
 
 // release lifts only our own cordon, and only from a healthy node.
-func (r *Roll) release(ctx context.Context, t *Target, stage fleet.Stage) error {
+func (r *Roll) release(ctx context.Context, t *Target, token string, stage fleet.Stage) error {
 	_, err := r.update(ctx, t.Name, func(node *corev1.Node, m *fleet.Machine) error {
-		if m.Mark.ID != r.ID { // a patch of ours may have arrived without its answer
+		if m.Mark.Token != token { // a patch of ours has arrived without its answer, or a later run has the node
 			return nil
 		} else if stage == "" && !m.Healthy() {
 			return fmt.Errorf("it has come back %s", m.Why())
@@ -113,7 +118,9 @@ func (r *Roll) release(ctx context.Context, t *Target, stage fleet.Stage) error 
 		if m.Cordon == fleet.CordonRoll && m.Healthy() && (stage == "" || stage == fleet.Queued && !t.wasCordoned) {
 			node.Spec.Unschedulable, m.Mark.Cordoned = false, false
 		}
-		m.Mark.Stage, m.Mark.Token, m.Mark.Boots = stage, "", nil
+		if m.Mark.Stage, m.Mark.Token, m.Mark.Boots = stage, "", nil; stage == fleet.Parked {
+			m.Mark.Boots = []string{node.Status.NodeInfo.BootID}
+		}
 		return nil
 	})
 	return err
@@ -139,6 +146,8 @@ func (r *Roll) await(ctx context.Context, t *Target, mark fleet.Mark) error {
 		m.Mark = mark // the watch may not have brought it yet
 		trouble := r.View.Trouble()
 		switch ended := found && r.Action.returns && r.Action.ended(m); {
+		case strings.HasPrefix(t.instance.State, "TERMINAT"):
+			return errors.New("the instance is " + t.instance.State)
 		case r.Action.power != "" && t.instance.State != want:
 			why = "the instance is " + t.instance.State
 		case !r.Action.returns:
