@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"okenode/agent/report"
 	"okenode/probes/result"
 	"okenode/test/cluster"
@@ -135,7 +137,9 @@ func (f machines) without(b *testing.B, killed, restarting func()) {
 	}
 	took := time.Since(back)
 	if len(lost) > 0 {
-		b.Errorf("%d reports never arrived, such as that of %s", len(lost), lost[0].Name)
+		stored, err := f.Client.CoreV1().Nodes().Get(b.Context(), lost[0].Name, metav1.GetOptions{})
+		must(b, err)
+		b.Errorf("%d reports never arrived. %s says %+v, and its Node has %s", len(lost), stored.Name, lost[0].Report().Find(report.NodeCheck).Finding, stored.Annotations)
 	}
 	writes, _ := f.requests(b)
 	b.ReportMetric(0, "ns/op")

@@ -15,6 +15,7 @@ import (
 
 	"okenode/test/cluster"
 	"okenode/test/lab/process"
+	"okenode/test/standin/oci"
 )
 
 const plugin = bin + "kubectl-okenode"
@@ -66,7 +67,7 @@ func (f machines) status(b *testing.B) {
 	b.ReportMetric(median(ours[1:])/median(few[1:])*smallSize/fleetSize, "x-linear")
 }
 
-// BenchmarkFleetRoll kills a roll while it marks the Nodes, and then at seeded moments, and runs it again each time.
+// BenchmarkFleetRoll kills a roll while it marks the Nodes, and then at a seeded moment after every nine reboots, and runs it again each time.
 func BenchmarkFleetRoll(b *testing.B) {
 	const limit, kills, mark = 5, 10, "okenode.io/roll"
 	f, home, random := startFleet(b, smallSize), b.TempDir(), rand.New(rand.NewPCG(1, 2))
@@ -86,7 +87,8 @@ func BenchmarkFleetRoll(b *testing.B) {
 		if kill == 0 {
 			f.Await("a mark", func() bool { return f.Machines[0].Node().Annotations[mark] != "" })
 		} else {
-			time.Sleep(time.Duration(random.Int64N(int64(4 * time.Second))))
+			f.Await("more reboots", func() bool { return f.OCI.Calls(oci.InstanceAction) >= kill*smallSize/(kills+1) })
+			time.Sleep(time.Duration(random.Int64N(int64(time.Second))))
 		}
 		must(b, cmd.Process.Kill())
 		if err := cmd.Wait(); cmd.ProcessState.Exited() {

@@ -154,17 +154,16 @@ func insist(ctx context.Context, try func() error) {
 	}
 }
 
-// follow has no backoff, unlike an informer, so that it is back as soon as the API server is.
+// follow has no backoff, unlike an informer, so that it is back as soon as the API server is. Each watch
+// begins with all that there is: one that is cut within that beginning has no version to go on from.
 func (f *Fleet) follow(open func(context.Context, metav1.ListOptions) (watch.Interface, error), see func(watch.Event)) {
-	for version, going := "", true; going; going = host.Sleep(f.ctx, 4*poll) {
-		events, err := open(f.ctx, metav1.ListOptions{ResourceVersion: version})
+	for going := true; going; going = host.Sleep(f.ctx, 4*poll) {
+		events, err := open(f.ctx, metav1.ListOptions{})
 		if err != nil {
 			continue
 		}
 		for event := range events.ResultChan() {
-			version = "" // after an error, begin with what there is now
-			if object, ok := event.Object.(metav1.Object); ok {
-				version = object.GetResourceVersion()
+			if event.Type != watch.Error {
 				see(event)
 			}
 		}
