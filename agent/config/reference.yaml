@@ -1,0 +1,148 @@
+# What each key means, in Markdown, and what holds when it is not set. Types, choices and defaults come from the
+# settings' tags. After a change to either, write docs/config.md's table and packaging/config.schema.json again:
+#   go test ./agent/config -run Reference -update
+apiVersion:
+  means: the format's version
+  unset: "`okenode.io/v1`"
+cluster.id:
+  means: the cluster's OCID, which [stands for the endpoint, CA and version](#the-cluster)
+cluster.endpoint:
+  means: an IP address or host name, with or without `https://` and a port
+  unset: the kubeconfig given as `ca`; `/etc/oke/oke-apiserver`; metadata `apiserver_host`
+cluster.ca:
+  means: PEM, base64 of it (wrapped, or encoded twice), its body alone, a kubeconfig, or the path of any of those
+  unset: "`/etc/kubernetes/ca.crt`; metadata `cluster_ca_cert`"
+cluster.kubernetesVersion:
+  means: the node's version, such as `1.34.2` or `v1.34.2`
+  unset: metadata `oke-k8version`; the installed package
+cluster.port:
+  means: the API server's port
+cluster.bootstrapPort:
+  means: the port at which the endpoint lets nodes join
+instance.shape:
+  means: sets how many GPUs, ports and disks are expected
+  unset: metadata
+node.name:
+  means: passed as `--hostname-override`, and checked against kubelet's certificate
+  unset: the primary IP
+node.labels.NAME:
+  means: a label, set at registration; one that a kubelet may not set is refused
+node.taints:
+  means: each `key=value:Effect`, set at registration and never afterwards
+node.kubeconfig:
+  means: the path of kubelet's kubeconfig
+  unset: found
+bootstrap.kubeletExtraArgs:
+  means: flags for kubelet; its labels and taints are merged with those under `node`
+  unset: metadata `kubelet-extra-args`
+bootstrap.crioExtraArgs:
+  means: flags for CRI-O; a `--root` is put on the array
+bootstrap.manageGPUServices:
+  means: passes `--manage-gpu-services`
+bootstrap.timeout:
+  means: the limit for one run of `oke bootstrap`
+hooks.beforeJoin:
+  means: "[programs to run](#hooks) when all else is in place"
+hooks.beforeJoin[].command:
+  means: the program and its arguments; no shell reads them
+hooks.beforeJoin[].timeout:
+  means: the limit for it
+hooks.afterJoin:
+  means: "[programs to run](#hooks) once kubelet has its credential"
+hooks.afterJoin[].command:
+  means: the program and its arguments; no shell reads them
+hooks.afterJoin[].timeout:
+  means: the limit for it
+slurm.handOver:
+  means: "[take the machine from Slurm](migration.md#one-node), as `--from-slurm` does"
+slurm.node:
+  means: the machine's NodeName
+  unset: found
+repos.mirrors:
+  means: URLs, in order of preference; `{codename}` and `{minor}` are filled in, and one with `{codename}` is for apt alone; `[]` for the local repository alone
+  unset: Oracle's public repository
+repos.signedBy:
+  means: the path of a keyring, or for dnf of an armoured key; without it the repository is trusted unsigned, as Oracle's must be
+packages.lockTimeout:
+  means: when a wait for the package manager's lock starts to count as failed; it is still retried
+proxy.url:
+  means: for okenode's package downloads and OCI calls, and for CRI-O; never for metadata or the cluster's endpoint
+proxy.noProxy:
+  means: other hosts that are reached without the proxy
+storage.level:
+  means: the RAID level of a new array; an existing array keeps its own
+storage.mountPoint:
+  means: where the array is mounted
+storage.expectedDisks:
+  means: fewer disks than this block the step; 0 builds no array
+  unset: the shape's
+storage.disks:
+  means: serials to use; the other disks are left alone
+  unset: all
+storage.existing:
+  means: what becomes of [disks that hold data](migration.md#disks-that-hold-data)
+storage.wipe:
+  means: "each `SERIAL@CODE` from `okenode plan`: consent to erase that data, once"
+runtime.nvidia:
+  means: "`default` makes the handler CRI-O's default, `available` leaves it to a RuntimeClass, `off` writes no handler and no CDI spec"
+runtime.owner:
+  means: "[who sets the GPU runtime up](gpus.md#with-the-gpu-operator)"
+tuning.userNamespaces:
+  means: "`leave` keeps Ubuntu's restriction on unprivileged user namespaces, which Enroot cannot work under"
+steps.NAME:
+  means: "`observe` only reports what the [step](steps.md) would change; `off` skips it"
+  unset: "`manage`"
+gpu.expected:
+  means: the number of GPUs
+  unset: the shape's
+gpu.labels:
+  means: "`off` registers without [the hardware's labels](gpus.md#labels)"
+gpu.taint:
+  means: "`off` registers without [the GPU taint](gpus.md#the-taint)"
+gpu.mig.config:
+  means: the [MIG layout](gpus.md#mig); the Node's label wins
+gpu.mig.layouts:
+  means: "[custom layouts](gpus.md#custom-layouts) in mig-parted's format: a file's path, or its text"
+gpu.mig.owner:
+  means: who applies MIG layouts
+gpu.mig.strategy:
+  means: the device plugin's, which decides what the labels count
+gpu.mig.services:
+  means: your own units that hold a GPU, to be stopped for a reset
+gpu.timeout:
+  means: the limit for one look through NVML
+gpu.bootWindow:
+  means: how long a missing driver is `waiting`, not `failed`
+rdma.ports:
+  means: the fabric ports, by PCI address or device name; `[]` for none
+  unset: the shape's
+rdma.mtu:
+  means: a smaller MTU on a fabric port is a warning
+  unset: the shape's
+rdma.bootWindow:
+  means: how long after boot a dead link is `waiting`, not `failed`
+health.cordon:
+  means: "[when okenode cordons](health.md#the-cordon)"
+health.checks.NAME:
+  means: "`warn` lets the [check](checks.md) do no more than warn; `off` skips it"
+  unset: "`on`"
+health.classes.NAME:
+  means: another [class](health.md#the-kernel-log) for an Xid, such as `Xid79`, or for a reason of the kernel log
+health.drill:
+  means: lines that programs write to the kernel log count too
+health.site:
+  means: "[your own checks](health.md#site-checks), 16 at most"
+health.site[].name:
+  means: it is reported as `site.NAME`
+health.site[].command:
+  means: the program and its arguments; exit status 0 is ok, 1 a fault, and any other unknown
+health.site[].subject:
+  means: which condition it counts towards
+health.site[].interval:
+  means: how often it runs; 10s at least
+health.site[].timeout:
+  means: the limit for one run
+metrics.listen:
+  means: the address [for Prometheus](monitoring.md), or `off`
+metrics.textfile:
+  means: the file for node_exporter, or `off`
