@@ -25,6 +25,7 @@ const (
 type Suite struct {
 	Log *kmsg.Log
 
+	host   *host.Host
 	modes  map[string]string
 	groups []*group
 	mu     sync.Mutex
@@ -84,9 +85,11 @@ func (s *Suite) peers() (peers []kmsg.Peer, ports []result.Device) {
 
 func (s *Suite) logGroup() *group { return s.groups[len(s.groups)-1] }
 
-func (s *Suite) look(ctx context.Context, g *group) Outcome {
-	o := g.run(ctx, g.last) // only this goroutine writes it
+// look takes what a bundle could not answer beforehand, if anything.
+func (s *Suite) look(ctx context.Context, g *group, unanswered ...string) (o Outcome) {
+	unanswered = append(unanswered, s.host.Unanswered(func() { o = g.run(ctx, g.last) })...) // only this goroutine writes g.last
 	for i, res := range o.Results {
+		res.Finding = res.Without(unanswered, "CannotProbe")
 		o.Results[i] = s.moderate(res)
 	}
 	s.mu.Lock()
@@ -97,15 +100,17 @@ func (s *Suite) look(ctx context.Context, g *group) Outcome {
 
 // Once runs every check once, side by side.
 func (s *Suite) Once(ctx context.Context) []Outcome {
-	s.Log.CatchUp()
+	unread := s.host.Unanswered(s.Log.CatchUp)
 	outcomes := make([]Outcome, len(s.groups))
 	var wg sync.WaitGroup
 	last := len(s.groups) - 1
 	for i, g := range s.groups[:last] {
-		wg.Go(func() { outcomes[i] = s.look(ctx, g) })
+		if wg.Go(func() { outcomes[i] = s.look(ctx, g) }); s.host.Replayed() {
+			wg.Wait() // to tell whose question has no answer
+		}
 	}
 	wg.Wait()
-	outcomes[last] = s.look(ctx, s.logGroup())
+	outcomes[last] = s.look(ctx, s.logGroup(), unread...)
 	return outcomes
 }
 

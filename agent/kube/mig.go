@@ -15,6 +15,16 @@ import (
 
 // Labels returns the Node's, and whether it is cordoned.
 func (n Node) Labels(ctx context.Context) (labels map[string]string, cordoned bool, err error) {
+	found, err := ask(ctx, n, "the Node's labels", Node.labels)
+	return found.Labels, found.Cordoned, err
+}
+
+type labelled struct {
+	Labels   map[string]string
+	Cordoned bool
+}
+
+func (n Node) labels(ctx context.Context) (found labelled, err error) {
 	err = n.with(func(c *client) error {
 		node, _, err := c.node(ctx)
 		if err != nil {
@@ -24,11 +34,11 @@ func (n Node) Labels(ctx context.Context) (labels map[string]string, cordoned bo
 		} else if id := foreign(node, n.Instance); id != "" {
 			return fmt.Errorf("the Node %s belongs to %s", node.Name, id)
 		}
-		labels, cordoned = map[string]string{}, node.Spec.Unschedulable
-		maps.Copy(labels, node.Labels)
+		found = labelled{map[string]string{}, node.Spec.Unschedulable}
+		maps.Copy(found.Labels, node.Labels)
 		return nil
 	})
-	return labels, cordoned, err
+	return found, err
 }
 
 // Allocatable counts the GPUs and MIG devices that the scheduler sees.
@@ -64,7 +74,11 @@ func (n Node) Label(ctx context.Context, labels map[string]string) error {
 }
 
 // Pods returns the Node's, but for those that have ended.
-func (n Node) Pods(ctx context.Context) (pods []mig.Pod, err error) {
+func (n Node) Pods(ctx context.Context) ([]mig.Pod, error) {
+	return ask(ctx, n, "the Node's pods", Node.pods)
+}
+
+func (n Node) pods(ctx context.Context) (pods []mig.Pod, err error) {
 	err = n.with(func(c *client) error {
 		list, err := c.pods(ctx)
 		for i, p := range list.Items {

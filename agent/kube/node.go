@@ -12,6 +12,7 @@ import (
 
 	"okenode/agent/report"
 	"okenode/probes/cluster"
+	"okenode/probes/host"
 )
 
 // Node is this machine's Node, for one question at a time.
@@ -56,7 +57,17 @@ func (n Node) with(do func(*client) error) error {
 }
 
 // Look fails with cluster.ErrNotJoined on a machine that is no node.
-func (n Node) Look(ctx context.Context) (Standing, error) {
+func (n Node) Look(ctx context.Context) (Standing, error) { return ask(ctx, n, "the Node", Node.look) }
+
+// ask is for a question of a plan's, which a bundle keeps the answer to.
+func ask[T any](ctx context.Context, n Node, question string, do func(Node, context.Context) (T, error)) (T, error) {
+	return host.Look(n.Kubelet.Host, question, func(h *host.Host) (T, error) {
+		n.Kubelet.Host = h
+		return do(n, ctx)
+	})
+}
+
+func (n Node) look(ctx context.Context) (Standing, error) {
 	var s Standing
 	err := n.with(func(c *client) error {
 		s.Name = c.credential.Node

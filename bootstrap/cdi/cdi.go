@@ -132,6 +132,11 @@ func current(h *host.Host) cdi.Spec {
 
 // linked reports whether systemd can find each of the driver's devices by its number.
 func linked(h *host.Host) bool {
+	all, _ := host.Look(h, "device links", func(h *host.Host) (bool, error) { return allLinked(h), nil })
+	return all
+}
+
+func allLinked(h *host.Host) bool {
 	for _, node := range append(h.Glob("/dev/nvidia[0-9]*"), uvm) {
 		if info, err := os.Stat(h.Path(node)); err == nil && info.Mode()&os.ModeCharDevice != 0 {
 			number := info.Sys().(*syscall.Stat_t).Rdev

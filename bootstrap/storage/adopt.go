@@ -164,8 +164,20 @@ func activate(ctx context.Context, m *step.Machine, v disk.Volume) error {
 func ownedByUs(info fs.FileInfo) bool { return int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() }
 
 func rootsAlone(h *host.Host, dir string) bool {
-	info, err := os.Stat(h.Path(dir))
-	return err == nil && ownedByUs(info) && info.Mode()&0o022 == 0
+	alone, _ := host.Look(h, "only root writes to "+dir, func(h *host.Host) (bool, error) {
+		info, err := os.Stat(h.Path(dir))
+		return err == nil && ownedByUs(info) && info.Mode()&0o022 == 0, nil
+	})
+	return alone
+}
+
+// openToUsers is false for a directory that is not there.
+func openToUsers(h *host.Host, dir string) bool {
+	open, _ := host.Look(h, "users reach "+dir, func(h *host.Host) (bool, error) {
+		info, err := os.Lstat(h.LinkPath(dir))
+		return err == nil && !private(info), nil
+	})
+	return open
 }
 
 func private(info fs.FileInfo) bool { return info.IsDir() && ownedByUs(info) && info.Mode()&0o077 == 0 }
@@ -183,7 +195,7 @@ func (a *array) checkHome(h *host.Host) error {
 				return exposed(dir)
 			}
 		}
-	} else if info, err := os.Lstat(h.LinkPath(path.Dir(a.home))); err == nil && !private(info) {
+	} else if openToUsers(h, path.Dir(a.home)) {
 		return exposed(path.Dir(a.home))
 	}
 	return nil

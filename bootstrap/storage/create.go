@@ -70,7 +70,7 @@ func (s Step) planNew(h *host.Host, plan *step.Plan, found survey) *array {
 
 func tools(h *host.Host) error {
 	for _, program := range []string{"mdadm", "mkfs.xfs"} {
-		if !h.Captured && h.Program(program) == "" {
+		if !h.Partial() && h.Program(program) == "" {
 			return result.Failed.Because("ToolMissing", "%s is not installed", program).Fix("Install mdadm and xfsprogs.").Err()
 		}
 	}

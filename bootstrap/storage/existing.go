@@ -62,7 +62,7 @@ func (s Step) planExisting(ctx context.Context, h *host.Host, plan *step.Plan, f
 				return step.Store(m, disk.RecordPath, a.record)
 			})
 		}
-	case h.Captured && len(c.signatures) == 0:
+	case h.Partial() && len(c.signatures) == 0:
 		return nil, fmt.Errorf("the captured tree does not tell what /dev/%s holds", a.device)
 	default:
 		holds := "no filesystem that can be recognised"
@@ -91,23 +91,29 @@ const xfsInProgress = 126
 func probeArray(ctx context.Context, h *host.Host, device string) (content, error) {
 	signatures, err := disk.Signatures(ctx, h, device)
 	c := content{signatures: signatures[device]}
-	if err != nil || h.Captured {
+	if err != nil || h.Partial() {
 		return c, err
 	}
-	f, err := os.Open(h.Path("/dev/" + device))
-	if err != nil {
+	if c.halfMade, err = host.Ask(h, "half-made XFS on "+device, func(h *host.Host) (bool, error) { return halfMade(h, device) }); err != nil {
 		return c, err
 	}
-	defer f.Close()
-	superblock := make([]byte, xfsInProgress+1)
-	if _, err := f.ReadAt(superblock, 0); err != nil {
-		return c, fmt.Errorf("cannot read the array: %w", err)
-	}
-	c.halfMade = string(superblock[:4]) == "XFSB" && superblock[xfsInProgress] != 0
 	if c.halfMade || len(c.signatures) == 0 {
 		c.idle = disk.ProveIdle(h, device) == nil
 	}
 	return c, nil
+}
+
+func halfMade(h *host.Host, device string) (bool, error) {
+	f, err := os.Open(h.Path("/dev/" + device))
+	if err != nil {
+		return false, err
+	}
+	defer f.Close()
+	superblock := make([]byte, xfsInProgress+1)
+	if _, err := f.ReadAt(superblock, 0); err != nil {
+		return false, fmt.Errorf("cannot read the array: %w", err)
+	}
+	return string(superblock[:4]) == "XFSB" && superblock[xfsInProgress] != 0, nil
 }
 
 // formattable needs our own record that the array was made from blank disks and never finished.

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"regexp"
+	"strings"
 	"time"
 
 	"okenode/probes/host"
@@ -31,9 +31,10 @@ type Credential struct {
 	// Node is the name that the certificate is for: the only Node that it may write to.
 	Node string
 	// Server and CA are empty if no kubeconfig was found.
-	Server    string
-	CA        []byte
-	Cert, Key []byte
+	Server string
+	CA     []byte
+	// Cert and Key stay out of a bundle, and so are empty on a machine that is recorded or replayed.
+	Cert, Key []byte `json:"-"`
 }
 
 // Kubelet finds kubelet's credential.
@@ -67,6 +68,12 @@ func (k Kubelet) kubeconfig() string {
 // Credential reads it. A certificate with no kubelet config beside it is a leftover on the
 // array from an earlier boot volume, and does not count.
 func (k Kubelet) Credential() (Credential, error) {
+	return host.Look(k.Host, strings.TrimSpace("credential of kubelet "+k.Kubeconfig), func(h *host.Host) (Credential, error) {
+		return Kubelet{Host: h, Kubeconfig: k.Kubeconfig}.credential()
+	})
+}
+
+func (k Kubelet) credential() (Credential, error) {
 	name := k.kubeconfig()
 	var config Kubeconfig
 	data, err := k.Host.Read(name)
@@ -107,8 +114,8 @@ func (k Kubelet) Credential() (Credential, error) {
 
 // JustBootstrapped reports whether `oke bootstrap` has written kubelet's config within the last minutes.
 func (k Kubelet) JustBootstrapped() bool {
-	config, err := os.Stat(k.Host.Path(KubeletConfig))
-	return err == nil && time.Since(config.ModTime()).Abs() < 5*time.Minute
+	written, there := k.Host.Modified(KubeletConfig)
+	return there && k.Host.Now().Sub(written).Abs() < 5*time.Minute
 }
 
 // Joined reports whether the machine is a node. An unreadable credential is an error, never a no.

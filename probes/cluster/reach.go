@@ -2,10 +2,12 @@ package cluster
 
 import (
 	"context"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -15,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"okenode/probes/host"
 	"okenode/probes/result"
 )
 
@@ -32,6 +35,19 @@ type contact struct {
 	serverVersion        string
 	// clockAhead is our clock minus the API server's.
 	clockAhead time.Duration
+}
+
+// ReachFrom is Reach as a machine has it, which may be a bundle. A captured tree cannot try, and so finds no fault.
+func ReachFrom(ctx context.Context, h *host.Host, s Settings) result.Finding {
+	if h.Partial() {
+		return result.Finding{State: result.OK}
+	}
+	question := fmt.Sprintf("reach %s and port %d for %s with the CA %.4x", s.URL(), s.BootstrapPort, s.KubernetesVersion, sha256.Sum256([]byte(s.CA)))
+	finding, err := host.Ask(h, question, func(*host.Host) (result.Finding, error) { return Reach(ctx, s), nil })
+	if err != nil {
+		return result.Of(err, result.Unknown, "CannotPlan")
+	}
+	return finding
 }
 
 // Reach tells whether a bootstrap can work from here and, if not, which link is broken.

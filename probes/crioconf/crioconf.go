@@ -61,19 +61,21 @@ type File struct {
 // Read returns the files but one, in CRI-O's order: every file under the drop-in
 // directory counts, whatever its name.
 func Read(h *host.Host, except string) ([]File, error) {
-	paths := h.Glob(Main)
-	root := h.Path(DropInDir)
-	err := filepath.WalkDir(root, func(name string, d fs.DirEntry, err error) error {
-		if err == nil && !d.IsDir() {
-			paths = append(paths, DropInDir+strings.TrimPrefix(name, root))
-		}
-		return err
+	dropIns, err := host.Look(h, "files under "+DropInDir, func(h *host.Host) (paths []string, err error) {
+		root := h.Path(DropInDir)
+		err = filepath.WalkDir(root, func(name string, d fs.DirEntry, err error) error {
+			if err == nil && !d.IsDir() {
+				paths = append(paths, DropInDir+strings.TrimPrefix(name, root))
+			}
+			return err
+		})
+		return paths, err
 	})
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, err
 	}
 	var files []File
-	for _, p := range paths {
+	for _, p := range append(h.Glob(Main), dropIns...) {
 		if p == except {
 			continue
 		}

@@ -36,7 +36,7 @@ func udevData(h *host.Host, name string) map[string]string {
 // also shows a second signature and a backup GPT; without --all it only reads.
 func Signatures(ctx context.Context, h *host.Host, names ...string) (map[string][]Signature, error) {
 	found := map[string][]Signature{}
-	if h.Captured {
+	if h.Partial() {
 		for _, name := range names {
 			udev := udevData(h, name)
 			if kind := udev["E:ID_FS_TYPE"] + udev["E:ID_PART_TABLE_TYPE"]; kind != "" {
@@ -75,9 +75,14 @@ var ErrClaimed = errors.New("it is held exclusively by the kernel or a program")
 // ProveIdle shows that nothing claims a block device and that both its ends, where signatures
 // lie, can be read: to the probing tools an unreadable disk looks blank.
 func ProveIdle(h *host.Host, name string) error {
-	if h.Captured {
-		return host.ErrCaptured
-	}
+	_, err := host.Ask(h, "idle "+name, func(h *host.Host) (bool, error) {
+		err := proveIdle(h, name)
+		return err == nil, err
+	})
+	return err
+}
+
+func proveIdle(h *host.Host, name string) error {
 	f, err := os.OpenFile(h.Path("/dev/"+name), os.O_RDONLY|syscall.O_EXCL, 0)
 	if errors.Is(err, syscall.EBUSY) {
 		return ErrClaimed

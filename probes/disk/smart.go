@@ -37,13 +37,15 @@ type adminCommand struct {
 }
 
 func readSMART(h *host.Host, d Disk) smart {
+	warnings, err := host.Ask(h, "critical warnings of "+d.Name, func(h *host.Host) (byte, error) { return askWarnings(h, d) })
+	return smart{Disk: d, warnings: warnings, err: err}
+}
+
+func askWarnings(h *host.Host, d Disk) (byte, error) {
 	const getLogPage, healthLog, retainEvent = 0x02, 0x02, 1 << 15
-	if h.Captured {
-		return smart{Disk: d, err: host.ErrCaptured}
-	}
 	f, err := os.Open(h.Path(d.Path()))
 	if err != nil {
-		return smart{Disk: d, err: err}
+		return 0, err
 	}
 	defer f.Close()
 	log := new([512]byte)
@@ -58,9 +60,9 @@ func readSMART(h *host.Host, d Disk) smart {
 		errno = syscall.EIO
 	}
 	if errno != 0 {
-		return smart{Disk: d, err: errno}
+		return 0, errno
 	}
-	return smart{Disk: d, warnings: log[0]}
+	return log[0], nil
 }
 
 // criticalWarnings are the byte's bits. Only a disk that has stopped taking writes or doubts its own data is unfit.

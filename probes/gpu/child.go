@@ -35,7 +35,8 @@ const OperatorRoot = "/run/nvidia/driver"
 func OperatorLibrary(h *host.Host) string {
 	for _, library := range libraries {
 		if h.Exists(OperatorRoot + library) {
-			return h.Path(OperatorRoot + library)
+			found, _ := host.Look(h, "path of "+OperatorRoot+library, func(h *host.Host) (string, error) { return h.Path(OperatorRoot + library), nil })
+			return found
 		}
 	}
 	return ""
@@ -100,30 +101,36 @@ func (n *NVML) Order(ctx context.Context, orders ...sample.Order) (s sample.Samp
 	return n.latest, err
 }
 
-// ask gives up at the deadline without waiting for the child, which may be stuck in the kernel.
-func (n *NVML) ask(ctx context.Context, limit time.Duration, request sample.Request, paused func(*host.Host) error) (s sample.Sample, err error) {
-	if n.Host.Captured {
-		return s, fmt.Errorf("NVML was not asked: %w", host.ErrCaptured)
+func (n *NVML) ask(ctx context.Context, limit time.Duration, request sample.Request, paused func(*host.Host) error) (sample.Sample, error) {
+	if n.Host.Partial() {
+		return sample.Sample{}, fmt.Errorf("NVML was not asked: %w", host.ErrCaptured)
 	}
+	// A bundle's one sample serves the checks and the steps, so that a hung driver is asked once.
+	request.Profiles = request.Profiles || n.Host.Taped()
+	return host.Ask(n.Host, "nvml", func(h *host.Host) (sample.Sample, error) { return n.askChild(ctx, h, limit, request, paused) })
+}
+
+// askChild gives up at the deadline without waiting for the child, which may be stuck in the kernel.
+func (n *NVML) askChild(ctx context.Context, h *host.Host, limit time.Duration, request sample.Request, paused func(*host.Host) error) (s sample.Sample, err error) {
 	if n.child.Busy() {
 		return s, host.ErrStuck
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	lock, err := Lock(ctx, n.Host, LockPath, syscall.LOCK_EX)
+	lock, err := Lock(ctx, h, LockPath, syscall.LOCK_EX)
 	if err != nil {
 		return s, err
 	}
 	for _, f := range lock {
 		defer f.Close()
 	}
-	if err := paused(n.Host); err != nil { // it may have begun while we waited
+	if err := paused(h); err != nil { // it may have begun while we waited
 		return s, err
 	}
 	if n.Program == "" {
 		n.Program = host.ChildPath("okenode-nvml")
 	}
-	request.Library = OperatorLibrary(n.Host)
+	request.Library = OperatorLibrary(h)
 	argument, _ := json.Marshal(request)   // it holds nothing that cannot be marshalled
 	n.child.Env = []string{"GOMAXPROCS=1"} // or its runtime prepares for every core first
 	stdout, stderr, err := n.child.Run(ctx, []string{n.Program, string(argument)}, lock...)

@@ -127,7 +127,11 @@ func TestADeadGPUKeepsItsNameAcrossRestarts(t *testing.T) {
 
 func TestNamesAreSavedOnlyWhenAGPUChanges(t *testing.T) {
 	m, saves := newMachine(t, bus(1), nvml.H100State(1)), 0
-	m.Keep = func(string, []byte) { saves++ }
+	m.Keep = func(path string, _ []byte) {
+		if path == identitiesPath {
+			saves++
+		}
+	}
 	m.look()
 	m.look()
 	m.set("init 9").look()

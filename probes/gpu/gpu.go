@@ -50,6 +50,7 @@ type Probe struct {
 	failures     int
 	driverAbsent trend.Streak
 	known        *identities
+	last         lastSample
 	trends       map[string]*trends
 	foreign      map[string]bool
 	// settleUntil is an uptime. linksUp and fabricUp end that wait early.
@@ -140,11 +141,12 @@ func (p *Probe) Look(ctx context.Context) *Facts {
 	if f.nvidia() {
 		p.nvml.Host, p.nvml.Program = h, cmp.Or(p.Program, p.nvml.Program)
 		f.nvml, f.nvmlErr = p.nvml.ask(ctx, p.Settings.Timeout, sample.Request{}, Paused)
+		p.keepLast(f)
 		f.runtime = lookAtRuntime(h)
 		p.lookAtModule(ctx, f, now)
 	}
 	answered := f.blind == nil && f.nvmlErr == nil
-	if p.failures++; answered && (f.nvml.Code == sample.Success || NoDriver(f.nvml)) || h.Captured || f.blind != nil {
+	if p.failures++; answered && (f.nvml.Code == sample.Success || NoDriver(f.nvml)) || h.Partial() || f.blind != nil {
 		p.failures = 0
 	}
 	f.persistent = p.failures >= failureLimit

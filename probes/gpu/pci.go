@@ -24,25 +24,31 @@ func OnBus(h *host.Host) ([]Device, error) { return onBus(h, map[string]bool{}) 
 
 // onBus notes other vendors' functions in foreign and does not read them again: a big machine has hundreds.
 func onBus(h *host.Host, foreign map[string]bool) ([]Device, error) {
-	entries, err := os.ReadDir(h.Path(pciDir))
+	addresses, err := host.Look(h, "PCI devices", func(h *host.Host) (names []string, err error) {
+		entries, err := os.ReadDir(h.Path(pciDir)) // to List, a bus that is missing is an empty one
+		for _, e := range entries {
+			names = append(names, e.Name())
+		}
+		return names, err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the PCI bus: %w", err)
 	}
 	var devices []Device
-	for _, e := range entries {
-		if foreign[e.Name()] {
+	for _, address := range addresses {
+		if foreign[address] {
 			continue
 		}
-		dir := pciDir + "/" + e.Name()
+		dir := pciDir + "/" + address
 		vendor := strings.ToLower(h.Text(dir + "/vendor"))
 		if vendor != "0x10de" && vendor != "0x1002" {
-			foreign[e.Name()] = vendor != "" && vendor != "0xffff"
+			foreign[address] = vendor != "" && vendor != "0xffff"
 			continue
 		}
 		// Display controllers, and the processing accelerators that AMD's Instinct GPUs are.
 		class := h.Text(dir + "/class")
 		if (strings.HasPrefix(class, "0x03") || strings.HasPrefix(class, "0x1200")) && !h.Exists(dir+"/physfn") {
-			devices = append(devices, Device{Address: e.Name(), NVIDIA: vendor == "0x10de", Lost: readsAllOnes(h, dir)})
+			devices = append(devices, Device{Address: address, NVIDIA: vendor == "0x10de", Lost: readsAllOnes(h, dir)})
 		}
 	}
 	return devices, nil
@@ -55,12 +61,15 @@ func hasNVSwitch(h *host.Host) bool {
 }
 
 func readsAllOnes(h *host.Host, dir string) bool {
-	f, err := os.Open(h.Path(dir + "/config"))
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	var vendor [2]byte
-	_, err = f.Read(vendor[:])
-	return err == nil && vendor == [2]byte{0xff, 0xff}
+	ones, _ := host.Look(h, "all ones in "+dir+"/config", func(h *host.Host) (bool, error) {
+		f, err := os.Open(h.Path(dir + "/config"))
+		if err != nil {
+			return false, err
+		}
+		defer f.Close()
+		var vendor [2]byte
+		_, err = f.Read(vendor[:])
+		return vendor == [2]byte{0xff, 0xff}, err
+	})
+	return ones
 }

@@ -11,14 +11,17 @@ import (
 // ErrCaptured is the answer to what only a live machine can tell.
 var ErrCaptured = errors.New("a captured tree cannot run commands")
 
-// Capture returns the machine whose files were copied to dir.
+// Capture returns the machine whose files were copied to dir, or whose bundle was unpacked there.
 func Capture(dir string) (*Host, error) {
 	root, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
 	if info, err := os.Stat(root); err != nil || !info.IsDir() {
-		return nil, fmt.Errorf("%s is not a directory; give the one that holds the captured etc, sys and proc", dir)
+		return nil, fmt.Errorf("%s is not a directory; give the one that holds the captured etc, sys and proc, or unpack a bundle with `tar -xf`", dir)
+	}
+	if bundle := findBundle(root); bundle != "" {
+		return openBundle(bundle)
 	}
 	h := &Host{Root: root, Captured: true}
 	h.System = capturedSystem{h}

@@ -53,7 +53,7 @@ func (c *Child) Run(ctx context.Context, argv []string, files ...*os.File) (stdo
 	if c.Busy() {
 		return nil, nil, ErrStuck
 	}
-	var out, errOut capped
+	out, errOut := capped{limit: maxOutput}, capped{limit: maxOutput}
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles, cmd.Env = &out, &errOut, files, append(os.Environ(), c.Env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -65,7 +65,7 @@ func (c *Child) Run(ctx context.Context, argv []string, files ...*os.File) (stdo
 	go func() { exited <- cmd.Wait() }()
 	select {
 	case err = <-exited:
-		if stdout, stderr = out, errOut; errors.Is(err, exec.ErrWaitDelay) {
+		if stdout, stderr = out.data, errOut.data; errors.Is(err, exec.ErrWaitDelay) {
 			err = nil
 		}
 	case <-ctx.Done():
@@ -94,10 +94,13 @@ func outlast(group int, gone chan<- struct{}) {
 	}
 }
 
-// capped drops what goes past maxOutput.
-type capped []byte
+// capped drops what goes past its limit.
+type capped struct {
+	data  []byte
+	limit int
+}
 
 func (c *capped) Write(p []byte) (int, error) {
-	*c = append(*c, p[:min(len(p), maxOutput-len(*c))]...)
+	c.data = append(c.data, p[:min(len(p), c.limit-len(c.data))]...)
 	return len(p), nil
 }

@@ -1,4 +1,4 @@
-// Package host reads a machine: the live one, or a tree captured from one.
+// Package host reads a machine: the live one, a tree captured from one, or a bundle that has recorded one.
 package host
 
 import (
@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 )
@@ -40,15 +41,25 @@ type System interface {
 type Host struct {
 	System
 	Root string
-	// Captured is set for a copy of a machine's files: no command runs and no connection opens.
+	// Captured is set for a copy of a machine's files, and for a bundle: no command runs and no connection opens.
 	Captured bool
+
+	tape *tape
 }
 
 // Live returns the machine that we run on.
 func Live() *Host { return &Host{Root: "/", System: &liveSystem{}} }
 
 // Path returns where the machine's path p lies for this process. Links never lead out of Root.
+// A check or a plan that opens it does so within Look, or no bundle will hold what it finds.
 func (h *Host) Path(p string) string {
+	if h.Replayed() && !h.unpacked(p) {
+		_ = h.tape.miss("open " + p)
+	}
+	return h.resolve(p)
+}
+
+func (h *Host) resolve(p string) string {
 	if h.Root == "/" {
 		return p
 	}
@@ -79,7 +90,15 @@ func (root rootedLinks) Readlink(name string) (string, error) {
 }
 
 // Read returns a file's content.
-func (h *Host) Read(p string) ([]byte, error) { return ReadFile(h.Path(p), maxFile) }
+func (h *Host) Read(p string) ([]byte, error) { return h.ReadAtMost(p, maxFile) }
+
+// ReadAtMost is Read with a lower limit.
+func (h *Host) ReadAtMost(p string, limit int64) ([]byte, error) {
+	if h.tape != nil {
+		return h.Content(p, func(h *Host) ([]byte, error) { return h.ReadAtMost(p, limit) })
+	}
+	return ReadFile(h.Path(p), limit)
+}
 
 // ReadFile returns the content of a file of at most limit bytes. A look reads hundreds of sysfs
 // attributes, and os.File would spend as many system calls again on offering each to the poller.
@@ -121,8 +140,23 @@ func (h *Host) Number(p string) (uint64, bool) {
 
 // Exists reports whether p is there. A dangling link counts.
 func (h *Host) Exists(p string) bool {
+	if h.tape != nil {
+		return h.tapedExists(p)
+	}
 	_, err := os.Lstat(h.LinkPath(p))
 	return err == nil
+}
+
+// Modified returns when a file was last written, and whether it is there.
+func (h *Host) Modified(p string) (time.Time, bool) {
+	at, err := Look(h, "modified "+p, func(h *Host) (time.Time, error) {
+		info, err := os.Stat(h.Path(p))
+		if err != nil {
+			return time.Time{}, err
+		}
+		return info.ModTime(), nil
+	})
+	return at, err == nil
 }
 
 // Unused returns p, or p with the lowest number after it that makes it a new name.
@@ -136,12 +170,21 @@ func (h *Host) Unused(p string) string {
 
 // Link returns the target of a symbolic link, or "".
 func (h *Host) Link(p string) string {
-	target, _ := os.Readlink(h.LinkPath(p))
+	if h.absent("link", p) {
+		return ""
+	}
+	target, _ := Look(h, "link "+p, func(h *Host) (string, error) {
+		target, _ := os.Readlink(h.LinkPath(p)) // what is no link has none
+		return target, nil
+	})
 	return target
 }
 
 // List returns a directory's sorted entries. A missing directory has none.
 func (h *Host) List(dir string) ([]string, error) {
+	if h.tape != nil {
+		return h.tapedList(dir)
+	}
 	entries, err := os.ReadDir(h.Path(dir))
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return nil, nil
@@ -168,6 +211,10 @@ func (h *Host) Glob(pattern string) []string {
 
 // Program returns the path of an executable, given by path or found on a service's PATH, or "".
 func (h *Host) Program(name string) string {
+	if h.tape != nil {
+		found, _ := Look(h, "program "+name, func(h *Host) (string, error) { return h.Program(name), nil })
+		return found
+	}
 	dirs := []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
 	if path.IsAbs(name) {
 		dirs = []string{"/"}

@@ -1,7 +1,6 @@
 package host
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +16,8 @@ import (
 const (
 	commandTimeout = 2 * time.Minute
 	busTimeout     = time.Minute
+	// maxReply is well above the longest output that we read, a bundle's journal.
+	maxReply = 16 << 20
 )
 
 // Unit is the state of a systemd unit.
@@ -92,7 +93,7 @@ type liveSystem struct{ bus Bus }
 func (*liveSystem) Run(ctx context.Context, argv ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
-	var stdout, stderr bytes.Buffer
+	stdout, stderr := capped{limit: maxReply + 1}, capped{limit: maxReply}
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Env = append(os.Environ(), "LC_ALL=C")
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
@@ -106,9 +107,11 @@ func (*liveSystem) Run(ctx context.Context, argv ...string) (string, error) {
 		return "", fmt.Errorf("%s did not finish within %v: %w", argv[0], commandTimeout, ctx.Err())
 	case err := <-done:
 		if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-			err = &ExitError{Program: argv[0], Status: exit.String(), Output: stderr.String()}
+			err = &ExitError{Program: argv[0], Status: exit.String(), Output: string(stderr.data)}
+		} else if len(stdout.data) > maxReply {
+			err = fmt.Errorf("%s printed more than the limit of %d MiB", argv[0], maxReply>>20)
 		}
-		return stdout.String(), err
+		return string(stdout.data), err
 	}
 }
 

@@ -47,6 +47,10 @@ func (p Process) String() string { return fmt.Sprintf("%s (pid %d)", p.Name, p.P
 
 // Processes returns those that have one of the names, or all if no name is given.
 func (h *Host) Processes(names ...string) []Process {
+	if h.tape != nil {
+		all, _ := Look(h, "processes", func(h *Host) ([]Process, error) { return h.Processes(), nil })
+		return slices.DeleteFunc(all, func(p Process) bool { return len(names) > 0 && !slices.Contains(names, p.Name) })
+	}
 	var found []Process
 	for _, dir := range h.Glob("/proc/[0-9]*") {
 		pid, _ := strconv.Atoi(path.Base(dir))
@@ -79,8 +83,17 @@ type User struct {
 	Files []string
 }
 
+const openFiles = "open files"
+
 // Users returns the processes that have a wanted file open, or as their working directory.
 func (h *Host) Users(wanted func(file string) bool) (users []User) {
+	if h.Replayed() {
+		return h.replayUsers(wanted)
+	} else if h.tape != nil {
+		users = h.tape.source.Users(wanted)
+		h.tape.recordUsers(users)
+		return users
+	}
 	for _, p := range h.Processes() {
 		user, dir := User{Process: p}, fmt.Sprint("/proc/", p.PID)
 		for _, link := range append(h.Glob(dir+"/fd/*"), dir+"/cwd") {

@@ -150,7 +150,7 @@ func (l *Log) add(r record) {
 			return
 		}
 		// On a machine that is new to us, the start of the log may be months gone.
-		if r.sequence > l.Next && !l.Host.Captured && (l.Next > 0 || !l.firstRun) {
+		if r.sequence > l.Next && !l.Host.Partial() && (l.Next > 0 || !l.firstRun) {
 			l.note(r, "RecordsLost", "the kernel overwrote records before they were read, so a fault may have been missed")
 		}
 		l.Next = max(l.Next, r.sequence+1)
@@ -218,8 +218,8 @@ func (l *Log) enter(r record, event Event) {
 		age := max(0, l.now(r.at)-r.at)
 		if e.Count() == 0 || worse || e.Old && age < warningLasts {
 			e.Line = strings.Clone(result.Plain(r.text, 300))
-			if !l.Host.Captured {
-				e.First = time.Now().Add(-age).UTC().Truncate(time.Second)
+			if !l.Host.Partial() {
+				e.First = l.Host.Now().Add(-age).UTC().Truncate(time.Second)
 			}
 		}
 		e.Old = l.firstRun && age >= warningLasts
@@ -267,12 +267,12 @@ func (l *Log) remember(e *Entry) {
 	if e.Drill || !l.class(e).fault() {
 		return
 	}
-	l.History = slices.DeleteFunc(l.History, func(r recurrence) bool { return time.Since(r.Last) > historyLasts && !l.Host.Captured })
+	l.History = slices.DeleteFunc(l.History, func(r recurrence) bool { return l.Host.Now().Sub(r.Last) > historyLasts && !l.Host.Partial() })
 	if l.history(e) == nil {
 		l.History = append(l.History[max(0, len(l.History)+1-maxHistory):], recurrence{Reason: e.Reason, Device: e.Device})
 	}
 	r := l.history(e)
-	if r.Last = time.Now().UTC().Truncate(time.Second); !slices.Contains(r.Boots, l.Boot) {
+	if r.Last = l.Host.Now().UTC().Truncate(time.Second); !slices.Contains(r.Boots, l.Boot) {
 		r.Boots = append(r.Boots[max(0, len(r.Boots)+1-serviceBoots):], l.Boot)
 	}
 }

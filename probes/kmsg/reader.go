@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 	"syscall"
+
+	"okenode/probes/host"
 )
 
 const device = "/dev/kmsg"
@@ -41,19 +43,9 @@ func (l *Log) fail(err error) {
 // read opens the log, which replays it; add skips what has been seen.
 func (l *Log) read(ctx context.Context, wait bool) error {
 	l.resume()
-	f, err := os.OpenFile(l.Host.Path(device), os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	defer context.AfterFunc(ctx, func() { _ = f.Close() })()
-	raw, err := f.SyscallConn()
-	if err != nil {
-		return err
-	}
 	var text textParser
 	split := lines{each: func(line string) {
-		if l.Host.Captured {
+		if l.Host.Partial() {
 			r := text.parse(line)
 			if !r.numbered && r.at == 0 { // it has the time of day or none, which must not pass for long ago
 				r.at = l.now(l.PortWindow)
@@ -64,6 +56,43 @@ func (l *Log) read(ctx context.Context, wait bool) error {
 		}
 	}}
 	defer split.flush()
+	if !l.Host.Taped() {
+		return l.copyLog(ctx, l.Host, &split, wait)
+	}
+	all, err := l.Host.Content(device, func(h *host.Host) ([]byte, error) {
+		var all wholeLog
+		err := l.copyLog(ctx, h, &all, false)
+		return all, err
+	})
+	_, _ = split.Write(all) // it cannot fail
+	return err
+}
+
+// maxWholeLog is the largest buffer that a kernel can be built with.
+const maxWholeLog = 32 << 20
+
+// wholeLog is the log as a bundle keeps it.
+type wholeLog []byte
+
+func (w *wholeLog) Write(data []byte) (int, error) {
+	if len(*w)+len(data) > maxWholeLog {
+		return 0, fmt.Errorf("it is larger than a bundle's limit of %d MiB", maxWholeLog>>20)
+	}
+	*w = append(*w, data...)
+	return len(data), nil
+}
+
+func (l *Log) copyLog(ctx context.Context, h *host.Host, to io.Writer, wait bool) error {
+	f, err := os.OpenFile(h.Path(device), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	defer context.AfterFunc(ctx, func() { _ = f.Close() })()
+	raw, err := f.SyscallConn()
+	if err != nil {
+		return err
+	}
 	buffer := make([]byte, maxLine)
 	var readErr error
 	err = raw.Read(func(fd uintptr) (done bool) {
@@ -77,7 +106,9 @@ func (l *Log) read(ctx context.Context, wait bool) error {
 				readErr = err
 				return true
 			default:
-				_, _ = split.Write(buffer[:n]) // it cannot fail
+				if _, readErr = to.Write(buffer[:n]); readErr != nil {
+					return true
+				}
 			}
 		}
 		return true

@@ -63,7 +63,10 @@ type Answer struct {
 
 // IsInstance reports whether the machine can sign as an instance. Off OCI it has to be told where each service is.
 func IsInstance(h *host.Host) bool {
-	return !h.Captured && (instance.OnOCI(h) || os.Getenv(instance.URLVariable) != "" && os.Getenv(AuthVariable) != "" && os.Getenv(EndpointVariable) != "")
+	is, _ := host.Ask(h, "signs as an instance", func(h *host.Host) (bool, error) {
+		return instance.OnOCI(h) || os.Getenv(instance.URLVariable) != "" && os.Getenv(AuthVariable) != "" && os.Getenv(EndpointVariable) != "", nil
+	})
+	return is
 }
 
 // API asks through the child, one question at a time.
@@ -81,6 +84,10 @@ func (a *API) ask(ctx context.Context, question ...string) (answer Answer, err e
 	if !IsInstance(a.Host) {
 		return answer, instance.ErrNotOCI
 	}
+	return host.Ask(a.Host, "oci "+strings.Join(question, " "), func(*host.Host) (Answer, error) { return a.askChild(ctx, question) })
+}
+
+func (a *API) askChild(ctx context.Context, question []string) (answer Answer, err error) {
 	ctx, cancel := context.WithTimeout(ctx, Deadline+2*time.Second)
 	defer cancel()
 	a.child.Env = a.Proxy

@@ -1,6 +1,7 @@
 package rdma
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,17 +34,24 @@ type authentication struct {
 	unauthorisedLong bool
 }
 
+// supplicantStatus is all that is kept of a reply, which also names the identity and its session.
+type supplicantStatus struct{ State, Port string }
+
 func (p *Probe) authentication(ctx context.Context, port port) (a authentication) {
 	h, socket := p.Host, supplicantDir+port.netdev
 	a.supplicant = port.netdev != "" && (h.Exists(socket) || h.Exists(supplicantUnit(port.netdev)))
 	if !a.supplicant && p.Shape.AuthenticatedPorts <= 0 {
 		return a
-	} else if h.Captured || port.netdev == "" {
+	} else if h.Partial() || port.netdev == "" {
 		a.authErr = errors.New("its supplicant was not asked")
 		return a
 	}
-	status, err := askSupplicant(ctx, h.Path(socket))
-	switch state := status["Supplicant PAE state"]; {
+	status, err := host.Ask(h, "supplicant of "+port.netdev, func(h *host.Host) (supplicantStatus, error) {
+		all, err := askSupplicant(ctx, h.Path(socket))
+		// The outer error names our socket, which differs each time.
+		return supplicantStatus{State: all["Supplicant PAE state"], Port: all["suppPortStatus"]}, cmp.Or(errors.Unwrap(err), err)
+	})
+	switch {
 	case errors.Is(err, syscall.ENOENT), errors.Is(err, syscall.ECONNREFUSED):
 		a.refusal = "no wpa_supplicant runs for " + port.netdev
 	case errors.Is(err, os.ErrDeadlineExceeded):
@@ -51,9 +59,9 @@ func (p *Probe) authentication(ctx context.Context, port port) (a authentication
 	case errors.Is(err, os.ErrPermission):
 		a.authErr = errors.New("only root can ask its supplicant")
 	case err != nil:
-		a.authErr = errors.Unwrap(err) // the outer error names our socket, which differs each time
-	case state != "AUTHENTICATED" && status["suppPortStatus"] != "Authorized": // it stays authorised while it authenticates again
-		a.refusal = fmt.Sprintf("its supplicant is in the state %q", result.Plain(state, 30))
+		a.authErr = err
+	case status.State != "AUTHENTICATED" && status.Port != "Authorized": // it stays authorised while it authenticates again
+		a.refusal = fmt.Sprintf("its supplicant is in the state %q", result.Plain(status.State, 30))
 	}
 	return a
 }

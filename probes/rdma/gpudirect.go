@@ -44,7 +44,8 @@ type setup struct {
 func readSetup(ctx context.Context, h *host.Host, ports []port) setup {
 	s := setup{agentVersion: agentVersion(ctx, h), bridges: bridgesBetween(h, ports)}
 	for _, bridge := range s.bridges {
-		if redirects, err := redirects(h.Path(pciDir + "/" + bridge + "/config")); err != nil {
+		redirects, err := host.Look(h, "ACS on "+bridge, func(h *host.Host) (bool, error) { return redirects(h.Path(pciDir + "/" + bridge + "/config")) })
+		if err != nil {
 			s.unreadable = append(s.unreadable, bridge)
 		} else if redirects {
 			s.redirecting = append(s.redirecting, bridge)
@@ -56,8 +57,11 @@ func readSetup(ctx context.Context, h *host.Host, ports []port) setup {
 // bridgesBetween lists the bridges on the way from each GPU to each port under the same PCIe switch.
 func bridgesBetween(h *host.Host, ports []port) (bridges []string) {
 	above := func(address string) []string {
-		dir, _ := filepath.EvalSymlinks(h.Path(pciDir + "/" + address))
-		return slices.DeleteFunc(strings.Split(path.Dir(dir), "/"), func(name string) bool { return strings.Count(name, ":") != 2 })
+		chain, _ := host.Look(h, "bridges above "+address, func(h *host.Host) ([]string, error) {
+			dir, err := filepath.EvalSymlinks(h.Path(pciDir + "/" + address))
+			return slices.DeleteFunc(strings.Split(path.Dir(dir), "/"), func(name string) bool { return strings.Count(name, ":") != 2 }), err
+		})
+		return chain
 	}
 	var chains [][]string
 	for _, p := range ports {

@@ -45,14 +45,18 @@ func (p port) renamed() bool {
 // rdmamapMu guards rdmamap's paths, which are globals.
 var rdmamapMu sync.Mutex
 
-func listPorts(h *host.Host) []port {
+func listDevices(h *host.Host) ([]string, error) {
+	if h.Captured {
+		return h.List(classDir) // copying may have turned the links into directories, which rdmamap skips
+	}
 	rdmamapMu.Lock()
 	defer rdmamapMu.Unlock()
 	rdmamap.RdmaClassDir = h.Path(classDir)
-	names := rdmamap.GetRdmaDeviceList()
-	if h.Captured {
-		names, _ = h.List(classDir) // copying may have turned the links into directories, which rdmamap skips
-	}
+	return rdmamap.GetRdmaDeviceList(), nil
+}
+
+func listPorts(h *host.Host) []port {
+	names, _ := host.Look(h, "RDMA devices", listDevices)
 	slices.Sort(names)
 	ports := make([]port, len(names))
 	for i, name := range names {
@@ -78,11 +82,13 @@ func listPorts(h *host.Host) []port {
 
 // movableToPods reports whether a pod can take an RDMA device out of the host's sight.
 func movableToPods(h *host.Host) bool {
-	if h.Root != "/" {
-		return true // there is no kernel to ask
-	}
-	mode, err := netlink.RdmaSystemGetNetnsMode()
-	return err == nil && mode == "exclusive"
+	mode, _ := host.Look(h, "RDMA namespace mode", func(h *host.Host) (string, error) {
+		if h.Root != "/" {
+			return "exclusive", nil // there is no kernel to ask
+		}
+		return netlink.RdmaSystemGetNetnsMode()
+	})
+	return mode == "exclusive"
 }
 
 // Watch calls changed whenever the kernel announces a change of a network interface that is not

@@ -31,9 +31,14 @@ const maxMessage = 200
 
 // Run never has two of the program at once.
 func (c *Check) Run(ctx context.Context, h *host.Host) result.Finding {
-	if h.Captured {
-		return result.Of(host.ErrCaptured, result.Unknown, "CannotProbe")
+	finding, err := host.Ask(h, "site check "+c.Name, func(h *host.Host) (result.Finding, error) { return c.run(ctx, h), nil })
+	if err != nil {
+		return result.Of(err, result.Unknown, "CannotProbe")
 	}
+	return finding
+}
+
+func (c *Check) run(ctx context.Context, h *host.Host) result.Finding {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	var lock []*os.File

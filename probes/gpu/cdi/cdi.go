@@ -55,7 +55,7 @@ func Read(h *host.Host) (specs []Spec) {
 		if extension := path.Ext(name); extension != ".yaml" && extension != ".json" {
 			continue
 		}
-		data, err := host.ReadFile(h.Path(name), maxSpec)
+		data, err := h.ReadAtMost(name, maxSpec)
 		if name != DefaultPath && !ourKind.Match(data) {
 			continue
 		}

@@ -48,7 +48,7 @@ func (s Settings) File(h *host.Host) (File, error) {
 	} else if !s.InFile() {
 		return Parse([]byte(s.Layouts))
 	}
-	data, err := host.ReadFile(h.Path(s.Layouts), maxFile)
+	data, err := h.ReadAtMost(s.Layouts, maxFile)
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot be read (%w); put the file there, or its text in the config", s.Layouts, cmp.Or(errors.Unwrap(err), err))
 	}

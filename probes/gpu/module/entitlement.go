@@ -13,7 +13,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -77,7 +76,7 @@ func readEntitlement(h *host.Host, file string) (current bool, labels []string, 
 		blocks[block.Type] = block.Bytes
 	}
 	certificate, err := x509.ParseCertificate(blocks["CERTIFICATE"])
-	if err != nil || time.Now().After(certificate.NotAfter) {
+	if err != nil || h.Now().After(certificate.NotAfter) {
 		return false, nil, err
 	}
 	packed, ok := blocks["ENTITLEMENT DATA"]

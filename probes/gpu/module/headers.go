@@ -37,7 +37,7 @@ func lookAtHeaders(ctx context.Context, h *host.Host, release string) (headers, 
 		found.unavailable, err = notInApt(ctx, h, release)
 	case h.Exists("/usr/bin/dnf"):
 		found.refresh = "dnf makecache"
-		found.unavailable, err = notInDNF(ctx, h, release)
+		found.unavailable, err = host.Look(h, "not in dnf's cache for "+release, func(h *host.Host) ([]string, error) { return notInDNF(ctx, h, release) })
 	default:
 		err = errors.New("there is neither apt nor dnf")
 	}

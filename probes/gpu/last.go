@@ -1,0 +1,27 @@
+package gpu
+
+import (
+	"time"
+
+	"okenode/probes/gpu/sample"
+	"okenode/probes/host"
+)
+
+// LastSamplePath holds the last sample before a GPU or the driver stopped answering, for a bundle.
+const LastSamplePath = host.RunDir + "/last-sample.json"
+
+type lastSample struct {
+	host.Versioned
+	Taken  time.Time     `json:"taken"`
+	Sample sample.Sample `json:"sample"`
+}
+
+// keepLast stores nothing while all is well, since a bundle can then take a sample of its own.
+func (p *Probe) keepLast(f *Facts) {
+	if whole(f.bus, f.nvml) == nil && len(f.nvml.GPUs) >= len(p.last.Sample.GPUs) {
+		p.last = lastSample{host.V1, p.Host.Now().UTC().Truncate(time.Second), f.nvml}
+	} else if p.last.Version != 0 {
+		host.Save(p.Keep, LastSamplePath, p.last)
+		p.last = lastSample{}
+	}
+}

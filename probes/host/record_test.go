@@ -1,0 +1,142 @@
+package host_test
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"okenode/probes/host"
+	"okenode/probes/internal/probetest"
+	"okenode/probes/result"
+)
+
+func unpack(t *testing.T, recorder *host.Host) *host.Host {
+	t.Helper()
+	recorded, _ := recorder.Recording()
+	tree := files{}
+	for name, content := range recorded {
+		tree["/top/"+name] = string(content)
+	}
+	return probetest.Captured(t, tree)
+}
+
+func TestAReplayAnswersAsTheMachineDid(t *testing.T) {
+	machine := probetest.Host(t, files{
+		"/etc/a.conf": "a", "/etc/link": "-> a.conf", "/etc/dangling": "-> gone", "/sys/x:1/size": "7\n", "/sys/raw": "\xff\x00", "/top": "t",
+		"/proc/7/comm": "train\n", "/proc/7/fd/3": "-> /dev/nvidia0", "/proc/7/fd/4": "-> /home/ann/thesis", "/proc/12/comm": "sh\n", "/proc/12/cwd": "-> /mnt",
+	})
+	machine.System = probetest.Output{"uname -r": "6.8\n"}
+	ask := func(h *host.Host) string {
+		out, _ := h.Run(t.Context(), "uname", "-r")
+		_, runErr := h.Run(t.Context(), "false")
+		_, missing := h.Read("/etc/dangling")
+		_, isDir := h.Read("/etc")
+		_, unitErr := h.Unit(t.Context(), "x.service")
+		modified, _ := h.Modified("/etc/a.conf")
+		return fmt.Sprintf("%q", fmt.Sprint(out, runErr, missing, isDir, unitErr, modified.UnixNano(), h.Text("/etc/link"), h.Link("/etc/link"), h.Link("/etc/a.conf"),
+			h.Exists("/etc/dangling"), h.Exists("/etc/no"), h.Glob("/etc/*"), h.Text("/sys/x:1/size"), h.Text("/sys/raw"), h.Text("/top"), h.Program("/etc/a.conf"), h.Processes("sh"),
+			h.Users(func(file string) bool { return file == "/dev/nvidia0" }), h.Users(func(file string) bool { return file == "/mnt" })))
+	}
+	recorder, want := host.Record(machine), ask(machine)
+	if got := ask(recorder); got != want {
+		t.Errorf("the recording gives\n%s\nwant\n%s", got, want)
+	}
+	bundle := unpack(t, recorder)
+	probetest.Must(t, os.RemoveAll(machine.Root))
+	var got string
+	if unanswered := bundle.Unanswered(func() { got = ask(bundle) }); got != want || len(unanswered) > 0 {
+		t.Errorf("the replay lacks %q and gives\n%s\nwant\n%s", unanswered, got, want)
+	}
+	if !bundle.Captured || bundle.Partial() || !bundle.Now().Equal(recorder.Now()) {
+		t.Errorf("the bundle is %+v, at %v", bundle, bundle.Now())
+	}
+	if strings.Contains(bundle.Text("/"+host.RecordingName), "thesis") {
+		t.Error("an open file that nothing looked for is in the bundle")
+	}
+}
+
+func TestAReplayedErrorIsToldApartAsTheMachinesWas(t *testing.T) {
+	paused := result.Unknown.Because("Paused", "later").Fix("wait")
+	gist := func(err error) string {
+		exit, _ := errors.AsType[*host.ExitError](err)
+		return fmt.Sprint(err, exit, result.Of(err, "", ""), errors.Is(err, host.ErrStuck), errors.Is(err, fs.ErrPermission), errors.Is(err, fs.ErrNotExist),
+			errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, host.ErrCaptured))
+	}
+	for _, failure := range []error{
+		host.ErrStuck, fmt.Errorf("child: %w", errors.Join(host.ErrStuck, os.ErrClosed)), os.ErrDeadlineExceeded, paused.Err(), syscall.ECONNREFUSED,
+		&fs.PathError{Op: "open", Path: "/x", Err: syscall.EACCES}, fmt.Errorf("apt: %w", &host.ExitError{Program: "apt", Status: "exit status 100", Output: "E: no"}),
+	} {
+		recorder := host.Record(probetest.Host(t, nil))
+		_, _ = host.Ask(recorder, "q", func(*host.Host) (int, error) { return 1, failure })
+		value, err := host.Ask(unpack(t, recorder), "q", func(*host.Host) (int, error) { return 2, nil })
+		if value != 1 || gist(err) != gist(failure) {
+			t.Errorf("got %d and %s, want %s", value, gist(err), gist(failure))
+		}
+	}
+}
+
+func TestABundleTellsWhatWasNotThereFromWhatWasNotAsked(t *testing.T) {
+	recorder := host.Record(probetest.Host(t, files{"/opt/other": "", "/etc/d/a": "a", "/etc/unread": "x"}))
+	recorder.Exists("/opt/repo/1.33/dists")
+	recorder.Glob("/etc/d/*")
+	bundle := unpack(t, recorder)
+	if unanswered := bundle.Unanswered(func() {
+		if _, err := bundle.Read("/etc/d/b"); bundle.Exists("/opt/repo/1.34") || bundle.Link("/etc/d/b") != "" || bundle.Glob("/opt/repo/*") != nil || !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("something is there that was not: %v", err)
+		}
+	}); len(unanswered) > 0 {
+		t.Errorf("these follow from other answers: %q", unanswered)
+	}
+	got := bundle.Unanswered(func() {
+		bundle.Text("/etc/d/a")
+		bundle.Exists("/etc/unread")
+		bundle.Path("/dev/nvme0n1")
+		if _, err := bundle.Run(t.Context(), "true"); !errors.Is(err, host.ErrCaptured) {
+			t.Errorf("a command gives %v", err)
+		}
+	})
+	if want := []string{"exists /etc/unread", "open /dev/nvme0n1", "read /etc/d/a", "run true"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	probetest.Write(t, bundle, files{"/etc/d/b": "added"})
+	if bundle.Text("/etc/d/b") != "added" || !slices.Equal(bundle.Glob("/etc/d/*"), []string{"/etc/d/a", "/etc/d/b"}) {
+		t.Error("a file that is put into the bundle does not count")
+	}
+}
+
+func TestARecordingNamesWhatHangsOrIsTooLarge(t *testing.T) {
+	recorder, asked, release := host.Record(probetest.Host(t, nil)), make(chan struct{}), make(chan struct{})
+	defer close(release)
+	go host.Ask(recorder, "firmware", func(*host.Host) (int, error) { //nolint:errcheck // it never answers
+		close(asked)
+		<-release
+		return 0, nil
+	})
+	<-asked
+	if data, _ := recorder.Content("/var/big", func(*host.Host) ([]byte, error) { return make([]byte, 64<<20), nil }); len(data) != 64<<20 {
+		t.Error("the look itself has lost the file")
+	}
+	recorded, gaps := recorder.Recording()
+	if want := []string{"left out, to stay under 64 MiB: read /var/big", "the machine has not answered: firmware"}; !slices.Equal(gaps, want) || len(recorded) != 1 {
+		t.Errorf("got %q and %d files", gaps, len(recorded))
+	}
+}
+
+func TestABundleThatCannotBeReadSaysWhy(t *testing.T) {
+	for content, want := range map[string]string{
+		`{"version":2,"answers":{}}`: "format version 2; read it with the newer okenode", `{"version":1,"answers":[`: "is damaged", `{}`: "no version",
+	} {
+		_, err := host.Capture(probetest.Host(t, files{"/bundle.json": content}).Root)
+		probetest.WantError(t, err, want)
+	}
+}
+
+func TestACommandsOutputHasALimit(t *testing.T) {
+	_, err := host.Live().Run(t.Context(), "head", "-c", "17M", "/dev/zero")
+	probetest.WantError(t, err, "head printed more than the limit of 16 MiB")
+}
