@@ -10,10 +10,7 @@ import (
 	"okenode/agent"
 	"okenode/agent/config"
 	"okenode/agent/kube"
-	"okenode/agent/report"
-	"okenode/probes"
 	"okenode/probes/host"
-	"okenode/probes/instance"
 )
 
 func (c *cli) plan() *cobra.Command {
@@ -43,7 +40,7 @@ func (c *cli) showPlan(ctx context.Context, h *host.Host, cfg *config.Config) er
 		fmt.Fprintln(os.Stderr, "okenode: only root can probe the disks and read kubelet's credential; run it with sudo")
 	}
 	kube.Quiet()
-	return c.show(report.New(agent.Runner(h, cfg, inst).Pass(ctx), nil), true)
+	return c.show(agent.Plan(ctx, h, cfg, inst), true)
 }
 
 func (c *cli) check() *cobra.Command {
@@ -55,12 +52,7 @@ func (c *cli) check() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			checks, r := probes.New(h, cfg.Shape(), inst, cfg.Checks, nil), report.New(nil, nil)
-			for _, o := range checks.Once(cmd.Context()) {
-				r.TakeDevices(o.Group, o.Devices)
-			}
-			r.Checks, r.Instance, r.Shape, r.HostSerial = checks.Results(), inst.ID, cfg.Instance.Shape, instance.HostSerial(h)
-			return c.show(r, false)
+			return c.show(agent.Check(cmd.Context(), h, cfg, inst), false)
 		},
 	}
 	cmd.Flags().StringVar(&shape, "shape", "", "the `SHAPE` to expect, in place of the metadata's")

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"okenode/agent"
 	"okenode/agent/config"
 	"okenode/agent/report"
 	"okenode/probes/host"
@@ -60,7 +61,7 @@ func execute(ctx context.Context) int {
 	}
 	root.PersistentFlags().StringVar(&c.configPath, "config", "", "the config `FILE` (default "+config.DefaultPath+")")
 	root.PersistentFlags().StringVarP(&c.output, "output", "o", "text", "`FORMAT` of the result: text or json")
-	root.AddCommand(c.validate(), c.cloudInit(), c.plan(), c.join(), c.upgrade(), c.leave(), c.run(), c.status(), c.check(), c.explain(), c.ack(), c.pause(), c.mig(), c.gate())
+	root.AddCommand(c.validate(), c.cloudInit(), c.plan(), c.join(), c.upgrade(), c.leave(), c.run(), c.status(), c.check(), c.bundle(), c.explain(), c.ack(), c.pause(), c.mig(), c.gate())
 
 	cmd, err := root.ExecuteContextC(ctx)
 	mistakes, badConfig := errors.AsType[config.Mistakes](err)
@@ -84,15 +85,24 @@ func execute(ctx context.Context) int {
 }
 
 func (c *cli) rootFlag(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&c.root, "root", "", "read the captured tree in `DIR` in place of this machine; runs no command, opens no connection")
+	cmd.Flags().StringVar(&c.root, "root", "", "read the unpacked bundle or captured tree in `DIR` in place of this machine; runs no command, opens no connection")
+}
+
+func (c *cli) machine() (*host.Host, error) {
+	if c.root == "" {
+		return host.Live(), nil
+	}
+	h, err := host.Capture(c.root)
+	if err != nil {
+		return nil, usageError{fmt.Errorf("--root: %w", err)}
+	}
+	return h, nil
 }
 
 // load returns the machine, and the config that was named or else the machine's own if it has one.
 func (c *cli) load() (h *host.Host, cfg *config.Config, err error) {
-	if h = host.Live(); c.root != "" {
-		if h, err = host.Capture(c.root); err != nil {
-			return nil, nil, usageError{fmt.Errorf("--root: %w", err)}
-		}
+	if h, err = c.machine(); err != nil {
+		return nil, nil, err
 	}
 	cfg, err = config.Load(cmp.Or(c.configPath, h.Path(config.DefaultPath)), c.configPath == "")
 	return h, cfg, err
@@ -121,7 +131,7 @@ func (c *cli) loadShape(ctx context.Context, shape string) (*host.Host, *config.
 
 // complete adds the machine's fallbacks. A command goes on without metadata, and says so.
 func complete(ctx context.Context, h *host.Host, cfg *config.Config, needCluster bool) (instance.Instance, error) {
-	inst, err := instance.Fetch(ctx, h)
+	inst, err := agent.Instance(ctx, h)
 	if err != nil && !errors.Is(err, instance.ErrNotOCI) {
 		fmt.Fprintln(os.Stderr, "okenode: going on without fresh metadata:", result.Redact(err.Error()))
 	}

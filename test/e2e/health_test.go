@@ -3,6 +3,10 @@
 package e2e
 
 import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -62,6 +66,7 @@ func TestFaultsReachTheNodeAndClear(t *testing.T) {
 		n.contains(n.event("ApplicationError"), "Xid 13", "trainer")
 		n.contains(n.sh("curl -fsS 127.0.0.1:9848/metrics"), `node="`+lab.NodeName+`",reason="Xid79"} 1`, `reason="Xid13"} 1`, "okenode_gpu_temperature_celsius")
 		n.contains(n.sh("dmesg | okenode explain -; okenode check || echo exit $?"), "needs-reboot", "For a ticket: gpu.xid failed", "exit 1")
+		n.bundleReplays()
 		n.contains(n.sh("okenode ack 79 --note reseated"), "Acknowledged: DRILL: Xid 79")
 		n.condition("GPUHealthy", "True", passing)
 		n.contains(n.event("Acknowledged"), "reseated")
@@ -85,6 +90,7 @@ func TestFaultsReachTheNodeAndClear(t *testing.T) {
 		n.condition("RDMAHealthy", "True", passing)
 		n.condition("GPUHealthy", "False", "DriverUnresponsive")
 		n.equal("the cordon", n.field(cordon), "true fault")
+		n.contains(n.sh("okenode bundle - | tar -xzO --wildcards '*/report.txt'"), "NVMLTimeout", "DriverUnresponsive")
 		n.kubectl("uncordon", lab.NodeName)
 		n.eventually("the uncordon to be accepted", func() bool { return strings.HasPrefix(n.field(cordon), "waived:") })
 		n.write("/etc/nvml-standin", nvml.H100State(8))
@@ -115,4 +121,31 @@ func TestFaultsReachTheNodeAndClear(t *testing.T) {
 		n.condition("RuntimeHealthy", "True", passing)
 		n.awaitPhase(report.Ready)
 	})
+}
+
+// bundleReplays takes a bundle, and compares what this machine makes of it with the node's own verdicts.
+func (n *node) bundleReplays() {
+	n.equal("the bundle's mode", n.sh("okenode bundle /root/node.tar.gz >/dev/null; stat -c %a /root/node.tar.gz"), "600")
+	dir, archive := n.TempDir(), must(base64.StdEncoding.DecodeString(n.sh("base64 -w0 /root/node.tar.gz")))(n.T)
+	unpack := exec.CommandContext(n.Context(), "tar", "-xzC", dir)
+	unpack.Stdin = bytes.NewReader(archive)
+	n.ok(unpack.Run())
+	verdicts := func(printed []byte) (lines string) {
+		var r report.Report
+		n.ok(json.Unmarshal(printed, &r))
+		for _, res := range r.All() {
+			lines += report.Describe(res) + "\n"
+			for _, c := range res.Changes {
+				lines += c.Summary + "\n"
+			}
+		}
+		return lines
+	}
+	for _, command := range []string{"check", "plan"} {
+		replayed, _ := exec.CommandContext(n.Context(), root+"/bin/okenode", command, "--root", dir, "-o", "json").Output() // a fault makes it exit with 1
+		n.equal(command+" on the bundle", verdicts(replayed), verdicts([]byte(n.sh("okenode "+command+" -o json 2>/dev/null || true"))))
+	}
+	n.contains(n.sh("tar -xzOf /root/node.tar.gz --wildcards '*/journal/okenode.log'"), "Xid79")
+	key := "sed -n '/BEGIN.*PRIVATE KEY/{n;p}' /var/lib/kubelet/pki/kubelet-client-current.pem"
+	n.equal("the lines with kubelet's key", n.sh("key=$("+key+`); test -n "$key"; tar -xzOf /root/node.tar.gz | grep -cF "$key" || true`), "0")
 }

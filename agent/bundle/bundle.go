@@ -1,0 +1,173 @@
+// Package bundle takes a support archive, on which the checks and the plan give the machine's own verdicts.
+package bundle
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"okenode/agent/report"
+	"okenode/probes/host"
+)
+
+// grace lets what has been told to stop say how far it came.
+const grace = 3 * time.Second
+
+// Bundle holds no secret.
+type Bundle struct {
+	Taken time.Time
+	Files map[string][]byte
+	// Gaps say what is not in it, and why.
+	Gaps []string
+}
+
+// Name is that of the archive, and of the one directory in it.
+func Name(machine *host.Host) string {
+	hostname := regexp.MustCompile(`^[\w-]{0,63}`).FindString(machine.Text("/proc/sys/kernel/hostname"))
+	return strings.ReplaceAll("okenode-bundle-"+hostname+"-", "--", "-") + time.Now().UTC().Format("20060102T150405Z")
+}
+
+// Take only looks. Whatever fails, or has not ended when ctx does, is a gap. An empty configPath is the machine's own.
+func Take(ctx context.Context, machine *host.Host, configPath, version string) Bundle {
+	return newTaker(machine, configPath).take(ctx, version)
+}
+
+type taker struct {
+	// What is asked of recorder is in the bundle, and what is asked of machine is not.
+	machine, recorder *host.Host
+	configPath        string
+
+	// A part that is stuck in the kernel may still come back, so the lock guards the rest.
+	mu      sync.Mutex
+	files   map[string][]byte
+	gaps    []string
+	reports map[string]string
+	// private is the text of files that are read only to learn their secrets.
+	private []string
+}
+
+func newTaker(machine *host.Host, configPath string) *taker {
+	return &taker{machine: machine, recorder: host.Record(machine), configPath: configPath, files: map[string][]byte{}, reports: map[string]string{}}
+}
+
+func (t *taker) take(ctx context.Context, version string) Bundle {
+	if !t.machine.Captured && os.Geteuid() != 0 {
+		t.gap("only root can read the kernel log, the disks and the config; run it with sudo")
+	}
+	t.run(ctx, map[string]func(context.Context){
+		"the checks":           t.check,
+		"the plan":             t.plan,
+		"the config":           t.keepConfig,
+		"the daemon's files":   t.keepDaemon,
+		"the journal":          t.keepJournal,
+		"the hunt for secrets": t.readPrivate,
+	})
+	files, gaps := t.recorder.Recording()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	maps.Copy(files, t.files)
+	gaps = slices.Compact(slices.Sorted(slices.Values(append(gaps, t.gaps...))))
+	if sample := sampleOf(files[host.RecordingName]); sample != nil {
+		files["nvml.json"] = sample
+	}
+	files["report.txt"] = t.summary(version, gaps)
+
+	secrets := newScrubber(t.private, files)
+	b := Bundle{Taken: t.recorder.Now(), Files: map[string][]byte{}}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		b.Files[secrets.text(name, exact)] = secrets.file(name, files[name])
+	}
+	for _, gap := range gaps {
+		b.Gaps = append(b.Gaps, secrets.text(gap, exact))
+	}
+	return b
+}
+
+// run has the parts work side by side, so that one that hangs costs only itself.
+func (t *taker) run(ctx context.Context, parts map[string]func(context.Context)) {
+	ended := make(chan string, len(parts))
+	for name, part := range parts {
+		go func() {
+			part(ctx)
+			ended <- name
+		}()
+	}
+	over := make(chan struct{})
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, func() { close(over) }) })()
+	for len(parts) > 0 {
+		select {
+		case name := <-ended:
+			if delete(parts, name); ctx.Err() != nil {
+				t.gap("%s had to be cut short; a longer --timeout may help", name)
+			}
+		case <-over:
+			for name := range parts {
+				t.gap("%s did not end in time; a device or its driver may be hung", name)
+			}
+			return
+		}
+	}
+}
+
+func (t *taker) locked(do func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	do()
+}
+
+func (t *taker) gap(format string, args ...any) {
+	t.locked(func() { t.gaps = append(t.gaps, strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "; ")) })
+}
+
+func (t *taker) keep(name, content string) { t.locked(func() { t.files[name] = []byte(content) }) }
+
+// keepReport keeps what a command would print, in both forms.
+func (t *taker) keepReport(command string, r report.Report) {
+	var text, data strings.Builder
+	encoder := json.NewEncoder(&data)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	_, _ = r.Print(&text, true), encoder.Encode(r) // neither can fail in memory
+	t.keep(command+".json", data.String())
+	t.locked(func() { t.reports[command] = text.String() })
+}
+
+// summary is what a person reads first.
+func (t *taker) summary(version string, gaps []string) []byte {
+	text := fmt.Appendf(nil, "Taken at %s by okenode %s. To replay it: okenode check --root DIR, or plan.\n", t.recorder.Now().Format(time.RFC3339), version)
+	for _, gap := range gaps {
+		text = fmt.Appendf(text, "Gap: %s\n", gap)
+	}
+	for _, command := range []string{"check", "plan", "status"} {
+		if printed, ok := t.reports[command]; ok {
+			text = fmt.Appendf(text, "\n== okenode %s ==\n%s", command, printed)
+		}
+	}
+	return text
+}
+
+// sampleOf returns NVML's answer in a form to read, or nil if it gave none.
+func sampleOf(recording []byte) []byte {
+	var recorded struct {
+		Answers []struct {
+			Question     string
+			Value, Error json.RawMessage
+		}
+	}
+	_ = json.Unmarshal(recording, &recorded) // we have just written it
+	for _, a := range recorded.Answers {
+		var indented bytes.Buffer
+		if a.Question == "nvml" && a.Error == nil && json.Indent(&indented, a.Value, "", "  ") == nil {
+			return append(indented.Bytes(), '\n')
+		}
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package bundle
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"regexp"
+	"strings"
+
+	"okenode/agent"
+	"okenode/agent/config"
+	"okenode/probes/host"
+)
+
+const maxConfig = 1 << 20
+
+func (t *taker) configFile() string { return cmp.Or(t.configPath, t.machine.Path(config.DefaultPath)) }
+
+// config returns a new one each time. In place of one with mistakes it returns them, and an empty one.
+func (t *taker) config() (*config.Config, error) {
+	cfg, err := config.Load(t.configFile(), t.configPath == "")
+	if err == nil {
+		cfg.Normalise()
+		err = cfg.Err()
+	}
+	if err != nil {
+		cfg, _ = config.Load(os.DevNull, true) // it is empty
+	}
+	return cfg, err
+}
+
+func (t *taker) check(ctx context.Context) {
+	inst, _ := agent.Instance(ctx, t.recorder) // the recording has the error
+	cfg, _ := t.config()                       // keepConfig tells of mistakes
+	if err := cfg.Complete(t.recorder, inst, false); err != nil {
+		t.gap("there are no checks: %v", err)
+		return
+	}
+	t.keepReport("check", agent.Check(ctx, t.recorder, cfg, inst))
+}
+
+func (t *taker) plan(ctx context.Context) {
+	h := t.recorder
+	inst, _ := agent.Instance(ctx, h)
+	cfg, _ := t.config()
+	_, err := cfg.Discover(ctx, h)
+	if err = cmp.Or(err, cfg.Complete(h, inst, true), cfg.CheckMIG(h)); err == nil {
+		t.keepReport("plan", agent.Plan(ctx, h, cfg, inst))
+		return
+	}
+	first, _, _ := strings.Cut(err.Error(), "\n")
+	t.gap("there is no plan: %s", first)
+	// The steps look all the same, so that the bundle can be planned with a config that is written later.
+	if cfg, _ = t.config(); cfg.Complete(h, inst, false) == nil {
+		agent.Plan(ctx, h, cfg, inst)
+	}
+}
+
+// keepConfig takes in the files that the config names, so that it stands alone. The arguments of
+// hooks and site checks go, since nothing tells a secret among them.
+func (t *taker) keepConfig(context.Context) {
+	original, readErr := host.ReadFile(t.configFile(), maxConfig)
+	text := string(host.ToUTF8(original))
+	t.locked(func() { t.private = append(t.private, text) })
+	cfg, err := t.config()
+	if err != nil {
+		t.gap("the config is refused, so the verdicts are those without one: %v", err)
+		t.keep("config-refused.yaml", withoutCommands(text))
+		return
+	} else if readErr != nil {
+		return
+	}
+	hide := func(command []string) {
+		for i := range command[1:] {
+			command[i+1] = placeholder
+		}
+	}
+	for _, hook := range append(cfg.Hooks.BeforeJoin, cfg.Hooks.AfterJoin...) {
+		hide(hook.Command)
+	}
+	for _, check := range cfg.Checks.Health.Site {
+		hide(check.Command)
+	}
+	if text, err = cfg.YAML(); err != nil {
+		t.gap("the config is left out: %v", err)
+		return
+	}
+	t.keep(config.DefaultPath[1:], text)
+}
+
+// withoutCommands goes by indentation, as the text may not be YAML, nor the key spelt right. The lines keep their numbers.
+func withoutCommands(text string) string {
+	key := regexp.MustCompile(`(?i)\b(com+and|cmd|arg)s?["']?\s*:`)
+	var out strings.Builder
+	column := -1
+	for line := range strings.Lines(text) {
+		content := strings.TrimLeft(line, " \t")
+		indent := len(line) - len(content)
+		switch at := key.FindStringIndex(line); {
+		case strings.TrimSpace(line) == "":
+		case column >= 0 && (indent > column || indent == column && content[0] == '-'):
+			line = "\n"
+		case at != nil:
+			line, column = line[:at[1]]+" "+placeholder+"\n", len(line)-len(strings.TrimLeft(line, " \t-"))
+		default:
+			column = -1
+		}
+		out.WriteString(line)
+	}
+	return out.String()
+}

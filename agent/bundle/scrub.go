@@ -1,0 +1,184 @@
+package bundle
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+const (
+	// placeholder, with a number, is valid wherever a secret was: in a URL, a file's name, YAML or TOML.
+	placeholder = "REDACTED"
+	// maxKey is well above the PEM of an RSA key of 8192 bits, with a log's prefix on each line.
+	maxKey = 32 << 10
+	// minKnown is the length below which a secret cannot be told from other text.
+	minKnown = 4
+)
+
+// scrubber gives equal secrets one number and different ones two, so that a plan finds the same files out of date.
+type scrubber struct {
+	rules   []rule
+	numbers map[string]int
+	// known are secrets to hide wherever they stand, the longest first.
+	known []string
+
+	keyStart, keyBody, encoded, jsonString, secretKey *regexp.Regexp
+}
+
+// newScrubber learns the secrets of the private texts and of the files under /etc, and those in any URL.
+func newScrubber(private []string, files map[string][]byte) *scrubber {
+	s := &scrubber{
+		rules: rules(), numbers: map[string]int{},
+		keyStart:   regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----`),
+		keyBody:    regexp.MustCompile(`(?m)\\[nr]|[A-Za-z0-9+/]+=*(\\[nr]|\r?$)|[A-Za-z0-9+/]{16,}=*`),
+		encoded:    regexp.MustCompile(`[A-Za-z0-9+/]{60,}=*`),
+		jsonString: regexp.MustCompile(`("(?:[^"\\]|\\.)*")(?:(\s*:\s*)("(?:[^"\\]|\\.)*"))?`),
+		secretKey:  regexp.MustCompile(`(?i)^"[\w.-]*` + secretName + `"$`),
+	}
+	known := map[string]bool{}
+	learn := func(text string, trusted bool) {
+		for line := range strings.Lines(text) {
+			for _, r := range s.rules {
+				if !trusted && !r.inURL {
+					continue
+				}
+				for _, span := range r.find(line) {
+					for _, form := range r.spellings(line[span[0]:span[1]]) {
+						known[form] = true
+					}
+				}
+			}
+		}
+	}
+	for _, text := range private {
+		learn(text, true)
+	}
+	for name, content := range files {
+		if !json.Valid(content) { // its escapes would be learnt too
+			learn(string(content), strings.HasPrefix(name, "etc/"))
+		}
+	}
+	// A setting may name the file that holds the secret, and that name may matter elsewhere.
+	s.known = slices.DeleteFunc(slices.Collect(maps.Keys(known)), func(secret string) bool { return len(secret) < minKnown || secret[0] == '/' || harmless(secret) })
+	slices.SortFunc(s.known, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	return s
+}
+
+// hide goes by the secret without its escapes, which differ from file to file.
+func (s *scrubber) hide(secret string) string {
+	secret = strings.ReplaceAll(secret, `\`, "")
+	if s.numbers[secret] == 0 {
+		s.numbers[secret] = len(s.numbers) + 1
+	}
+	return fmt.Sprint(placeholder, s.numbers[secret])
+}
+
+func (s *scrubber) file(name string, content []byte) []byte {
+	switch {
+	case strings.HasSuffix(name, ".log"):
+		return []byte(s.text(string(content), plainLog))
+	case name == "dev/kmsg":
+		return []byte(s.text(string(content), kernelLog))
+	case !json.Valid(content):
+		return []byte(s.text(string(content), exact))
+	}
+	return s.jsonString.ReplaceAllFunc(content, func(match []byte) []byte {
+		parts := s.jsonString.FindSubmatch(match)
+		if len(parts[3]) > len(`""`) && s.secretKey.Match(parts[1]) {
+			return fmt.Appendf(nil, "%s%s%q", parts[1], parts[2], s.hide(string(parts[3][1:len(parts[3])-1])))
+		}
+		return slices.Concat(s.quoted(parts[1]), parts[2], s.quoted(parts[3]))
+	})
+}
+
+// quoted scrubs a string of JSON, which may hold a whole file or a command's output.
+func (s *scrubber) quoted(literal []byte) []byte {
+	var text string
+	if json.Unmarshal(literal, &text) != nil {
+		return literal
+	}
+	clean := s.text(text, exact)
+	if clean == text {
+		return literal
+	}
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(clean) // a string always can be
+	return bytes.TrimSpace(out.Bytes())
+}
+
+// kind says how much more than the secrets a text may lose.
+type kind int
+
+const (
+	exact kind = iota
+	// No verdict rests on base64 in the kernel's log, nor on anything in another.
+	kernelLog
+	plainLog
+)
+
+func (s *scrubber) text(text string, k kind) string {
+	isLog := k != exact
+	var out strings.Builder
+	for line := range strings.Lines(s.withoutKeys(text)) {
+		for _, r := range s.rules {
+			for _, span := range slices.Backward(r.find(line)) {
+				line = line[:span[0]] + s.hide(line[span[0]:span[1]]) + line[span[1]:]
+			}
+		}
+		if len(line) >= 60 && (isLog || strings.Contains(line, "LS0tLS1CRUdJTi")) {
+			line = s.encoded.ReplaceAllStringFunc(line, func(run string) string { return s.withoutEncoded(run, isLog) })
+		}
+		out.WriteString(line)
+	}
+	text = out.String()
+	for _, secret := range s.known {
+		if (k == plainLog || !ordinary(secret)) && strings.Contains(text, secret) {
+			text = strings.ReplaceAll(text, secret, s.hide(secret))
+		}
+	}
+	return text
+}
+
+// ordinary is for a password such as ubuntu or 123456, which is also part of what the verdicts rest on.
+func ordinary(secret string) bool {
+	all := func(is func(rune) bool) bool {
+		return !strings.ContainsFunc(secret, func(r rune) bool { return !is(r) })
+	}
+	return len(secret) < 6 || len(secret) < 12 && (all(unicode.IsLower) || all(unicode.IsDigit))
+}
+
+// withoutKeys keeps the lines, since in a log each has a prefix, and in the kernel's a number.
+func (s *scrubber) withoutKeys(text string) string {
+	for _, at := range slices.Backward(s.keyStart.FindAllStringIndex(text, -1)) {
+		body, _, _ := strings.Cut(text[at[1]:min(len(text), at[1]+maxKey)], "-----END")
+		text = text[:at[1]] + s.keyBody.ReplaceAllStringFunc(body, func(run string) string {
+			key, lineBreak, escaped := strings.Cut(run, `\`)
+			if key == "" {
+				return run
+			} else if escaped {
+				return placeholder + `\` + lineBreak
+			}
+			return placeholder
+		}) + text[at[1]+len(body):]
+	}
+	return text
+}
+
+// withoutEncoded hides a private key in base64. In a log it hides all base64: that may be user data, or a key whose start is gone.
+func (s *scrubber) withoutEncoded(run string, isLog bool) string {
+	_, pem, _ := strings.Cut(run, "LS0tLS1CRUdJTi")
+	decoded, _ := base64.RawStdEncoding.DecodeString("LS0tLS1CRUdJTi" + strings.TrimRight(pem, "=")) // its start is enough
+	if bytes.Contains(decoded, []byte("PRIVATE KEY")) || isLog && strings.ContainsFunc(run, unicode.IsUpper) {
+		return s.hide(run)
+	}
+	return run
+}
