@@ -29,7 +29,7 @@ func failureOf(err error) *failure {
 		f.Finding = &finding
 	}
 	for inside := []error{err}; len(inside) > 0; inside = inside[1:] {
-		if joined, ok := inside[0].(interface{ Unwrap() []error }); ok { //nolint:errorlint // this is the walk that errors.As makes
+		if joined, ok := inside[0].(interface{ Unwrap() []error }); ok {
 			inside = append(inside, joined.Unwrap()...)
 		} else if cause := errors.Unwrap(inside[0]); cause != nil {
 			inside = append(inside, cause)
