@@ -18,7 +18,7 @@ import (
 	"okenode/bootstrap/storage"
 	"okenode/bootstrap/tuning"
 	"okenode/probes/cluster"
-	"okenode/probes/dpkg"
+	"okenode/probes/distro"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -168,7 +168,7 @@ func planFiles(_ context.Context, h *host.Host) (step.Plan, error) {
 			return m.Control(ctx, step.Enqueue, tuning.IMEX)
 		})
 	}
-	if status, _ := dpkg.Read(h); len(status.NodeVersions) > 0 {
+	if status, _ := distro.Packages(h); len(status.NodeVersions) > 0 {
 		plan.Note("Oracle's packages stay installed, with swap and the firewall as their scripts left them; kernel settings and pod networks last until a reboot")
 	}
 	if h.Exists(mig.ReachedPath) {

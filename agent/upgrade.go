@@ -11,6 +11,7 @@ import (
 	"okenode/bootstrap/step"
 	"okenode/bootstrap/upgrade"
 	"okenode/probes/cluster"
+	"okenode/probes/distro"
 	"okenode/probes/dpkg"
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -32,7 +33,7 @@ func (u Upgrade) Runner(h *host.Host) *step.Runner {
 // Plan also calls off an upgrade that has installed nothing, if given the version that runs.
 func (u Upgrade) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	to, node := u.Config.Cluster.KubernetesVersion, nodeOf(h, u.Config)
-	status, statusErr := dpkg.Read(h)
+	status, statusErr := distro.Packages(h)
 	daemon, unitErr := Installed(ctx, h)
 	standing, err := node.Look(ctx)
 	if _, left := Left(h); left || errors.Is(err, cluster.ErrNotJoined) {
@@ -43,13 +44,16 @@ func (u Upgrade) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	} else if err = cmp.Or(statusErr, unitErr, err); err != nil {
 		return step.Only(result.Blocked.Because("DrainUnconfirmed", "cannot tell whether the node may be upgraded: %v", err).Fix("See `okenode status`. Nothing was changed."))
 	}
+	if u.Config.Repos.ImageOnly(h) && cluster.Runs(standing.KubeletVersion, to) {
+		status.NodeVersions = []string{to} // an image need not have it as a package
+	}
 	asked, resumed := upgrade.Asked(h, to)
 	request := upgrade.Request{Versioned: host.V1, To: to, Downgrade: u.Downgrade || resumed && asked.Downgrade}
 	plan := step.Plan{Finding: result.OK.Say("the daemon takes the node from %s to %s", standing.KubeletVersion, to)}
 	present := append(slices.Clone(status.NodeVersions), standing.KubeletVersion)
 	job, _ := h.Unit(ctx, step.JobUnit("packages"))
 	begun := asked.To != "" && (job.Live() || status.Interrupted() || slices.Contains(present, asked.To))
-	if begun { // dpkg goes on whatever is asked now
+	if begun { // the install goes on whatever is asked now
 		present = append(present, asked.To)
 	}
 	if !resumed && !begun && slices.Contains(status.NodeVersions, to) && cluster.Runs(standing.KubeletVersion, to) {
@@ -75,6 +79,10 @@ func (u Upgrade) refusal(ctx context.Context, h *host.Host, present []string, re
 		if mode := u.Config.Steps[name]; mode == step.Off || mode == step.Observe {
 			return result.Blocked.Because("StepOff", "steps.%s is %s, and an upgrade is its work", name, mode).Fix("Remove that key from the config."), true
 		}
+	}
+	if u.Config.Repos.ImageOnly(h) {
+		return result.Blocked.Because("NoRepository", "the node's software came with its image, and repos.mirrors has no rpm repository to get %s from", request.To).
+			Fix("Replace its boot volume with the OKE image for %s, or put the URL of an rpm repository in repos.mirrors. Nothing was changed.", request.To), true
 	}
 	server, err := nodeOf(h, u.Config).ServerVersion(ctx)
 	oldest, newest := cluster.Minors(server)

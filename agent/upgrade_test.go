@@ -11,6 +11,7 @@ import (
 	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/probes/result"
+	"okenode/test/fakehost"
 )
 
 func (n *node) upgrade(to string, downgrade bool) *step.Runner {
@@ -107,5 +108,22 @@ func TestAnUpgradeWaitsOnceTheNodeCanGetAPod(t *testing.T) {
 		if got := workload(t.Context()); got != c.want {
 			t.Errorf("the workload is %q, want %q", got, c.want)
 		}
+	}
+}
+
+func TestAnOracleLinuxNodeIsUpgradedOnlyFromARepository(t *testing.T) {
+	n := drainedNode(t)
+	n.Remove("/var/lib/dpkg")
+	n.WriteFile("/etc/os-release", "ID=ol\nVERSION_ID=8.10\n")
+	n.On("rpm --query", fakehost.Say(""))
+	n.refuses(n.upgrade("1.34.3", false), "NoRepository")
+	if res := n.run(n.upgrade("1.33.4", false)).Steps[0]; res.State != result.OK || !strings.Contains(res.Message, "already") {
+		t.Errorf("got %+v", res.Finding)
+	}
+
+	n.cfg.Repos.Mirrors = []string{"https://mirror.invalid/rpm"}
+	n.askUpgrade()
+	if _, asked := upgrade.Asked(n.Host.Host, "1.34.3"); !asked {
+		t.Error("the daemon has not been asked")
 	}
 }

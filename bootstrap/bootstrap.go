@@ -73,7 +73,13 @@ func Steps(h *host.Host, s Settings, inst instance.Instance, shape instance.Shap
 		return gpu.Labeller{Host: h, Shape: shape, Topology: inst.Topology, Settings: s.GPU}.Labels(onBus, now)
 	}
 	version, kubelet := s.Cluster.KubernetesVersion, s.Kubelet(h)
-	apt := packages.Apt{Settings: s.Packages, Repos: s.Repos, Proxy: s.Proxy, Version: version, Kubelet: kubelet}
+	node := packages.Node{Settings: s.Packages, Repos: s.Repos, Proxy: s.Proxy, Version: version, Kubelet: kubelet, Instance: inst}
+	var runtime step.Planner = crio.Step{
+		Settings: s.Runtime, Cluster: s.Cluster, Proxy: s.Proxy, Kubelet: kubelet, ExtraArgs: s.Bootstrap.CrioExtraArgs, HasGPUs: hasGPUs, AMD: amd,
+	}
+	if s.manages("storage") {
+		runtime = storage.Labelled{CrioRoot: s.Bootstrap.CrioRoot(), Runtime: runtime}
+	}
 
 	takenOver := func() bool { return oke.TakenOver(kubelet) }
 	unlessUpgrading := func() bool {
@@ -88,19 +94,17 @@ func Steps(h *host.Host, s Settings, inst instance.Instance, shape instance.Shap
 	steps := []step.Step{
 		{Name: "slurm", Planner: handOver},
 		{Name: "repos", Needs: []string{"slurm"}, Planner: repos.Step{Settings: s.Repos, Version: version, Kubelet: kubelet}},
-		{Name: "download", Needs: []string{"repos"}, Planner: &packages.Download{Apt: apt}},
+		{Name: "download", Needs: []string{"repos"}, Planner: &packages.Download{Node: node}},
 		{Name: "storage", Needs: []string{"slurm"}, HandsOff: takenOver, Planner: storage.Step{
 			Settings: s.Storage, Shape: shape, CrioRoot: s.Bootstrap.CrioRoot(), Cluster: s.Cluster, Instance: inst, Kubelet: kubelet, NodeName: s.nodeName(),
 		}},
 		{Name: "tuning", Needs: []string{"slurm"}, HandsOff: takenOver, Planner: tuning.Step{Settings: s.Tuning, Shape: shape, HasGPUs: hasGPUs}},
-		{Name: "packages", Needs: []string{"download", "storage"}, HandsOff: unlessUpgrading, Planner: &packages.Install{Apt: apt}},
-		{Name: "runtime", Needs: []string{"packages"}, HandsOff: unlessUpgrading, Planner: crio.Step{
-			Settings: s.Runtime, Cluster: s.Cluster, Proxy: s.Proxy, Kubelet: kubelet, ExtraArgs: s.Bootstrap.CrioExtraArgs, HasGPUs: hasGPUs, AMD: amd,
-		}},
+		{Name: "packages", Needs: []string{"download", "storage"}, HandsOff: unlessUpgrading, Planner: &packages.Install{Node: node}},
+		{Name: "runtime", Needs: []string{"packages"}, HandsOff: unlessUpgrading, Planner: runtime},
 		{Name: "mig", Needs: []string{"slurm"}, Careful: true, Optional: true, Planner: cut},
 		{Name: "cdi", Needs: []string{"mig"}, Optional: true, Planner: cut.CDI},
 		{Name: "join", Needs: []string{"runtime", "tuning", "cdi"}, HandsOff: unlessUpgrading, Planner: &oke.Step{
-			Labels: s.ownerLabels(resource), Taint: s.GPU.DefaultTaint(resource), Find: findLabels,
+			Labels: s.ownerLabels(resource), Taint: s.GPU.DefaultTaint(resource), Find: findLabels, NoPackage: !s.manages("packages") || s.Repos.ImageOnly(h),
 			Settings: s.Bootstrap, Node: s.Node, Hooks: s.Hooks, Cluster: s.Cluster, Instance: inst, Kubelet: kubelet, KubeletVersion: see.KubeletVersion,
 		}},
 	}

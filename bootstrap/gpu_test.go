@@ -50,6 +50,7 @@ func newGPUMachine(t *testing.T) *gpuMachine {
 	for _, name := range []string{"repos", "download", "packages", "tuning", "runtime"} {
 		m.settings.Steps[name] = step.Off
 	}
+	m.WriteProgram("/usr/bin/oke")
 	m.On("oke bootstrap", func([]string) (string, error) {
 		kubelet.Join(t, m.Host)
 		return "", nil

@@ -22,7 +22,7 @@ import (
 	"okenode/bootstrap/oke"
 	"okenode/bootstrap/step"
 	"okenode/probes"
-	"okenode/probes/dpkg"
+	"okenode/probes/distro"
 	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/probes/result"
@@ -198,7 +198,7 @@ func (c *Config) Complete(h *host.Host, inst instance.Instance, needCluster bool
 		fallBack("cluster.ca", h.Text(oke.CAPath), "file "+oke.CAPath)
 		fallBack("cluster.ca", inst.Metadata.CA, "metadata cluster_ca_cert")
 		fallBack("cluster.kubernetesVersion", inst.Metadata.Version, "metadata oke-k8version")
-		if status, _ := dpkg.Read(h); len(status.NodeVersions) == 1 {
+		if status, _ := distro.Packages(h); len(status.NodeVersions) == 1 {
 			fallBack("cluster.kubernetesVersion", status.NodeVersions[0], "the installed package")
 		}
 		fallBack("bootstrap.kubeletExtraArgs", inst.Metadata.KubeletExtraArgs, "metadata kubelet-extra-args")

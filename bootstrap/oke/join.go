@@ -1,4 +1,4 @@
-// Package oke joins the cluster through Oracle's `oke bootstrap`.
+// Package oke joins the cluster through Oracle's `oke bootstrap`, or the scripts of its Oracle Linux images.
 package oke
 
 import (
@@ -37,6 +37,8 @@ type Step struct {
 	Cluster  cluster.Settings
 	Instance instance.Instance
 	Kubelet  cluster.Kubelet
+	// NoPackage is set if no step installs Oracle's package, so that the machine must have a program to join with.
+	NoPackage bool
 	// Labels and Taint are defaults, and Find, if set, returns the hardware's labels.
 	Labels map[string]string
 	Taint  string
@@ -58,10 +60,11 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		return step.Plan{}, err
 	}
 
-	plan := step.Plan{Finding: result.Finding{State: result.OK}}
-	if !h.Captured {
-		plan.Finding = cluster.Reach(ctx, s.Cluster)
+	program, args, err := s.command(h, nil)
+	if err != nil {
+		return step.Plan{}, err
 	}
+	plan := step.Plan{Finding: cluster.ReachFrom(ctx, h, s.Cluster)}
 	if waiting, err := s.awaitingCredential(ctx, h); waiting && plan.State == result.OK || err != nil {
 		return step.Plan{Finding: noCredential()}, err
 	}
@@ -73,6 +76,9 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		plan.Add(result.Safe, "note that the hooks are due", func(_ context.Context, m *step.Machine) error { return step.Store(m, hooksPath, progress) })
 	}
 	// One that started by itself would register without our flags as soon as it found the inputs.
+	if err := planImageUnit(ctx, h, &plan); err != nil {
+		return plan, err
+	}
 	for _, unit := range slices.Backward(Units) {
 		if u, err := h.Unit(ctx, unit); err != nil {
 			return plan, err
@@ -89,7 +95,7 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if _, err := plan.Ensure(h, s.inputs(h, found)...); err != nil {
 		return plan, err
 	}
-	summary := "run oke bootstrap " + strings.Replace(quote(s.flags(h, nil)), s.Cluster.CA, "CA", 1)
+	summary := strings.TrimSpace("run " + string(program) + " " + strings.Replace(quote(args), s.Cluster.CA, "CA", 1))
 	if len(found) > 0 {
 		summary += ", with the hardware's labels"
 	}
@@ -160,16 +166,16 @@ func quote(args []string) string {
 
 // awaitingCredential reports whether a bootstrap with our flags has just ended and kubelet is at work.
 func (s *Step) awaitingCredential(ctx context.Context, h *host.Host) (bool, error) {
-	written, err := os.Stat(h.Path(cluster.KubeletConfig))
-	if err != nil || time.Since(written.ModTime()).Abs() > credentialWait || !h.Exists(flagsPath) {
-		return false, nil //nolint:nilerr // no config, no bootstrap
+	written, there := h.Modified(cluster.KubeletConfig)
+	if !there || h.Now().Sub(written).Abs() > credentialWait || !h.Exists(flagsPath) {
+		return false, nil
 	}
 	kubelet, err := h.Unit(ctx, "kubelet.service")
 	if err != nil || !kubelet.Live() {
 		return false, err
 	}
 	// After a quick reboot the config is fresh too, and the certificate only waits for its mount.
-	return time.Since(written.ModTime()) < h.Uptime(), nil
+	return h.Now().Sub(written) < h.Uptime(), nil
 }
 
 func noCredential() result.Finding {
@@ -181,11 +187,25 @@ var notAuthorized = regexp.MustCompile(`(?i)node not authorized|(status|code|htt
 
 func (s *Step) bootstrap(ctx context.Context, m *step.Machine) error {
 	// The flags are worked out again, as a hook may have installed the credential provider.
-	job := step.Job{Step: "join", Argv: append([]string{"oke", "bootstrap"}, s.flags(m.Host, Registered(m.Host))...), Timeout: s.Settings.Timeout}
+	program, args, err := s.command(m.Host, Registered(m.Host))
+	if err != nil {
+		return err
+	}
+	argv, err := program.prepare(ctx, m)
+	if err != nil {
+		return err
+	}
+	job := step.Job{Step: "join", Argv: append(argv, args...), Timeout: s.Settings.Timeout}
 	if url := os.Getenv(instance.URLVariable); url != "" {
 		job.Env = []string{instance.URLVariable + "=" + url}
 	}
 	out, err := m.RunJob(ctx, job)
+	if exit, ok := errors.AsType[*host.ExitError](err); ok && program != okeBootstrap {
+		exit.Program, exit.Output = string(program), "" // a script may trace its token, which would reach the console
+	}
+	if program == initScript && ctx.Err() == nil { // otherwise the job goes on
+		err = errors.Join(err, m.Write(step.File{Path: initScriptPath}))
+	}
 	switch {
 	case (err != nil || !m.Exists(cluster.KubeletConfig)) && notAuthorized.MatchString(out):
 		compartment := cmp.Or(s.Instance.Compartment, "COMPARTMENT")

@@ -30,7 +30,7 @@ type Leave struct{ Kubelet cluster.Kubelet }
 func (l Leave) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	plan := step.Plan{Finding: result.OK.Say("kubelet and CRI-O are stopped and disabled")}
 	var enabled, live []string
-	for _, name := range []string{"kubelet.service", PodSlice, "crio.service", "oke.service"} {
+	for _, name := range []string{imageUnit, "kubelet.service", PodSlice, "crio.service", "oke.service"} {
 		u, err := h.Unit(ctx, name)
 		if err != nil {
 			return plan, err

@@ -39,7 +39,7 @@ func (s *Step) planUpgrade(ctx context.Context, h *host.Host, plan *step.Plan) e
 			Fix("See `cluster.node` in `okenode status`. okenode keeps trying.")
 	case cluster.Runs(running, version):
 		plan.Add(result.Safe, "note that the Node runs kubelet "+running, forget)
-	case time.Since(request.RestartedAt).Abs() < versionWait || kubelet.Queued:
+	case h.Now().Sub(request.RestartedAt).Abs() < versionWait || kubelet.Queued:
 		plan.Finding = result.Waiting.Because("VersionUnconfirmed", "the Node still shows kubelet %s", running)
 	default:
 		plan.Finding = result.Blocked.Because("WrongVersionRuns", "the package for %s is installed, and the Node shows kubelet %s", version, running).

@@ -12,8 +12,8 @@ import (
 
 func TestDownloadConverges(t *testing.T) {
 	fakehost.Converges(t, func(t *testing.T) (*fakehost.Host, func() step.Planner) {
-		h, apt := machine(t)
-		return h, func() step.Planner { return &Download{Apt: apt} }
+		h, node := machine(t)
+		return h, func() step.Planner { return &Download{Node: node} }
 	})
 }
 
@@ -40,10 +40,10 @@ func TestRefreshFailsOnlyForOurOwnSource(t *testing.T) {
 		"unreadable sources": {fakehost.Exit(100, "E: The list of sources could not be read.\n"), nil, "failed ChangeFailed", "could not be read"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h, apt := machine(t)
+			h, node := machine(t)
 			h.On(update, c.refresh)
-			apt.Repos.Mirrors = append(apt.Repos.Mirrors, c.spare...)
-			res := h.PassOne(&Download{Apt: apt})
+			node.Repos.Mirrors = append(node.Repos.Mirrors, c.spare...)
+			res := h.PassOne(&Download{Node: node})
 			expect(t, res, c.verdict, c.message)
 			if h.Exists(archive) != res.State.Passes() {
 				t.Errorf("downloaded: %v, in state %s", h.Exists(archive), res.State)
@@ -53,29 +53,29 @@ func TestRefreshFailsOnlyForOurOwnSource(t *testing.T) {
 }
 
 func TestMissingVersionNamesThoseOnOffer(t *testing.T) {
-	h, apt := machine(t)
+	h, node := machine(t)
 	h.On(simulate, fakehost.Exit(100, "E: Unable to locate package "+name+"\nE: Couldn't find any package by glob '"+name+"'\n"))
 	h.On("apt-cache pkgnames oci-oke-node-all-", fakehost.Say(name+"0\noci-oke-node-all-1.34.1\n"))
-	expect(t, h.PassOne(&Download{Apt: apt}), "blocked PackageNotFound", "has no "+name+"; it has [1.34.1 1.34.20]")
+	expect(t, h.PassOne(&Download{Node: node}), "blocked PackageNotFound", "has no "+name+"; it has [1.34.1 1.34.20]")
 }
 
 func TestMissingVersionIsWaitedForWhileAMirrorIsDown(t *testing.T) {
-	h, apt := machine(t)
-	apt.Repos.Mirrors = append(apt.Repos.Mirrors, "https://spare.invalid/oke")
+	h, node := machine(t)
+	node.Repos.Mirrors = append(node.Repos.Mirrors, "https://spare.invalid/oke")
 	h.On(update, fakehost.Say("W: Failed to fetch "+mirror+"/dists/stable/InRelease  503  Service Unavailable\n"))
 	h.On(simulate, fakehost.Exit(100, "E: Unable to locate package "+name+"\n"))
 	h.On("apt-cache pkgnames", fakehost.Say(""))
-	expect(t, h.PassOne(&Download{Apt: apt}), "waiting RepositoryUnreachable", "503")
+	expect(t, h.PassOne(&Download{Node: node}), "waiting RepositoryUnreachable", "503")
 }
 
 func TestProxyReachesAptByAPrivateFile(t *testing.T) {
-	h, apt := machine(t)
-	apt.Proxy = step.Proxy{URL: "http://me:S3CRET@proxy.invalid:3128", NoProxy: []string{"a.invalid", "b.invalid"}}
-	for _, p := range []step.Planner{&Download{Apt: apt}, &Install{Apt: apt}} {
+	h, node := machine(t)
+	node.Proxy = step.Proxy{URL: "http://me:S3CRET@proxy.invalid:3128", NoProxy: []string{"a.invalid", "b.invalid"}}
+	for _, p := range []step.Planner{&Download{Node: node}, &Install{Node: node}} {
 		expect(t, h.PlanOne(p), "pending", "")
 		expect(t, h.PassOne(p), "ok", name)
 	}
-	want := fmt.Sprintf("-rw------- Acquire::http::Proxy %[1]q;\nAcquire::https::Proxy %[1]q;\n", apt.Proxy.URL)
+	want := fmt.Sprintf("-rw------- Acquire::http::Proxy %[1]q;\nAcquire::https::Proxy %[1]q;\n", node.Proxy.URL)
 	if got := h.Tree()[proxyConfig]; got != want || len(h.Jobs) != 3 {
 		t.Errorf("got %q after %d jobs", got, len(h.Jobs))
 	}
@@ -90,10 +90,10 @@ func TestProxyReachesAptByAPrivateFile(t *testing.T) {
 }
 
 func TestRefusalLastsWithALocalRepository(t *testing.T) {
-	h, apt := machine(t)
+	h, node := machine(t)
 	h.On("apt-get install --print-uris", fakehost.Say("'file:/srv/oke/pool/kubelet.deb' kubelet_1.34.2_amd64.deb 640 \n"))
 	h.On(simulate, fakehost.Say(simulation+"Remv containerd.io [1.7.22-1]\n"))
 	for range 2 {
-		expect(t, h.PassOne(&Download{Apt: apt}), "blocked WouldMoveOtherPackages", "remove containerd.io")
+		expect(t, h.PassOne(&Download{Node: node}), "blocked WouldMoveOtherPackages", "remove containerd.io")
 	}
 }

@@ -19,16 +19,16 @@ func interrupt(h *fakehost.Host, status string) {
 
 func TestInstallConverges(t *testing.T) {
 	fakehost.Converges(t, func(t *testing.T) (*fakehost.Host, func() step.Planner) {
-		h, apt := machine(t)
+		h, node := machine(t)
 		interrupt(h, entry("kubelet", "unpacked"))
 		h.WriteFile(archive, "deb")
 		h.Units["crio.service"] = host.Unit{Loaded: true}
-		return h, func() step.Planner { return &Install{Apt: apt} }
+		return h, func() step.Planner { return &Install{Node: node} }
 	})
 }
 
 func TestInstallsTheExactNameAsAJobWithTheUnitsHeld(t *testing.T) {
-	h, apt := machine(t)
+	h, node := machine(t)
 	h.WriteFile(statusPath, entry(name+"0", "installed"))
 	h.WriteFile(archive, "deb")
 	h.WriteProgram("/usr/bin/oke")
@@ -40,7 +40,7 @@ func TestInstallsTheExactNameAsAJobWithTheUnitsHeld(t *testing.T) {
 		}
 		return leaves(h, entry(name, "installed"))(argv)
 	})
-	expect(t, h.PassOne(&Install{Apt: apt}), "ok", name+" is installed")
+	expect(t, h.PassOne(&Install{Node: node}), "ok", name+" is installed")
 	want := install + " --yes --quiet --fix-broken --allow-downgrades -o APT::Cmd::Pattern-Only=true -o Dir::Cache::archives=" + archiveDir + " " + name + " " + name + "0-"
 	if !slices.Equal(h.Changing, []string{want}) || h.Exists(archive) {
 		t.Fatalf("got %q; archive kept: %v", h.Changing, h.Exists(archive))
@@ -51,11 +51,11 @@ func TestInstallsTheExactNameAsAJobWithTheUnitsHeld(t *testing.T) {
 }
 
 func TestWaitsForAnInstallThatOutlivedTheDaemon(t *testing.T) {
-	h, apt := machine(t)
+	h, node := machine(t)
 	interrupt(h, entry(name, "unpacked"))
 	h.Units[step.JobUnit("packages")] = host.Unit{State: "activating"}
 	h.Unchanged("waiting", func() {
-		expect(t, h.Pass(step.Step{Name: "packages", Planner: &Install{Apt: apt}})[0], "waiting JobRunning", "okenode-packages.service")
+		expect(t, h.Pass(step.Step{Name: "packages", Planner: &Install{Node: node}})[0], "waiting JobRunning", "okenode-packages.service")
 	})
 }
 
@@ -68,17 +68,17 @@ func TestHeldLockIsWaitedForAndItsHolderNamed(t *testing.T) {
 		{repair, "dpkg: error: dpkg database lock is locked by another process\n", "another process holds dpkg database lock"},
 	} {
 		t.Run(c.message, func(t *testing.T) {
-			h, apt := machine(t)
+			h, node := machine(t)
 			interrupt(h, entry("kubelet", "unpacked"))
-			d, i := &Download{Apt: apt}, &Install{Apt: apt}
+			d, i := &Download{Node: node}, &Install{Node: node}
 			runner := h.Runner(step.Step{Name: "download", Planner: d}, step.Step{Name: "packages", Needs: []string{"download"}, Planner: i})
-			at, waiter := 1, &i.Apt
+			at, waiter := 1, &i.Node
 			if c.command == update {
-				at, waiter = 0, &d.Apt
+				at, waiter = 0, &d.Node
 			}
 			h.On(c.command, fakehost.Exit(100, c.output))
 			expect(t, runner.Pass(t.Context())[at], "waiting PackageLockHeld", c.message)
-			waiter.lockedSince = waiter.lockedSince.Add(-2 * apt.Settings.LockTimeout)
+			waiter.lockedSince = waiter.lockedSince.Add(-2 * node.Settings.LockTimeout)
 			expect(t, runner.Pass(t.Context())[at], "failed PackageLockHeld", "waited 2h")
 
 			h.On(c.command, leaves(h, entry(name, "installed")))
@@ -106,14 +106,14 @@ func TestFinishesAnInterruptedDpkgOnce(t *testing.T) {
 		"the repair fails":       {entry("vendor-agent", "half-configured"), "", script, "blocked DpkgBroken", "cannot configure vendor-agent", 0},
 	} {
 		t.Run(title, func(t *testing.T) {
-			h, apt := machine(t)
+			h, node := machine(t)
 			interrupt(h, c.before)
 			h.WriteProgram("/usr/bin/oke")
 			h.On(repair, leaves(h, c.after))
 			if c.failure != "" {
 				h.On(repair, fakehost.Exit(1, c.failure))
 			}
-			runner := h.Runner(step.Step{Name: "packages", Planner: &Install{Apt: apt}})
+			runner := h.Runner(step.Step{Name: "packages", Planner: &Install{Node: node}})
 			for range 2 {
 				expect(t, runner.Pass(t.Context())[0], c.verdict, c.message)
 			}
@@ -134,14 +134,14 @@ func TestNeverMovesTheDriverOrTheKernel(t *testing.T) {
 		"Inst linux-libc-dev (5.15.0-125.135 jammy [amd64])":                                        "",
 		"Remv oci-oke-node-all-1.34.1 [1.34.1]":                                                     "",
 	} {
-		h, apt := machine(t)
+		h, node := machine(t)
 		h.On(simulate, fakehost.Say(simulation+line+"\n"))
 		verdict, jobs := "blocked WouldMoveOtherPackages", 0
 		if refusal == "" {
 			verdict, jobs = "ok", 2
 		}
-		expect(t, h.PassOne(&Download{Apt: apt}), verdict, refusal)
-		expect(t, h.PassOne(&Install{Apt: apt}), verdict, refusal)
+		expect(t, h.PassOne(&Download{Node: node}), verdict, refusal)
+		expect(t, h.PassOne(&Install{Node: node}), verdict, refusal)
 		if len(h.Called(download))+len(h.Called(install)) != jobs {
 			t.Errorf("%s: calls %q", line, h.Changing)
 		}
@@ -149,15 +149,15 @@ func TestNeverMovesTheDriverOrTheKernel(t *testing.T) {
 }
 
 func TestAptsSuccessIsNoProofOfAnInstall(t *testing.T) {
-	h, apt := machine(t)
+	h, node := machine(t)
 	h.On(install, fakehost.Say(reading))
-	expect(t, h.PassOne(&Install{Apt: apt}), "blocked NoEffect", "install "+name)
+	expect(t, h.PassOne(&Install{Node: node}), "blocked NoEffect", "install "+name)
 }
 
 func TestAnImageThatHasThePackageIsHeldToo(t *testing.T) {
-	h, apt := machine(t)
+	h, node := machine(t)
 	h.WriteFile("/var/lib/dpkg/status", entry(name, "installed"))
-	expect(t, h.PassOne(&Install{Apt: apt}), "ok", "is installed")
+	expect(t, h.PassOne(&Install{Node: node}), "ok", "is installed")
 	if !h.Exists("/etc/systemd/system/oke.service.d/10-okenode-hold.conf") || len(h.Jobs) > 0 {
 		t.Errorf("not held, or installed again: %q", h.Calls)
 	}
@@ -165,12 +165,12 @@ func TestAnImageThatHasThePackageIsHeldToo(t *testing.T) {
 
 func TestJoinedNodeIsLeftAlone(t *testing.T) {
 	for version, verdict := range map[string]string{"1.34.2": "ok", "1.33.1": "warning VersionDiffers"} {
-		h, apt := machine(t)
+		h, node := machine(t)
 		interrupt(h, entry("oci-oke-node-all-"+version, "installed")+entry("vim", "unpacked"))
 		kubelet.Join(t, h)
 		h.Unchanged("a pass", func() {
-			expect(t, h.PassOne(&Download{Apt: apt}), "ok", "nothing to download")
-			expect(t, h.PassOne(&Install{Apt: apt}), verdict, version)
+			expect(t, h.PassOne(&Download{Node: node}), "ok", "nothing to download")
+			expect(t, h.PassOne(&Install{Node: node}), verdict, version)
 		})
 		if len(h.Calls) > 0 {
 			t.Errorf("calls: %q", h.Calls)

@@ -33,7 +33,7 @@ func entry(name, state string) string {
 }
 
 // machine is one on which everything works.
-func machine(t *testing.T) (*fakehost.Host, Apt) {
+func machine(t *testing.T) (*fakehost.Host, Node) {
 	h := fakehost.New(t, map[string]string{
 		"/etc/os-release": "ID=ubuntu\nVERSION_CODENAME=jammy\n", statusPath: entry("bash", "installed"),
 		"/var/lib/dpkg/lock-frontend": "", "/proc/812/comm": "unattended-upgr\n",
@@ -52,7 +52,7 @@ func machine(t *testing.T) (*fakehost.Host, Apt) {
 	})
 	h.On(install, leaves(h, entry(name, "installed")))
 	h.On(repair, leaves(h, entry("kubelet", "installed")))
-	return h, Apt{
+	return h, Node{
 		Settings: Settings{LockTimeout: time.Hour}, Repos: repos.Settings{Mirrors: []string{mirror}},
 		Version: "1.34.2", Kubelet: cluster.Kubelet{Host: h.Host},
 	}

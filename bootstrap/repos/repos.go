@@ -1,12 +1,12 @@
-// Package repos leaves apt with one definition of the right OKE repository and no retired one.
+// Package repos leaves apt or dnf with one definition of the right OKE repository and no retired one.
 package repos
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,26 +14,19 @@ import (
 	"okenode/bootstrap/step"
 	"okenode/bootstrap/upgrade"
 	"okenode/probes/cluster"
-	"okenode/probes/dpkg"
+	"okenode/probes/distro"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
 
-const (
-	// SourcePath is the one definition of the OKE repository.
-	SourcePath = "/etc/apt/sources.list.d/okenode.sources"
-
-	// Suite is the one that Oracle's repositories have.
-	Suite = "stable"
-	// localRepository is baked into some images.
-	localRepository = "/opt/oke-node-client-packages/ubuntu-{codename}/kubernetes-{minor}"
-)
+// maxFile is the limit on one file of sources. Ubuntu's and Oracle's own have a few KiB.
+const maxFile = 256 << 10
 
 // Settings is the repos part of the config.
 type Settings struct {
-	// Mirrors are tried in order. {codename} and {minor} are filled in.
+	// Mirrors are tried in order. {codename} and {minor} are filled in; one with {codename} is for apt alone.
 	Mirrors host.List `yaml:"mirrors,omitempty" default:"https://odx-oke.objectstorage.us-sanjose-1.oci.customer-oci.com/n/odx-oke/b/okn-repositories/o/prod/ubuntu-{codename}/kubernetes-{minor}"`
-	// SignedBy is the path of a keyring. Without it the repository is trusted unsigned, as Oracle's must be.
+	// SignedBy is the path of a keyring, or for dnf of an armoured key. Without it the repository is trusted unsigned, as Oracle's must be.
 	SignedBy string `yaml:"signedBy,omitempty"`
 }
 
@@ -54,34 +47,44 @@ func fill(template, codename, minor string) string {
 
 // Source is the OKE repository as it is for one machine and version.
 type Source struct {
+	distro.Release
 	// URIs holds the local repository, if there is one, and then the mirrors.
-	URIs            []string
-	codename, minor string
-	templates       []string
+	URIs  []string
+	minor string
+	// anyVersion matches each mirror, whatever is filled in.
+	anyVersion []*regexp.Regexp
+}
+
+// ImageOnly reports whether there is nothing to install from, as is usual with dnf: Oracle
+// publishes no rpm repository, and puts the node's software into its images.
+func (s Source) ImageOnly() bool { return s.Manager == distro.DNF && len(s.URIs) == 0 }
+
+// ImageOnly is that of the machine's source.
+func (s Settings) ImageOnly(h *host.Host) bool {
+	src, _ := s.Find(h, "")
+	return src.ImageOnly()
 }
 
 // Find works out the source. The error is a finding on a machine that Oracle has no packages for.
 func (s Settings) Find(h *host.Host, version string) (Source, error) {
-	release := host.Pairs(cmp.Or(h.Text("/etc/os-release"), h.Text("/usr/lib/os-release")))
-	if len(release) == 0 {
-		return Source{}, errors.New("cannot tell the distribution: /etc/os-release is missing")
+	release, err := distro.Of(h)
+	if err != nil {
+		return Source{}, err
 	}
-	src := Source{
-		codename:  cmp.Or(release["UBUNTU_CODENAME"], release["VERSION_CODENAME"]),
-		minor:     fmt.Sprintf("1.%d", cluster.Minor(version)),
-		templates: s.Mirrors,
-	}
-	family := strings.Fields(release["ID"] + " " + release["ID_LIKE"])
-	if src.codename == "" || len(family) > 0 && !slices.Contains(family, "debian") && !slices.Contains(family, "ubuntu") {
-		return src, result.Blocked.Because("UnsupportedOS", "okenode installs Oracle's packages with apt, and this is %s", cmp.Or(release["PRETTY_NAME"], release["ID"])).
-			Fix("Use Ubuntu; or install `oke` yourself and set steps.repos, steps.download and steps.packages to off.").Err()
-	}
-	if local := fill(localRepository, src.codename, src.minor); h.Exists(local + "/dists") {
+	src := Source{Release: release, minor: fmt.Sprintf("1.%d", cluster.Minor(version))}
+	if local := fill(localRepository, src.Codename, src.minor); h.Exists(local + "/dists") {
 		src.URIs = append(src.URIs, "file://"+local)
 	}
 	for _, mirror := range s.Mirrors {
-		if uri := fill(mirror, src.codename, src.minor); !slices.Contains(src.URIs, uri) {
+		if src.Codename == "" && strings.Contains(mirror, "{codename}") {
+			continue
+		}
+		if uri := fill(mirror, src.Codename, src.minor); !slices.Contains(src.URIs, uri) {
 			src.URIs = append(src.URIs, uri)
+		}
+		pattern := strings.NewReplacer(`\{codename\}`, `[a-z]+`, `\{minor\}`, `1\.\d+`).Replace(regexp.QuoteMeta(canonical(mirror)))
+		if compiled, err := regexp.Compile("^" + pattern + "$"); err == nil { // it fails only for what is not UTF-8
+			src.anyVersion = append(src.anyVersion, compiled)
 		}
 	}
 	return src, nil
@@ -107,16 +110,13 @@ func (s Source) unwanted(uri string, suites []string) bool {
 		return slices.Contains(suites, Suite)
 	}
 	if m := oracleLayout.FindStringSubmatch(bare); m != nil {
-		return m[2] != s.codename || m[3] != s.minor
+		return m[2] != s.Codename || m[3] != s.minor
 	}
 	if m := canonicalPPA.FindStringSubmatch(bare + "/"); m != nil {
 		return m[1] != s.minor
 	}
-	for _, template := range s.templates {
-		pattern := strings.NewReplacer(`\{codename\}`, `[a-z]+`, `\{minor\}`, `1\.\d+`).Replace(regexp.QuoteMeta(canonical(template)))
-		if regexp.MustCompile("^" + pattern + "$").MatchString(bare) {
-			return true
-		}
+	if slices.ContainsFunc(s.anyVersion, func(mirror *regexp.Regexp) bool { return mirror.MatchString(bare) }) {
+		return true
 	}
 	return retiredBucket.MatchString(strings.ToLower(bare))
 }
@@ -128,48 +128,59 @@ type Step struct {
 	Kubelet  cluster.Kubelet
 }
 
-// Plan looks only at files, so a dead mirror blocks nothing here.
+// Plan uses no network, so a dead mirror blocks nothing here.
 func (s Step) Plan(_ context.Context, h *host.Host) (step.Plan, error) {
-	// A node keeps the repository of what it runs, or `apt upgrade` would move its kubelet.
+	// A node keeps the repository of what it runs, or the system's next update would move its kubelet.
 	version := upgrade.Target(h, s.Kubelet, s.Version)
-	status, _ := dpkg.Read(h)
-	installed := slices.Contains(status.NodeVersions, version)
 	src, err := s.Settings.Find(h, version)
 	if err != nil {
 		return step.Plan{}, err
 	}
-	files, err := readSources(h)
-	if err != nil {
-		return step.Plan{}, err
+	status, statusErr := distro.Packages(h)
+	installed := slices.Contains(status.NodeVersions, version)
+	if src.Manager == distro.Apt {
+		return s.planApt(h, src, installed)
 	}
-	trust, signed := "Trusted: yes", "unsigned"
+	if joined, _ := s.Kubelet.Joined(); joined && statusErr != nil && !src.ImageOnly() {
+		return step.Plan{}, statusErr // what it runs is not known
+	}
+	return s.planDNF(h, src, installed)
+}
+
+// title is as in "the unsigned OKE 1.34 repository".
+func (s Step) title(src Source) string {
 	if s.Settings.SignedBy != "" {
-		trust, signed = "Signed-By: "+s.Settings.SignedBy, "signed"
+		return "the signed OKE " + src.minor + " repository"
 	}
-	plan := step.Plan{Finding: result.OK.Say("apt has the %s OKE %s repository", signed, src.minor)}
-	var edits []step.File
-	for _, f := range files {
-		if uris := f.disable(src.unwanted); len(uris) > 0 {
-			edits = append(edits, step.File{Path: f.path, Content: strings.Join(f.lines, ""), Why: "disable the retired or doubled OKE source " + strings.Join(uris, ", ")})
-		}
-	}
-	// Ours comes last: beside a twin that is not yet disabled, it would break apt.
-	if len(src.URIs) > 0 {
-		edits = append(edits, step.File{
-			Path: SourcePath, Why: fmt.Sprintf("the %s OKE %s repository", signed, src.minor),
-			Content: fmt.Sprintf("%sTypes: deb\nURIs: %s\nSuites: %s\nComponents: main\n%s\n", step.Header, strings.Join(src.URIs, " "), Suite, trust),
-		})
-	}
-	severity := result.Blocked
+	return "the unsigned OKE " + src.minor + " repository"
+}
+
+// conflictState is how bad sources that clash are: they stop only an install.
+func conflictState(installed bool) result.State {
 	if installed {
-		severity = result.Warning
+		return result.Warning
 	}
-	if clash := conflict(files); clash != "" {
-		plan.Finding = severity.Because("SourceConflict", "apt refuses all sources: %s", clash).Fix("Remove one of the two. Neither is OKE's, so okenode leaves them alone.")
-	} else if len(src.URIs) == 0 && !installed {
-		plan.Finding = result.Blocked.Because("NoRepository", "repos.mirrors is empty and %s has no dists directory", fill(localRepository, src.codename, src.minor)).
-			Fix("Add a mirror, or copy the repository there.")
-	}
-	_, err = plan.Ensure(h, edits...)
-	return plan, err
+	return result.Blocked
+}
+
+func disabling(path string, lines, names []string) step.File {
+	return step.File{Path: path, Content: strings.Join(lines, ""), Why: "disable the retired or doubled OKE source " + strings.Join(names, ", ")}
+}
+
+// readSource returns nothing for what apt and dnf pass over too, such as a dangling link or a directory.
+func readSource(h *host.Host, path string) (string, error) {
+	data, err := h.Content(path, func(h *host.Host) ([]byte, error) {
+		info, err := os.Stat(h.Path(path))
+		if err != nil && h.Link(path) != "" || err == nil && !info.Mode().IsRegular() {
+			return nil, nil
+		} else if err == nil && info.Size() > maxFile {
+			return nil, tooLarge(path, fmt.Sprintf("%d KiB", maxFile>>10))
+		}
+		return h.Read(path)
+	})
+	return string(data), err
+}
+
+func tooLarge(path, limit string) error {
+	return result.Unknown.Because("CannotPlan", "%s is over the limit of %s", path, limit).Fix("Split it or move it away, or set steps.repos to off.").Err()
 }

@@ -93,7 +93,7 @@ func TestDisablesOnlyRetiredAndDoubledSources(t *testing.T) {
 
 func TestKeepsEveryOtherByteOfRandomFiles(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	src := Source{URIs: []string{mirror}, codename: "jammy", minor: "1.34"}
+	src := Source{URIs: []string{mirror}, minor: "1.34"}
 	// Each piece is text as it is before and after; a piece of one string stays as it is.
 	for path, pieces := range map[string][][]string{
 		"a.list": {{"\n"}, {" \t\n"}, {"# caf\xe9 " + line(retired)}, {line(ubuntu)}, {"deb\t" + ubuntu + "  jammy main # " + retired + "\n"},
@@ -161,7 +161,7 @@ func TestForeignSourcesConflictWhereAptSaysSo(t *testing.T) {
 }
 
 func TestBlocksWhereThereAreNoPackages(t *testing.T) {
-	for reason, release := range map[string]string{"UnsupportedOS": "ID=\"ol\"\nID_LIKE=fedora\n", "NoRepository": "ID=ubuntu\nVERSION_CODENAME=noble\n"} {
+	for reason, release := range map[string]string{"UnsupportedOS": "ID=\"ol\"\nID_LIKE=fedora\nVERSION_ID=7.9\n", "NoRepository": "ID=ubuntu\nVERSION_CODENAME=noble\n"} {
 		h, s := machine(t, map[string]string{"/etc/os-release": release})
 		s.Settings.Mirrors = nil
 		if res := h.PassOne(s); res.State != result.Blocked || res.Reason != reason || h.Exists(SourcePath) {

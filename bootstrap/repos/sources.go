@@ -10,7 +10,11 @@ import (
 	"okenode/probes/host"
 )
 
-const disabledPrefix = "# disabled by okenode: "
+const (
+	disabledPrefix = "# disabled by okenode: "
+	// maxSources is the limit on one file's sources, of which a stanza has one for each URI and suite.
+	maxSources = 5000
+)
 
 // sourceFile is an apt source file in either format, as lines that keep their endings.
 type sourceFile struct {
@@ -27,7 +31,7 @@ type entry struct {
 	trusted        string
 	stanza         bool
 	uriLines       []int
-	enabledLine    int // -1 if the stanza has no Enabled field
+	enabledLines   []int
 	firstFieldLine int
 }
 
@@ -35,6 +39,9 @@ var (
 	// readByApt matches the names that apt does not ignore.
 	readByApt = regexp.MustCompile(`/[A-Za-z0-9_:-][A-Za-z0-9_.:-]*\.(list|sources)$`)
 	oneLine   = regexp.MustCompile(`(?i)^[\s\x{FEFF}]*deb(?:-src)?\s+(?:\[([^\]]*)\]\s*)?"?([^\s"#]+)"?\s+([^\s#]+)`)
+	// Only ASCII's spaces part words, as for apt.
+	word       = regexp.MustCompile(`[^\s\v]+`)
+	spacedWord = regexp.MustCompile(`[ \t]*` + word.String())
 )
 
 // readSources returns the files in the order in which apt reads them.
@@ -44,11 +51,18 @@ func readSources(h *host.Host) ([]*sourceFile, error) {
 		if !readByApt.MatchString(p) || p == SourcePath {
 			continue
 		}
-		data, err := h.Read(p)
-		if err != nil && h.Link(p) == "" { // apt too passes over a dangling link
+		text, err := readSource(h, p)
+		if err != nil {
 			return nil, err
 		}
-		files = append(files, parseSources(p, string(data)))
+		f, sources := parseSources(p, text), 0
+		for _, e := range f.entries {
+			sources += len(e.uris) * max(1, len(e.suites))
+		}
+		if sources > maxSources {
+			return nil, tooLarge(p, fmt.Sprint(maxSources, " sources"))
+		}
+		files = append(files, f)
 	}
 	return files, nil
 }
@@ -77,7 +91,7 @@ func (f *sourceFile) parseStanzas() {
 			f.entries = append(f.entries, entry{
 				stanza: true, line: lines["uris"][0], uris: values["uris"], suites: values["suites"],
 				signedBy: strings.Join(values["signed-by"], ","), trusted: strings.Join(values["trusted"], ""),
-				uriLines: lines["uris"], enabledLine: append(lines["enabled"], -1)[0], firstFieldLine: first,
+				uriLines: lines["uris"], enabledLines: lines["enabled"], firstFieldLine: first,
 			})
 		}
 		values, lines, field, first = map[string][]string{}, map[string][]int{}, "", -1
@@ -94,11 +108,11 @@ func (f *sourceFile) parseStanzas() {
 			field, line, _ = strings.Cut(line, ":")
 			field = strings.ToLower(strings.TrimSpace(field))
 			values[field], lines[field] = nil, nil // the last of a repeated field counts
+			if first < 0 {
+				first = i
+			}
 		}
-		if first < 0 {
-			first = i
-		}
-		values[field], lines[field] = append(values[field], strings.Fields(line)...), append(lines[field], i)
+		values[field], lines[field] = append(values[field], word.FindAllString(line, -1)...), append(lines[field], i)
 	}
 	finish()
 }
@@ -133,8 +147,8 @@ func (f *sourceFile) disable(unwanted func(uri string, suites []string) bool) []
 			f.lines[e.line] = disabledPrefix + f.lines[e.line]
 		case len(keep) > 0:
 			f.dropURIs(e, drop)
-		case e.enabledLine >= 0:
-			f.lines[e.enabledLine] = "Enabled: no" + lineEnd(f.lines[e.enabledLine])
+		case len(e.enabledLines) > 0:
+			replaceField(f.lines, e.enabledLines, "Enabled: no")
 		default:
 			line, bom := f.lines[e.firstFieldLine], ""
 			if rest, ok := strings.CutPrefix(line, "\uFEFF"); ok {
@@ -151,15 +165,14 @@ func (f *sourceFile) disable(unwanted func(uri string, suites []string) bool) []
 }
 
 func (f *sourceFile) dropURIs(e entry, drop []string) {
-	word := regexp.MustCompile(`[ \t]*\S+`)
 	for n, i := range e.uriLines {
 		name, value := "", f.lines[i]
 		if n == 0 {
 			colon := strings.IndexByte(value, ':') + 1
 			name, value = value[:colon], value[colon:]
 		}
-		value = word.ReplaceAllStringFunc(value, func(w string) string {
-			if slices.Contains(drop, strings.TrimSpace(w)) {
+		value = spacedWord.ReplaceAllStringFunc(value, func(w string) string {
+			if slices.Contains(drop, strings.TrimLeft(w, " \t")) {
 				return ""
 			}
 			return w

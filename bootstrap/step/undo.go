@@ -18,7 +18,7 @@ import (
 )
 
 // ownDirs hold the files that are wholly okenode's.
-var ownDirs = []string{UnitDir, "/etc/systemd/networkd.conf.d", "/etc/sysctl.d", "/etc/apt/sources.list.d", "/etc/crio", "/etc/oke"}
+var ownDirs = []string{UnitDir, "/etc/systemd/networkd.conf.d", "/etc/sysctl.d", "/etc/apt/sources.list.d", "/etc/yum.repos.d", "/etc/crio", "/etc/oke"}
 
 // Undo adds the changes that put each file back as okenode found it. One that somebody has edited
 // since is left, and gets a note.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"okenode/probes/cluster"
-	"okenode/probes/dpkg"
+	"okenode/probes/distro"
 	"okenode/probes/host"
 )
 
@@ -34,8 +34,10 @@ func Target(h *host.Host, kubelet cluster.Kubelet, configured string) string {
 	if _, asked := Asked(h, configured); asked {
 		return configured
 	}
-	status, _ := dpkg.Read(h)
-	if joined, _ := kubelet.Joined(); joined && len(status.NodeVersions) > 0 && !slices.Contains(status.NodeVersions, configured) {
+	if joined, _ := kubelet.Joined(); !joined {
+		return configured
+	}
+	if status, _ := distro.Packages(h); len(status.NodeVersions) > 0 && !slices.Contains(status.NodeVersions, configured) {
 		return status.NodeVersions[0]
 	}
 	return configured

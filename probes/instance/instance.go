@@ -4,6 +4,7 @@ package instance
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -44,13 +45,23 @@ type Instance struct {
 	// ClusterNetwork is set if Oracle Cloud Agent's RDMA plugins are enabled, as a cluster network needs.
 	ClusterNetwork bool     `json:"clusterNetwork,omitempty"`
 	Topology       Topology `json:"topology,omitzero"`
-	// Metadata holds the keys that Oracle's Terraform sets.
-	Metadata struct {
-		Endpoint         string `json:"apiserver_host,omitempty"`
-		CA               string `json:"cluster_ca_cert,omitempty"`
-		Version          string `json:"oke-k8version,omitempty"`
-		KubeletExtraArgs string `json:"kubelet-extra-args,omitempty"`
-	} `json:"metadata"`
+	Metadata       Metadata `json:"metadata"`
+	// HasInitScript is set if the metadata has oke_init_script. The script may hold a token, and is not kept.
+	HasInitScript bool `json:"hasInitScript,omitempty"`
+}
+
+// Metadata holds the keys that Oracle's Terraform sets.
+type Metadata struct {
+	Endpoint         string `json:"apiserver_host,omitempty"`
+	CA               string `json:"cluster_ca_cert,omitempty"`
+	Version          string `json:"oke-k8version,omitempty"`
+	KubeletExtraArgs string `json:"kubelet-extra-args,omitempty"`
+}
+
+// withScript is the metadata as the service gives it.
+type withScript struct {
+	Metadata
+	InitScript string `json:"oke_init_script"`
 }
 
 // HostSerial is the number by which Oracle's support knows the hardware. Only root can read it.
@@ -119,11 +130,13 @@ func fetch(ctx context.Context, base string) (Instance, error) {
 	// An absent key and an outage are both 404, so ask for the whole document.
 	document, err := get[struct {
 		Instance
+		Metadata    withScript `json:"metadata"`
 		AgentConfig struct {
 			PluginsConfig []struct{ Name, DesiredState string }
 		}
 	}](ctx, base+"/instance/", "an instance")
 	inst := document.Instance
+	inst.Metadata, inst.HasInitScript = document.Metadata.Metadata, strings.TrimSpace(document.Metadata.InitScript) != ""
 	if err != nil {
 		return Instance{}, err
 	} else if inst == (Instance{}) {
@@ -134,4 +147,21 @@ func fetch(ctx context.Context, base string) (Instance, error) {
 		inst.ClusterNetwork = inst.ClusterNetwork || strings.Contains(p.Name, "HPC RDMA") && p.DesiredState == "ENABLED"
 	}
 	return inst, nil
+}
+
+// InitScript asks for the script with which OKE joins a node of a managed pool.
+func InitScript(ctx context.Context, h *host.Host) (string, error) {
+	base := serviceURL(h)
+	if base == "" {
+		return "", ErrNotOCI
+	}
+	document, err := get[struct{ Metadata withScript }](ctx, base+"/instance/", "an instance")
+	if err != nil {
+		return "", err
+	}
+	script, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(document.Metadata.InitScript), ""))
+	if err != nil || len(script) == 0 {
+		return "", errors.New("the metadata key oke_init_script is not a script in base64")
+	}
+	return string(script), nil
 }

@@ -1,0 +1,97 @@
+package oke
+
+import (
+	"context"
+	"strings"
+
+	"okenode/bootstrap/step"
+	"okenode/probes/host"
+	"okenode/probes/instance"
+	"okenode/probes/result"
+)
+
+// program is one of Oracle's ways to join, as the plan names it.
+type program string
+
+const (
+	okeBootstrap program = "oke bootstrap"
+	// installScript comes with the Oracle Linux images for OKE.
+	installScript program = "/etc/oke/oke-install.sh"
+	// initScript is in the metadata of a managed pool's nodes, and names the cluster itself.
+	initScript program = "the metadata's oke_init_script"
+
+	initScriptPath = host.RunDir + "/oke-init.sh"
+	// imageUnit runs the image's script with no flags, so a node that it joins has no taints.
+	imageUnit = "oke-init.service"
+)
+
+// findProgram returns the one that takes the most flags, or "". Oracle's package brings `oke`.
+func findProgram(h *host.Host, inst instance.Instance, packageComes bool) program {
+	switch {
+	case h.Program("oke") != "":
+		return okeBootstrap
+	case h.Exists(string(installScript)):
+		return installScript
+	case packageComes:
+		return okeBootstrap
+	case inst.HasInitScript:
+		return initScript
+	}
+	return ""
+}
+
+// CanJoin reports whether the machine has one of Oracle's ways to join, without any install.
+func CanJoin(h *host.Host, inst instance.Instance) bool { return findProgram(h, inst, false) != "" }
+
+// command returns the program and its arguments. The error is a finding.
+func (s *Step) command(h *host.Host, found map[string]string) (program, []string, error) {
+	var args []string
+	p := findProgram(h, s.Instance, !s.NoPackage)
+	switch p {
+	case "":
+		return p, nil, result.Blocked.Because("NoJoinProgram", "this machine cannot join: it has neither `oke` nor %s, its metadata has no oke_init_script, and no step installs Oracle's package", installScript).
+			Fix("Start it from an OKE worker image, or let the packages step install from repos.mirrors.").Err()
+	case okeBootstrap:
+		return p, s.flags(h, found), nil
+	case installScript: // it takes no port, and no = before a value
+		args = []string{"--apiserver-endpoint", s.Cluster.Endpoint, "--kubelet-ca-cert", s.Cluster.CA}
+	}
+	if s.Settings.CrioExtraArgs != "" || s.Settings.ManageGPUServices {
+		return p, nil, result.Blocked.Because("FlagNotSupported", "this machine joins with %s, which takes neither bootstrap.crioExtraArgs nor bootstrap.manageGPUServices", p).
+			Fix("Remove those keys, then `systemctl restart okenode`. CRI-O's settings can go into /etc/crio/crio.conf.d.").Err()
+	}
+	if extra := s.kubeletArgs(h, found); extra != "" {
+		args = append(args, "--kubelet-extra-args", extra)
+	}
+	return p, args, nil
+}
+
+// prepare returns the words that run the program.
+func (p program) prepare(ctx context.Context, m *step.Machine) ([]string, error) {
+	switch p {
+	case okeBootstrap:
+		return strings.Fields(string(p)), nil
+	case installScript:
+		return []string{"bash", string(p)}, nil
+	}
+	script, err := instance.InitScript(ctx, m.Host)
+	if err != nil {
+		return nil, err
+	}
+	return []string{"bash", initScriptPath}, m.Write(step.File{Path: initScriptPath, Content: script, Secret: true})
+}
+
+// planImageUnit keeps the image's own unit from joining beside us, now or at the next boot.
+func planImageUnit(ctx context.Context, h *host.Host, plan *step.Plan) error {
+	if !h.Exists(step.UnitDir + "/" + imageUnit) {
+		return nil
+	}
+	u, err := h.Unit(ctx, imageUnit)
+	if u.Enabled {
+		plan.Disable(imageUnit)
+	}
+	if u.Live() {
+		plan.Unit(step.Stop, imageUnit)
+	}
+	return err
+}

@@ -1,0 +1,160 @@
+package packages
+
+import (
+	"context"
+	"errors"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"okenode/bootstrap/repos"
+	"okenode/bootstrap/step"
+	"okenode/probes/distro"
+	"okenode/probes/dpkg"
+	"okenode/probes/host"
+)
+
+const (
+	// dnfCache is our own: the system's loses its packages with any other transaction.
+	dnfCache = "/var/cache/okenode/dnf"
+	// dnfProxyConfig is the system's config with the proxy, since a command line or a unit would show its password.
+	dnfProxyConfig = host.RunDir + "/dnf-proxy.conf"
+)
+
+// dnf is the manager of Oracle Linux.
+type dnf struct{ *Node }
+
+// command sets what the system's config must not decide.
+func (dnf) command(args ...string) []string {
+	return append([]string{
+		"dnf", "--color=never", "--setopt=debuglevel=2", "--setopt=cachedir=" + dnfCache,
+		"--setopt=*.skip_if_unavailable=1", // for this run only; refresh sees whether ours was skipped
+		"--setopt=exit_on_lock=1",          // or it would wait without end, and say so only in its log
+		"--setopt=strict=1", "--setopt=clean_requirements_on_remove=0",
+	}, args...)
+}
+
+// transaction lets dnf erase what is in the way, so that the guard can name it.
+func (d dnf) transaction(status dpkg.Status, flags ...string) []string {
+	verb := []string{"install"}
+	if len(status.NodeVersions) > 0 {
+		verb = []string{"swap", dpkg.NodePrefix + status.NodeVersions[0]}
+	}
+	return d.command(slices.Concat(flags, []string{"--allowerasing"}, verb, []string{d.name()})...)
+}
+
+// look runs dnf on its cache. It always logs, so that goes there too.
+var look = []string{"--cacheonly", "--setopt=logdir=" + dnfCache}
+
+// dryRun returns the transaction's table. dnf counts our no as a failure.
+func (d dnf) dryRun(ctx context.Context, h *host.Host, status dpkg.Status) (string, error) {
+	out, err := h.Run(ctx, d.transaction(status, append(slices.Clone(look), "--assumeno")...)...)
+	exit, ran := errors.AsType[*host.ExitError](err)
+	switch {
+	case !ran:
+		return out, err
+	case strings.Contains(exit.Output, "Operation aborted") && strings.Contains(out, "\nTransaction Summary"):
+		return out, nil
+	case strings.Contains(exit.Output, "no cache for '"+repos.RepoID+"'"):
+		return "", errors.New("the download step has not fetched the OKE repository's index, and dnf installs only from what it fetches")
+	case strings.Contains(out+exit.Output, "No match for argument: "+d.name()):
+		offered, _ := h.Run(ctx, d.command(append(slices.Clone(look), "repoquery", "--quiet", "--queryformat", distro.NodeFormat, distro.NodeGlob)...)...)
+		return "", d.notFound(distro.NodeVersions(offered))
+	}
+	return "", err
+}
+
+var (
+	// A row of the table starts with one space, and what is wrapped from it with more.
+	tableLine = regexp.MustCompile(`(?m)^(?:([A-Z][a-z]+).*:$| ([^\s]+)| +replacing +(\S+)\.\w+)`)
+	dnfFixed  = regexp.MustCompile(`^((lib)?nvidia-|libnvsdm|nvlsm|cuda-(drivers|compat)|amdgpu|mlnx-ofa_kernel|kmod-(nvidia|amdgpu|mlnx)|` +
+		`kernel(-uek)?(-?64k)?($|-core|-modules|-devel))`)
+)
+
+func (d dnf) simulate(ctx context.Context, h *host.Host, status dpkg.Status) ([]move, error) {
+	out, err := d.dryRun(ctx, h, status)
+	table, _, _ := strings.Cut(out, "\nTransaction Summary")
+	var moves []move
+	var heading string
+	for _, m := range tableLine.FindAllStringSubmatch(table, -1) {
+		switch name := m[2] + m[3]; {
+		case name == "":
+			heading = m[1]
+		case name+"-" == dpkg.NodePrefix: // another version, of the kind that has it outside the name
+		case heading == "Removing" || m[3] != "":
+			moves = append(moves, move{name: name, removes: true})
+		case slices.Contains([]string{"Installing", "Upgrading", "Downgrading", "Reinstalling"}, heading):
+			moves = append(moves, move{name: name, driverOrKernel: dnfFixed.MatchString(name)})
+		}
+	}
+	return moves, err
+}
+
+func (d dnf) downloaded(ctx context.Context, h *host.Host, status dpkg.Status) bool {
+	if !h.Exists(dnfCache) {
+		return false
+	}
+	out, err := d.dryRun(ctx, h, status)
+	return err == nil && !strings.Contains(out, "Total download size")
+}
+
+var skipped = regexp.MustCompile(`(?m)^Ignoring repositories: (.*)$`)
+
+// refresh reads which repositories dnf has skipped. It takes all our URIs as one, and tries them in order.
+func (d dnf) refresh(ctx context.Context, m *step.Machine) (failures, error) {
+	var failed failures
+	out, err := d.run(ctx, m, "download", d.command("--assumeyes", "--refresh", "makecache"))
+	ids := skipped.FindStringSubmatch(out)
+	if err != nil || ids == nil {
+		return failed, err
+	}
+	for id := range strings.SplitSeq(strings.TrimSpace(ids[1]), ", ") {
+		complaint := id + " does not answer"
+		if _, cause, found := strings.Cut(out, "metadata for repository '"+id+"':\n  - "); found {
+			cause, _, _ = strings.Cut(cause, "\n")
+			complaint = id + ": " + cause
+		}
+		if id == repos.RepoID {
+			failed.ours, failed.allOurs = []string{complaint}, true
+		} else {
+			failed.others = append(failed.others, complaint)
+		}
+		// With its old index, a run on the cache would choose packages that cannot be fetched.
+		for _, stale := range m.Glob(dnfCache + "/" + id + "-" + strings.Repeat("[0-9a-f]", 16)) {
+			err = errors.Join(err, os.RemoveAll(m.Path(stale)))
+		}
+	}
+	return failed, err
+}
+
+func (d dnf) download(ctx context.Context, m *step.Machine, status dpkg.Status) error {
+	_, err := d.run(ctx, m, "download", d.transaction(status, "--assumeyes", "--downloadonly"))
+	return err
+}
+
+// install stays on the cache, so that it does what the guard has seen.
+func (d dnf) install(ctx context.Context, m *step.Machine, status dpkg.Status) error {
+	if err := d.guard(ctx, m.Host, status); err != nil {
+		return err
+	}
+	if _, err := d.run(ctx, m, "packages", d.transaction(status, "--assumeyes", "--cacheonly")); err != nil {
+		return err
+	}
+	return os.RemoveAll(m.Path(dnfCache))
+}
+
+var dnfLock = regexp.MustCompile(`(\w+) already locked by \d+|can't create transaction lock on (\S+)`)
+
+func (d dnf) run(ctx context.Context, m *step.Machine, stepName string, argv []string) (string, error) {
+	job := step.Job{Step: stepName, Argv: argv}
+	if d.Proxy.URL != "" {
+		// dnf merges a section that comes twice, and the later key wins.
+		conf := m.Text(repos.DNFConfig) + "\n[main]\nproxy=" + d.Proxy.URL + "\n"
+		if err := m.Write(step.File{Path: dnfProxyConfig, Content: conf, Secret: true}); err != nil {
+			return "", err
+		}
+		job.Argv, job.Env = slices.Insert(argv, 1, "--config="+dnfProxyConfig), []string{"no_proxy=" + strings.Join(d.Proxy.NoProxy, ",")}
+	}
+	return d.runJob(ctx, m, job, dnfLock)
+}

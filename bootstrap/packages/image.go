@@ -1,0 +1,40 @@
+package packages
+
+import (
+	"context"
+	"strings"
+
+	"okenode/bootstrap/oke"
+	"okenode/probes/cluster"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+// judgeImage is the verdict where there is no repository: the image must have all that a node needs.
+func (n *Node) judgeImage(ctx context.Context, h *host.Host, joined bool) result.Finding {
+	var missing []string
+	for _, program := range []string{"kubelet", "crio"} {
+		if h.Program(program) == "" {
+			missing = append(missing, program)
+		}
+	}
+	if !oke.CanJoin(h, n.Instance) {
+		missing = append(missing, "Oracle's program to join with")
+	}
+	if len(missing) > 0 && !joined {
+		return result.Blocked.Because("NoRepository", "this %s machine cannot join: it lacks %s, and repos.mirrors has no rpm repository to install from", n.source.Name, strings.Join(missing, ", ")).
+			Fix("Start it from an OKE worker image, or use Ubuntu. If you have Oracle's packages as rpms, put your repository's URL in repos.mirrors.")
+	}
+	out, _ := h.Run(ctx, "kubelet", "--version") // a captured tree cannot tell, and a kubelet that does not run shows in the join
+	runs, err := cluster.ParseVersion(strings.TrimPrefix(out, "Kubernetes "))
+	if err != nil || runs == n.Version {
+		return result.OK.Say("the node's software comes with the image")
+	}
+	// The join checks the configured version against the control plane's, which proves nothing of another minor.
+	state := result.Warning
+	if !joined && cluster.Minor(runs) != cluster.Minor(n.Version) {
+		state = result.Blocked
+	}
+	return state.Because("VersionDiffers", "the config asks for Kubernetes %s, and the image has kubelet %s", n.Version, runs).
+		Fix("Set cluster.kubernetesVersion to %s, or start the machine from the OKE image for %s.", runs, n.Version)
+}

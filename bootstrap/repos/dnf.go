@@ -1,0 +1,70 @@
+package repos
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"okenode/bootstrap/step"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+const (
+	// RepoID names the OKE repository to dnf, and RepoPath is its one definition.
+	RepoID   = "okenode-oke"
+	RepoPath = "/etc/yum.repos.d/" + RepoID + ".repo"
+	// DNFConfig may define repositories too.
+	DNFConfig = "/etc/dnf/dnf.conf"
+)
+
+// passwordLine is a key of dnf's in a diff, which shows the lines around an edit.
+var passwordLine = regexp.MustCompile(`(?im)^(.[#;\s]*\w*password[ \t]*=).*`)
+
+// repoFiles returns the files that dnf reads by default, in its order.
+func repoFiles(h *host.Host) []string {
+	names := slices.Concat(h.Glob(DNFConfig), h.Glob("/etc/yum.repos.d/*.repo"), h.Glob("/etc/yum/repos.d/*.repo"), h.Glob("/etc/distro.repos.d/*.repo"))
+	return slices.DeleteFunc(names, func(name string) bool { return name == RepoPath || path.Base(name)[0] == '.' })
+}
+
+func (s Step) planDNF(h *host.Host, src Source, installed bool) (step.Plan, error) {
+	plan := step.Plan{Finding: result.OK.Say("dnf has %s", s.title(src))}
+	ours := step.File{Path: RepoPath, Why: s.title(src), Content: s.definition(src)}
+	if src.ImageOnly() {
+		plan.Message, ours = "dnf has no retired OKE repository", step.File{Path: RepoPath, Why: "repos.mirrors has no rpm repository"}
+	}
+	var edits []step.File
+	for _, name := range repoFiles(h) {
+		text, err := readSource(h, name)
+		if err != nil {
+			return plan, err
+		}
+		f := parseRepoFile(text)
+		if ids := f.disable(func(uri string) bool { return src.unwanted(uri, []string{Suite}) }); len(ids) > 0 {
+			edits = append(edits, disabling(name, f.lines, ids))
+		}
+		// Of two files with one id, dnf takes the first, even if it is disabled there.
+		if twin := f.sections[RepoID]; twin != nil && !src.ImageOnly() {
+			plan.Finding = conflictState(installed).Because("SourceConflict", "%s:%d defines %s too, and dnf reads only one of them", name, twin.header+1, RepoID).
+				Fix("Remove that section, or give it another name.")
+		}
+	}
+	_, err := plan.Ensure(h, append(edits, ours)...)
+	for i, c := range plan.Changes {
+		plan.Changes[i].Diff = passwordLine.ReplaceAllString(c.Diff, "${1}***")
+	}
+	return plan, err
+}
+
+// definition may be skipped, so that a mirror that dies later does not break the system's own updates.
+// Without module_hotfixes, Oracle Linux 8 hides a package that has the name of one in container-tools.
+func (s Step) definition(src Source) string {
+	trust := "gpgcheck=0"
+	if s.Settings.SignedBy != "" {
+		trust = "gpgcheck=1\ngpgkey=file://" + s.Settings.SignedBy
+	}
+	uris := strings.ReplaceAll(strings.Join(src.URIs, "\n "), ",", "%2C") // dnf splits a list at commas too
+	return fmt.Sprintf("%s[%s]\nname=OKE %s\nbaseurl=%s\nenabled=1\nskip_if_unavailable=1\nmodule_hotfixes=1\n%s\n", step.Header, RepoID, src.minor, uris, trust)
+}
