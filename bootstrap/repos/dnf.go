@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// RepoID names the OKE repository to dnf, and RepoPath is its one definition.
+	// RepoID names the OKE repository to dnf, and repoPath is its one definition.
 	RepoID   = "okenode-oke"
-	RepoPath = "/etc/yum.repos.d/" + RepoID + ".repo"
+	repoPath = "/etc/yum.repos.d/" + RepoID + ".repo"
 	// DNFConfig may define repositories too.
 	DNFConfig = "/etc/dnf/dnf.conf"
 )
@@ -26,14 +26,14 @@ var passwordLine = regexp.MustCompile(`(?im)^(.[#;\s]*\w*password[ \t]*=).*`)
 // repoFiles returns the files that dnf reads by default, in its order.
 func repoFiles(h *host.Host) []string {
 	names := slices.Concat(h.Glob(DNFConfig), h.Glob("/etc/yum.repos.d/*.repo"), h.Glob("/etc/yum/repos.d/*.repo"), h.Glob("/etc/distro.repos.d/*.repo"))
-	return slices.DeleteFunc(names, func(name string) bool { return name == RepoPath || path.Base(name)[0] == '.' })
+	return slices.DeleteFunc(names, func(name string) bool { return name == repoPath || path.Base(name)[0] == '.' })
 }
 
 func (s Step) planDNF(h *host.Host, src Source, installed bool) (step.Plan, error) {
 	plan := step.Plan{Finding: result.OK.Say("dnf has %s", s.title(src))}
-	ours := step.File{Path: RepoPath, Why: s.title(src), Content: s.definition(src)}
+	ours := step.File{Path: repoPath, Why: s.title(src), Content: s.definition(src)}
 	if src.ImageOnly() {
-		plan.Message, ours = "dnf has no retired OKE repository", step.File{Path: RepoPath, Why: "repos.mirrors has no rpm repository"}
+		plan.Message, ours = "dnf has no retired OKE repository", step.File{Path: repoPath, Why: "repos.mirrors has no rpm repository"}
 	}
 	var edits []step.File
 	for _, name := range repoFiles(h) {

@@ -80,11 +80,11 @@ func TestDNFGetsOnlyTheMirrorsThatAreNotApts(t *testing.T) {
 	h, s := oracleLinux(t, nil)
 	s.Settings.Mirrors, s.Settings.SignedBy = append(s.Settings.Mirrors, "file:///srv/a,b"), "/etc/pki/oke.asc"
 	h.PassOne(s)
-	wantFile(t, h, RepoPath, step.Header+"[okenode-oke]\nname=OKE 1.34\nbaseurl="+rpmMirror+"\n file:///srv/a%2Cb\n"+
+	wantFile(t, h, repoPath, step.Header+"[okenode-oke]\nname=OKE 1.34\nbaseurl="+rpmMirror+"\n file:///srv/a%2Cb\n"+
 		"enabled=1\nskip_if_unavailable=1\nmodule_hotfixes=1\ngpgcheck=1\ngpgkey=file:///etc/pki/oke.asc\n")
 
 	s.Settings.Mirrors = s.Settings.Mirrors[:1]
-	if res := h.PassOne(s); res.State != result.OK || h.Exists(RepoPath) || h.Exists("/etc/apt") {
+	if res := h.PassOne(s); res.State != result.OK || h.Exists(repoPath) || h.Exists("/etc/apt") {
 		t.Errorf("got %+v and %q", res, h.Tree())
 	}
 }
