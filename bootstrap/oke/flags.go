@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -187,11 +188,19 @@ func ParseName(text string) (string, error) {
 	return name, nil
 }
 
+var strayWord = regexp.MustCompile(`(--node-labels|--register-with-taints)(?:=\S*| \S+) ([^\s-]\S*)`)
+
 // ParseExtraArgs checks flags for kubelet or CRI-O, and puts them on one line.
 func ParseExtraArgs(text string) (string, error) {
 	args := strings.Fields(text)
 	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
 		return "", fmt.Errorf("starts with %.40q, which is not a flag; write flags with spaces between them, such as \"--root /var/lib/oke-crio\"", args[0])
+	}
+	if slices.Contains(args, "--") {
+		return "", errors.New("has a bare --, after which no flag is read, nor okenode's own; remove it")
+	}
+	if m := strayWord.FindStringSubmatch(strings.Join(args, " ")); m != nil {
+		return "", fmt.Errorf("has %.40q after the list of %s; divide a list with commas and no spaces", m[2], m[1])
 	}
 	var errs []error
 	labels, _ := takeList(args, "--node-labels")

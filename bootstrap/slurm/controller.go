@@ -37,7 +37,7 @@ func (n node) drainedByUs() bool {
 
 func ask(ctx context.Context, h *host.Host, argv ...string) (string, error) {
 	out, err := h.Run(ctx, argv...)
-	if err != nil && !h.Captured {
+	if err != nil && !h.Partial() {
 		err = result.Failed.Because("SlurmUnreachable", "Slurm's controller cannot be asked, so the node does not count as idle: %v %s", err, host.Tail(out, 1)).
 			Fix("Make `sudo scontrol ping` work here; okenode keeps trying. If that cluster is gone for good, `systemctl disable --now slurmd`.").Err()
 	}
@@ -47,8 +47,8 @@ func ask(ctx context.Context, h *host.Host, argv ...string) (string, error) {
 var (
 	// The JSON form needs a plugin, and changes with each release.
 	nodeField = regexp.MustCompile(`(?:^|\s)(NodeName|NodeHostName|NodeAddr|State)=(\S+)`)
-	// A reason ends with who gave it and when.
-	reasonField = regexp.MustCompile(`\sReason=(.*?)(?: \[[^\s\]]*@[^\]]*\]| Comment=|\s*$)`)
+	// A reason ends with who gave it and when, if that is known, and then comes another field, its own next line or nothing.
+	reasonField = regexp.MustCompile(`\sReason=(?:(.*?) \[[^\s\[\]]*@[^\[\]]*\](?: \w+=|  +[^ \[]|\s*$)|(.*?)(?: Comment=|\s*$))`)
 )
 
 func parseNodes(text string) (nodes []node) {
@@ -60,7 +60,7 @@ func parseNodes(text string) (nodes []node) {
 		n := node{name: fields["NodeName"], host: fields["NodeHostName"], address: fields["NodeAddr"]}
 		n.states = strings.FieldsFunc(fields["State"], func(r rune) bool { return r != '_' && (r < 'A' || r > 'Z') })
 		if m := reasonField.FindStringSubmatch(line); m != nil {
-			n.reason = m[1]
+			n.reason = m[1] + m[2]
 		}
 		if n.name != "" && len(n.states) > 0 {
 			nodes = append(nodes, n)

@@ -1,11 +1,15 @@
 package storage
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"okenode/probes/disk"
@@ -16,6 +20,7 @@ import (
 const (
 	fstabPath = "/etc/fstab"
 	wipedMark = "# wiped by okenode: "
+	bom       = "\uFEFF"
 )
 
 // fstab keeps every byte of the lines that are not edited.
@@ -36,14 +41,40 @@ func readFstab(h *host.Host) (fstab, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
-	table := fstab{lines: slices.Collect(strings.Lines(string(data)))}
+	return parseFstab(string(data)), err
+}
+
+var (
+	// fstabLine ends with the options, or with the type if there are none. Only spaces and tabs divide fields.
+	fstabLine = regexp.MustCompile(`^[ \t]*([^\s#]\S*)[ \t]+(\S+)[ \t]+(\S+)(?:[ \t]+(\S+))?`)
+	octal     = regexp.MustCompile(`\\[01][0-7]{2}`)
+	tagged    = regexp.MustCompile(`(?is)^((?:PART)?(?:UUID|LABEL)|ID)=(.*)`)
+	// udevEscapes these in the name of a link.
+	udevEscapes = regexp.MustCompile(`[^\w#+.:=@[:^ascii:]-]`)
+)
+
+func parseFstab(text string) fstab {
+	table := fstab{lines: slices.Collect(strings.Lines(text))}
 	for i, line := range table.lines {
-		if fields := strings.Fields(strings.TrimPrefix(line, "\uFEFF")); len(fields) >= 3 && !strings.HasPrefix(fields[0], "#") {
-			options := strings.Split(append(fields, "defaults")[3], ",")
-			table.entries = append(table.entries, fstabEntry{line: i, source: fields[0], point: path.Clean(fields[1]), kind: fields[2], options: options})
+		if m := fstabLine.FindStringSubmatch(strings.TrimPrefix(line, bom)); m != nil {
+			options := strings.Split(cmp.Or(m[4], "defaults"), ",")
+			table.entries = append(table.entries, fstabEntry{line: i, source: unescape(m[1]), point: path.Clean(unescape(m[2])), kind: m[3], options: options})
 		}
 	}
-	return table, err
+	return table
+}
+
+// unescape reads \040 as a space.
+func unescape(field string) string {
+	return octal.ReplaceAllStringFunc(field, func(escape string) string {
+		code, _ := strconv.ParseUint(escape[1:], 8, 8) // the pattern admits nothing else
+		return string(rune(code))
+	})
+}
+
+// udevLink returns the link by which systemd finds a tag such as LABEL.
+func udevLink(tag, value string) string {
+	return "/dev/disk/by-" + strings.ToLower(tag) + "/" + udevEscapes.ReplaceAllStringFunc(value, func(c string) string { return fmt.Sprintf(`\x%02x`, c) })
 }
 
 func (t fstab) text() string { return strings.Join(t.lines, "") }
@@ -54,8 +85,8 @@ func (e fstabEntry) optional() bool {
 }
 
 func (e fstabEntry) node() string {
-	if kind, name, ok := strings.Cut(e.source, "="); ok {
-		return "/dev/disk/by-" + strings.ToLower(kind) + "/" + strings.ReplaceAll(strings.Trim(name, `"`), "/", `\x2f`)
+	if m := tagged.FindStringSubmatch(e.source); m != nil {
+		return udevLink(m[1], strings.Trim(m[2], `"'`))
 	}
 	return e.source
 }
@@ -71,7 +102,7 @@ func (e fstabEntry) mounts(h *host.Host, v disk.Volume) bool {
 	if v.IsArray() && !v.Stopped() {
 		id = h.Text("/sys/block/" + v.Name + "/md/uuid")
 	}
-	return resolved == h.Path("/dev/"+v.Name) || node == "/dev/disk/by-uuid/"+sig.UUID || node == "/dev/disk/by-label/"+sig.Label ||
+	return resolved == h.Path("/dev/"+v.Name) || node == udevLink("uuid", sig.UUID) || node == udevLink("label", sig.Label) ||
 		id != "" && node == arrayName(h, id) // it may run as md127 now, and as md0 after the next boot
 }
 
@@ -105,16 +136,11 @@ func (t *fstab) addNofail(entries []fstabEntry) {
 		if e.optional() || !e.among(entries) {
 			continue
 		}
-		line, end := t.lines[e.line], 0
-		fields := strings.Fields(line)
-		for _, field := range fields[:min(len(fields), 4)] {
-			end += strings.Index(line[end:], field) + len(field)
-		}
-		added := ",nofail"
-		if len(fields) < 4 {
+		m, added := fstabLine.FindStringSubmatch(strings.TrimPrefix(t.lines[e.line], bom)), ",nofail"
+		if m[4] == "" {
 			added = " nofail"
 		}
-		t.lines[e.line] = line[:end] + added + line[end:]
+		t.lines[e.line] = strings.Replace(t.lines[e.line], m[0], m[0]+added, 1)
 	}
 }
 

@@ -22,8 +22,9 @@ const (
 )
 
 var (
-	// arrayEntry includes continuation lines, which start with white space.
-	arrayEntry = regexp.MustCompile(`(?im)^ARR(AY?)?[ \t].*(\n[ \t].*)*\n?`)
+	// arrayEntry includes continuation lines, which start with white space and may come after comments and empty lines.
+	arrayEntry = regexp.MustCompile(`(?im)^ARR(AY?)?([ \t].*)?$((\n[ \t]*(#.*)?)*\n[ \t]+[^ \t\n#].*)*\n?`)
+	comment    = regexp.MustCompile(`(?m)(^|[ \t])#.*`)
 	ourName    = regexp.MustCompile(`(?i)(/dev/md/|\sname=)(\S*:)?` + label + `(\s|$)`)
 	separators = strings.NewReplacer("-", "", ":", "", ".", "")
 )
@@ -44,6 +45,21 @@ func mdadmConfPath(h *host.Host) string {
 	return "/etc/mdadm.conf"
 }
 
+// uncommented is an entry's words, on one line.
+func uncommented(entry string) string {
+	return strings.Join(strings.Fields(comment.ReplaceAllString(entry, "")), " ")
+}
+
+// dropEntries keeps every byte of the rest.
+func dropEntries(conf string, drop func(entry string) bool) string {
+	return arrayEntry.ReplaceAllStringFunc(conf, func(entry string) string {
+		if drop(uncommented(entry)) {
+			return ""
+		}
+		return entry
+	})
+}
+
 func isFor(entry, arrayUUID string) bool {
 	return strings.Contains(separators.Replace(strings.ToLower(entry)), separators.Replace(arrayUUID))
 }
@@ -51,6 +67,7 @@ func isFor(entry, arrayUUID string) bool {
 // arrayName returns the device that mdadm.conf gives an array, or "".
 func arrayName(h *host.Host, arrayUUID string) string {
 	for _, entry := range arrayEntry.FindAllString(h.Text(mdadmConfPath(h)), -1) {
+		entry = uncommented(entry)
 		if words := strings.Fields(entry); isFor(entry, arrayUUID) && len(words) > 1 && strings.HasPrefix(words[1], "/dev/") {
 			return words[1]
 		}
@@ -69,7 +86,7 @@ func planMdadmConf(h *host.Host, plan *step.Plan, a *array) error {
 		if !isFor(entry, id) {
 			return !a.record.Adopted && ourName.MatchString(entry)
 		}
-		sound := strings.TrimSpace(entry) == strings.TrimSpace(want) || a.record.Adopted && !listsDevices.MatchString(entry)
+		sound := entry == strings.TrimSpace(want) || a.record.Adopted && !listsDevices.MatchString(entry)
 		keep := sound && !kept
 		kept = kept || keep
 		return !keep
@@ -99,14 +116,8 @@ func editMdadmConf(h *host.Host, plan *step.Plan, conf step.File, drop func(entr
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	corrected := false
-	conf.Content = arrayEntry.ReplaceAllStringFunc(string(old), func(entry string) string {
-		if !drop(entry) {
-			return entry
-		}
-		corrected = true
-		return ""
-	})
+	conf.Content = dropEntries(string(old), drop)
+	corrected := conf.Content != string(old)
 	if entry := more(); entry != "" {
 		if conf.Content != "" && !strings.HasSuffix(conf.Content, "\n") {
 			conf.Content += "\n"

@@ -63,7 +63,7 @@ func ParseEndpoint(text string) (host string, port int, err error) {
 	host = strings.TrimSuffix(u.Hostname(), ".")
 	if ip, err := netip.ParseAddr(host); err == nil && ip.Zone() == "" {
 		host = ip.String()
-	} else if !hostName.MatchString(host) {
+	} else if !hostName.MatchString(host) || host == "null" || host == "none" { // as a template writes nothing
 		return "", 0, bad
 	}
 	if u.Port() != "" {

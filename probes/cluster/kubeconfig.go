@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -37,7 +38,8 @@ func ParseKubeconfig(data []byte) (Kubeconfig, error) {
 		Current                   string `yaml:"current-context"`
 		Clusters, Users, Contexts []entry
 	}
-	if yaml.Unmarshal(data, &file) != nil || len(file.Clusters) == 0 {
+	// The decoder compares each key with every other, so a log that is given by mistake would cost gigabytes.
+	if !bytes.Contains(data, []byte("clusters")) || yaml.Unmarshal(data, &file) != nil || len(file.Clusters) == 0 {
 		return Kubeconfig{}, ErrNotKubeconfig
 	}
 	pick := func(entries []entry, name string) entry {

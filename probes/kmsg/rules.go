@@ -197,8 +197,8 @@ const xidRecovery = 154
 
 // address gives a PCI address the form that sysfs has, and bounds any other name.
 func address(device string) string {
-	if strings.Count(device, ":") != 2 {
-		return strings.Clone(result.Plain(device, 32))
+	if device = result.Plain(device, 32); strings.Count(device, ":") != 2 {
+		return strings.Clone(device)
 	}
 	device = strings.ToLower(device)
 	for len(device) > len("0000:00:00.0") && device[0] == '0' {

@@ -25,8 +25,9 @@ var (
 
 // Expand returns each name once, in the order given. Commas and spaces divide them.
 func Expand(list string) (names []string, err error) {
-	list = strings.TrimPrefix(list, "\uFEFF")
-	if strings.ContainsFunc(item.ReplaceAllString(list, ""), func(r rune) bool { return r != ',' && !unicode.IsSpace(r) }) {
+	// A web page brings no-break spaces, and each of several files its own byte order mark.
+	list = strings.Join(strings.FieldsFunc(list, func(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' }), " ")
+	if strings.Trim(item.ReplaceAllString(list, ""), ", ") != "" {
 		return nil, fmt.Errorf("%.80q has a bracket without its partner; write a range as gpu[001-004,007]", list)
 	}
 	seen, room := map[string]bool{}, maxNames
