@@ -68,6 +68,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	}
 	d.Log.Info("okenode " + d.Version + " starts")
 	d.board, d.replan = newBoard(h, d.Log, console), make(chan struct{}, 1)
+	d.board.keepDamaged()
 	kube.Quiet()
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady) // there may be no systemd
 
@@ -129,12 +130,15 @@ func (d *Daemon) Run(ctx context.Context) error {
 
 // claim makes this the machine's one daemon.
 func claim(h *host.Host) (*os.File, error) {
-	if err := os.MkdirAll(h.Path(host.RunDir), 0o755); err != nil {
-		return nil, fmt.Errorf("%w; run okenode as root", err)
+	var lock *os.File
+	err := os.MkdirAll(h.Path(host.RunDir), 0o755)
+	if err == nil {
+		lock, err = os.OpenFile(h.Path(host.RunDir+"/daemon.lock"), os.O_CREATE|os.O_RDWR, 0o600)
 	}
-	lock, err := os.OpenFile(h.Path(host.RunDir+"/daemon.lock"), os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
+	if errors.Is(err, os.ErrPermission) {
 		return nil, fmt.Errorf("%w; run okenode as root", err)
+	} else if err != nil {
+		return nil, fmt.Errorf("%w; the daemon must be able to write to %s", err, host.RunDir)
 	}
 	if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
 		return nil, errors.Join(errors.New("the daemon already runs; see `okenode status`"), lock.Close())

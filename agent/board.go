@@ -2,6 +2,7 @@ package agent
 
 import (
 	"encoding/json"
+	"errors"
 	"maps"
 	"os"
 	"reflect"
@@ -38,6 +39,8 @@ type board struct {
 	mu       sync.Mutex
 	report   report.Report
 	nodeSeen bool
+	// unsaved is set while the status file cannot be written.
+	unsaved bool
 	// said holds, by result, what has been logged since it last passed, so that a retry is quiet.
 	said map[string][]string
 	// lastTried holds, by step, the last change that was started.
@@ -129,21 +132,38 @@ func (b *board) update(change func(*report.Report)) {
 			b.console(r.Line())
 		}
 	}
-	if reflect.DeepEqual(before, *r) {
+	changed := !reflect.DeepEqual(before, *r)
+	if changed || b.unsaved {
+		b.save()
+	}
+	if !changed {
 		return
-	}
-	data, _ := json.Marshal(r)             // it holds nothing that cannot be marshalled
-	file := b.host.Path(report.StatusPath) // it does not outlive the boot, so nothing is synced
-	err := os.WriteFile(file+".new", data, 0o644)
-	if err == nil {
-		err = os.Rename(file+".new", file)
-	}
-	if err != nil {
-		b.log.Error("cannot write the status: " + err.Error())
 	}
 	_, _ = daemon.SdNotify(false, "STATUS="+strings.ReplaceAll(r.Line(), "\n", " ")) // there may be no systemd
 	wake(b.changed)
 	wake(b.exportable)
+}
+
+// save never leaves an older report to pass for this one. On a full disk, that one's room takes a line that says so.
+func (b *board) save() {
+	file := b.host.Path(report.StatusPath)
+	write := func(r report.Report) error { // it does not outlive the boot, so nothing is synced
+		data, _ := json.Marshal(r) // it holds nothing that cannot be marshalled
+		if err := os.WriteFile(file+".new", data, 0o644); err != nil {
+			return err
+		}
+		return os.Rename(file+".new", file)
+	}
+	err := write(b.report)
+	if err != nil && !b.unsaved {
+		b.log.Error("cannot write the status: " + err.Error())
+	}
+	if b.unsaved = err != nil; b.unsaved {
+		short := report.New(nil, []result.Result{{Name: "daemon.status", Finding: result.Failed.Because("StatusNotWritten", "the daemon runs, and cannot write its report: %v", err).
+			Fix("See `df /run`, and free some. Until then the journal and the Node have the report.")}})
+		short.Phase, short.PID = b.report.Phase, b.report.PID
+		_ = errors.Join(os.Remove(file), write(short)) // the journal has the cause
+	}
 }
 
 func (b *board) set(results []result.Result, kind string, res result.Result) []result.Result {

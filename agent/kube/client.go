@@ -73,7 +73,7 @@ func connect(credential cluster.Credential, fallback cluster.Settings) (*client,
 		DialContext: dial, ResponseHeaderTimeout: requestTimeout,
 		HTTP2: &http.HTTP2Config{SendPingTimeout: time.Minute}, // finds a watch whose server has vanished
 	}
-	c.rest, err = rest.RESTClientForConfigAndClient(config, &http.Client{Transport: transport})
+	c.rest, err = rest.RESTClientForConfigAndClient(config, &http.Client{Transport: limited{transport}})
 	return c, err
 }
 

@@ -4,6 +4,7 @@ package kube
 import (
 	"bytes"
 	"context"
+	"crypto/x509"
 	"errors"
 	"net"
 	"net/url"
@@ -114,6 +115,11 @@ func explain(err error) result.Finding {
 	if apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
 		return result.Unknown.Because("CredentialRefused", "the API server refuses kubelet's credential: %v", err).
 			Fix("See `journalctl -u kubelet`, and check the clock. okenode takes up a renewed certificate by itself.")
+	}
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+		return result.Unknown.Because("ClockSkew", "by this machine's clock the API server's certificate is not valid: it holds from %s to %s",
+			invalid.Cert.NotBefore.Format(time.DateTime), invalid.Cert.NotAfter.Format(time.DateTime)).
+			Fix("Set the clock: see `chronyc tracking` or `timedatectl`. If it is right, the cluster's certificate has expired.")
 	}
 	// The URL and the local port differ on every try, and would make one outage look like many.
 	if request, ok := errors.AsType[*url.Error](err); ok {

@@ -3,7 +3,6 @@ package crio
 
 import (
 	"context"
-	"os"
 	"slices"
 	"strings"
 
@@ -108,10 +107,12 @@ func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	return plan, err
 }
 
+// changedSince restarts nothing on the word of a clock that has been set since: forward, if the unit
+// seems to have started before the boot, or back, if the file is from the future.
 func changedSince(h *host.Host, u host.Unit, paths ...string) bool {
-	return !u.ActiveSince.IsZero() && slices.ContainsFunc(paths, func(p string) bool {
-		info, err := os.Stat(h.Path(p))
-		return err == nil && info.ModTime().After(u.ActiveSince)
+	return !u.ActiveSince.IsZero() && h.Now().Sub(u.ActiveSince) <= h.Uptime() && slices.ContainsFunc(paths, func(p string) bool {
+		written, there := h.Modified(p)
+		return there && written.After(u.ActiveSince) && !written.After(h.Now())
 	})
 }
 

@@ -105,10 +105,13 @@ func (s *Step) awaitOperands(ctx context.Context, o *outlook) (left []Pod, err e
 }
 
 func (s *Step) begin(m *step.Machine, o *outlook) error {
-	if o.progress.Version == 0 {
-		o.progress = progress{Versioned: host.V1, Before: layout.Current(o.now)}
+	if o.progress.Before == nil {
+		o.progress.Versioned, o.progress.Before = host.V1, layout.Current(o.now)
 	}
-	return errors.Join(step.Store(m, progressPath, o.progress), step.Store(m, gpu.ChangePausePath, gpu.NewPause(m.Host, changePause, changer)), s.CDI.Withdraw(m))
+	if err := errors.Join(step.Store(m, progressPath, o.progress), step.Store(m, gpu.ChangePausePath, gpu.NewPause(m.Host, changePause, changer))); err != nil {
+		return err // The spec stays: a full /run could not take it back.
+	}
+	return s.CDI.Withdraw(m)
 }
 
 // arrange makes the GPUs so. A mode that does not take effect at once, as on an A100, gets one reset and never a reboot.
@@ -154,7 +157,7 @@ func (s *Step) arrange(ctx context.Context, m *step.Machine, o *outlook, want []
 // goBack restores the earlier layout, and words the failure.
 func (s *Step) goBack(ctx context.Context, m *step.Machine, o *outlook, cause error) result.Finding {
 	outcome := "nothing was changed"
-	if o.progress.Version != 0 {
+	if o.progress.Before != nil {
 		outcome = "the earlier layout is back: " + layout.Summary(o.progress.Before)
 		if err := s.arrange(ctx, m, o, o.progress.Before); err != nil {
 			outcome = fmt.Sprintf("the earlier layout could not be restored either: %v", err)

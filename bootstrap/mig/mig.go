@@ -70,7 +70,11 @@ type Standing struct {
 
 // Standing asks the Node, and falls back on what it last said.
 func (s *Step) Standing(ctx context.Context, h *host.Host) Standing {
-	stored, _ := host.Load[wish](h, WishPath) // the Node says it again
+	stored, err := host.Load[wish](h, WishPath)
+	if err != nil { // until the Node says it again, or a boot would go back to the config's layout
+		last, _ := host.Load[reached](h, ReachedPath)
+		stored.Config = last.Config
+	}
 	labels := map[string]string{ConfigLabel: stored.Config, ManagerLabel: stored.Manager}
 	st := Standing{away: cluster.ErrNotJoined}
 	if s.Cluster != nil {
@@ -118,7 +122,10 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if o.Config != s.failure.config {
 		s.failure.goal = ""
 	}
-	o.progress, _ = host.Load[progress](h, progressPath) // without it a failure cannot go back as far
+	var err error
+	if o.progress, err = host.Load[progress](h, progressPath); err != nil {
+		o.progress.Versioned = host.V1 // The change is still to be ended, though a failure cannot go back as far.
+	}
 	verdict, state := s.judge(ctx, h, o)
 	if state == failed && s.Cluster == nil && !s.fallBack && o.reached.Config != "" && o.reached.Config != o.Config {
 		s.fallBack = true // a boot has taken the earlier layout, which a failure should leave in place

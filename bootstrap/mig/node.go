@@ -2,6 +2,7 @@ package mig
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"regexp"
 	"slices"
@@ -99,31 +100,41 @@ type Follower struct {
 	last map[string]string
 	// theirs is set while someone else's change is under way.
 	theirs bool
+	// unsaved has the next sight of the labels try the disk again.
+	unsaved bool
 }
 
-// See reports whether the labels are news to the mig step.
+// See reports whether the labels are news to the mig step. Only news comes with an error.
 func (f *Follower) See(labels map[string]string) (news bool, err error) {
 	now := relabel(labels, pausedValue, pausedValue)
 	for _, key := range []string{ConfigLabel, StateLabel, ManagerLabel} {
 		now[key] = labels[key]
 	}
-	if maps.Equal(now, f.last) {
+	if news = !maps.Equal(now, f.last); news || f.unsaved {
+		err = f.save(labels)
+	}
+	if f.last, f.unsaved = now, err != nil; !news {
 		return false, nil
 	}
-	f.last = now
+	return true, err
+}
+
+func (f *Follower) save(labels map[string]string) (err error) {
 	m := f.Machine
 	if theirs := (f.Operator || managed(labels)) && (labels[StateLabel] == pending || labels[StateLabel] == "rebooting"); theirs != f.theirs {
 		pause := gpu.NewPause(m.Host, operatorPause, "the GPU Operator's MIG change")
-		if f.theirs = theirs; !theirs {
+		if !theirs {
 			pause = gpu.NewPause(m.Host, 0, pause.By)
 		}
-		err = step.Store(m, gpu.ChangePausePath, pause)
+		if err = step.Store(m, gpu.ChangePausePath, pause); err == nil {
+			f.theirs = theirs
+		}
 	}
 	seen := wish{Versioned: host.V1, Config: labels[ConfigLabel], Manager: labels[ManagerLabel]}
-	if stored, _ := host.Load[wish](m.Host, WishPath); err == nil && (stored.Config != seen.Config || stored.Manager != seen.Manager) {
-		err = step.Store(m, WishPath, seen)
+	if stored, damage := host.Load[wish](m.Host, WishPath); damage != nil || stored.Config != seen.Config || stored.Manager != seen.Manager {
+		err = errors.Join(err, step.Store(m, WishPath, seen))
 	}
-	return true, err
+	return err
 }
 
 // Changing reports whether the labels tell of a change of ours that has not ended.

@@ -36,7 +36,7 @@ type hookProgress struct {
 
 // planHooks adds the hooks that have not run. done points into progress.
 func planHooks(plan *step.Plan, key string, hooks []Hook, progress *hookProgress, done *int) {
-	for i := *done; i < len(hooks); i++ {
+	for i := max(*done, 0); i < len(hooks); i++ {
 		// Only the program is named: its arguments may hold secrets.
 		name := fmt.Sprintf("hooks.%s[%d] (%s)", key, i, path.Base(hooks[i].Command[0]))
 		plan.Add(result.Safe, "run "+name, func(ctx context.Context, m *step.Machine) error {

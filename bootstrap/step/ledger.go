@@ -102,10 +102,10 @@ func readLedger(h *host.Host) (map[string][]entry, error) {
 	ledger := map[string][]entry{}
 	for line := range strings.Lines(string(data)) {
 		var e entry
-		switch torn := json.Unmarshal([]byte(line), &e) != nil; {
-		case torn: // its change never began
-		case e.Versioned != host.V1:
+		switch err := json.Unmarshal([]byte(line), &e); {
+		case e.Version > host.V1.Version:
 			return nil, fmt.Errorf("%s has format version %d; install the newer okenode that wrote it", LedgerPath, e.Version)
+		case err != nil || e.Versioned != host.V1 || !filepath.IsAbs(e.Path): // torn, so its change never began; or damaged, and the backups tell
 		case e.Lasting:
 			ledger[e.Path] = nil
 		default:

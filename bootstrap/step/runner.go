@@ -1,6 +1,7 @@
 package step
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -120,6 +121,7 @@ func (r *Runner) run(ctx context.Context, s Step, h *history, unmet []string) Pl
 		if err := r.apply(ctx, s, h, plan); err != nil {
 			h.settled = false
 			finding := result.Of(err, result.Failed, ReasonFailed)
+			finding.Remedy = cmp.Or(diskRemedy(finding.Message), finding.Remedy)
 			if plan = r.plan(ctx, s); finding.State == result.Blocked {
 				h.refused, h.refusal = plan.described(), finding
 			}

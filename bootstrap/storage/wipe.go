@@ -220,7 +220,10 @@ func (s Step) wipe(ctx context.Context, m *step.Machine, planned []disk.Disk, be
 	if err := s.idle(m.Host, now, doomed); err != nil {
 		return errors.New(err.Error()) // not blocked: the next plan tells
 	}
-	if err := errors.Join(step.Store(m, wipePath, under), m.Write(step.File{Path: disk.RecordPath})); err != nil {
+	if err := step.Store(m, wipePath, under); err != nil {
+		return err
+	}
+	if err := m.Write(step.File{Path: disk.RecordPath}); err != nil {
 		return err
 	}
 	if err := takeApart(ctx, m, doomed); err != nil {

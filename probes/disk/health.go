@@ -30,8 +30,14 @@ type array struct {
 type space struct {
 	point string
 	// used is the fuller of blocks and inodes, from 0 to 1.
-	used float64
-	err  error
+	used     float64
+	readOnly bool
+	err      error
+}
+
+type usage struct {
+	Used     float64 `json:"used"`
+	ReadOnly bool    `json:"readOnly,omitempty"`
 }
 
 func fullness(fs syscall.Statfs_t) float64 {
@@ -68,10 +74,13 @@ func Look(h *host.Host) *Facts {
 		points = append(points, f.record.MountPoint)
 	}
 	for _, point := range points {
-		var fs syscall.Statfs_t
-		if !h.Captured {
+		u, err := host.Ask(h, "fullness of "+point, func(h *host.Host) (usage, error) {
+			var fs syscall.Statfs_t
 			err := syscall.Statfs(h.Path(point), &fs)
-			f.spaces = append(f.spaces, space{point, fullness(fs), err})
+			return usage{fullness(fs), fs.Flags&syscall.MS_RDONLY != 0}, err
+		})
+		if !h.Partial() {
+			f.spaces = append(f.spaces, space{point, u.Used, u.ReadOnly, err})
 		}
 	}
 	return f
@@ -127,6 +136,8 @@ func Space(f *Facts) result.Finding {
 	for _, s := range f.spaces {
 		if s.err != nil {
 			findings = append(findings, result.Unknown.Because("CannotProbe", "the free space of %s cannot be read: %v", s.point, s.err).On(s.point))
+		} else if s.readOnly {
+			findings = append(findings, result.Failed.Because("DiskReadOnly", "%s is read-only", s.point).On(s.point).Fix("`dmesg` says why. Drain the node, and repair or remount the filesystem."))
 		} else if s.used >= 0.99 {
 			findings = append(findings, result.Failed.Because("DiskFull", "%s is full", s.point).On(s.point).Fix(remedy))
 		} else if s.used >= 0.9 {

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -24,6 +25,7 @@ import (
 const (
 	crioSocket    = "/var/run/crio/crio.sock"
 	answerTimeout = 10 * time.Second
+	maxAnswer     = 64 << 10
 	// restartTime covers a restart, and bootTime the wait for the array and for `oke bootstrap`.
 	restartTime = 30 * time.Second
 	bootTime    = 5 * time.Minute
@@ -68,13 +70,17 @@ func (r *Runtime) Look(ctx context.Context) *Facts {
 	config := struct{ HealthzPort int }{10248}
 	_ = json.Unmarshal(data, &config) // one that we cannot read has kubelet's default
 	look := func(name, network, address, path string, down *trend.Streak) service {
-		s := service{name: name, answer: host.ErrCaptured}
-		if !h.Captured {
-			s.answer = get(ctx, network, address, path)
-		}
+		s := service{name: name}
+		_, s.answer = host.Ask(h, name+" answers", func(h *host.Host) (bool, error) {
+			if network == "unix" {
+				address = h.Path(address)
+			}
+			err := get(ctx, network, address, path)
+			return err == nil, err
+		})
 		if s.answer != nil {
 			s.unit, s.unitErr = h.Unit(ctx, name+".service")
-			s.fresh = time.Since(s.unit.ActiveSince).Abs() < restartTime
+			s.fresh = h.Now().Sub(s.unit.ActiveSince).Abs() < restartTime
 		}
 		now := h.Uptime()
 		s.settled = (down.See(s.trouble() != "", now, restartTime) || r.Once) && now > bootTime
@@ -83,7 +89,7 @@ func (r *Runtime) Look(ctx context.Context) *Facts {
 	return &Facts{
 		isNode:  true,
 		kubelet: look("kubelet", "tcp", fmt.Sprint("127.0.0.1:", config.HealthzPort), "/healthz", &r.kubeletDown),
-		crio:    look("crio", "unix", h.Path(crioSocket), "/info", &r.crioDown),
+		crio:    look("crio", "unix", crioSocket, "/info", &r.crioDown),
 	}
 }
 
@@ -102,7 +108,7 @@ func get(ctx context.Context, network, address, path string) error {
 	if _, err := fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n", path); err != nil {
 		return err
 	}
-	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	response, err := http.ReadResponse(bufio.NewReader(io.LimitReader(conn, maxAnswer)), nil)
 	if err == nil && response.StatusCode >= http.StatusInternalServerError {
 		return errUnwell
 	}

@@ -1,0 +1,76 @@
+package agent
+
+import (
+	"strings"
+	"testing"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"okenode/agent/report"
+	"okenode/bootstrap/step"
+	"okenode/probes/host"
+	"okenode/probes/result"
+	"okenode/test/fakehost"
+)
+
+func TestStatusOnAFullDiskSaysSoAndIsNeverAnOldOne(t *testing.T) {
+	fakehost.WithOwnMounts(t, func(t *testing.T) {
+		h := fakehost.New(t, nil)
+		core, logs := observer.New(zap.InfoLevel)
+		disk, b := h.SmallDisk(host.RunDir), newBoard(h.Host, zap.New(core), func(string) {})
+		status := func(f result.Finding) report.Report {
+			b.setCheck(result.Result{Name: "gpu.count", Finding: f})
+			r, err := host.Load[report.Report](h.Host, report.StatusPath)
+			if err != nil || r.PID == 0 {
+				t.Fatalf("the status is %+v: %v", r, err)
+			}
+			return r
+		}
+		lost := result.Failed.Because("GPULost", "gone")
+		status(result.OK.Say("all there"))
+		disk.Fill()
+		for range 2 {
+			if r := status(lost); len(r.Checks) != 1 || r.Checks[0].Reason != "StatusNotWritten" || !strings.Contains(r.Checks[0].Message, "no space left") {
+				t.Errorf("got %+v", r)
+			}
+		}
+		if b.snapshot().Find("gpu.count").Reason != "GPULost" || logs.FilterMessageSnippet("cannot write").Len() != 1 {
+			t.Errorf("the Node is given %+v, and the journal %v", b.snapshot(), logs.All())
+		}
+		if disk.Mend(); status(lost).Find("gpu.count").Reason != "GPULost" {
+			t.Error("the status is not written once there is room")
+		}
+	})
+}
+
+func TestReadOnlyRunDirectoryIsNotBlamedOnTheUser(t *testing.T) {
+	fakehost.WithOwnMounts(t, func(t *testing.T) {
+		h := fakehost.New(t, nil)
+		h.SmallDisk(host.RunDir).Freeze()
+		if _, err := claim(h.Host); err == nil || !strings.Contains(err.Error(), "read-only file system; the daemon must be able to write") {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestDamagedFileIsNamedAndOutlastsItsReplacement(t *testing.T) {
+	for name, damage := range map[string]string{
+		host.StateDir + "/kmsg.json": `{"version": 1, "entr`, host.StateDir + "/gpus.json": "", host.StateDir + "/upgrade.json": "\x00\x00\x00",
+		host.StateDir + "/acks.json": `{"version": 2}`, host.RunDir + "/pause.json": "null",
+	} {
+		h := fakehost.New(t, map[string]string{name: damage, name + ".damaged": "an older one", host.StateDir + "/sound.json": `{"version": 1}`})
+		core, logs := observer.New(zap.WarnLevel)
+		b := newBoard(h.Host, zap.New(core), func(string) {})
+		b.keepDamaged()
+		if err := step.Store(&step.Machine{Host: h.Host}, name, host.V1); err != nil {
+			t.Fatal(err)
+		}
+		if kept, err := h.Read(name + ".damaged"); err != nil || string(kept) != damage {
+			t.Errorf("%s is kept as %q: %v", name, kept, err)
+		}
+		if logs.Len() != 1 || len(b.events) != 1 || !strings.HasPrefix((<-b.events).Message, name+" is damaged") {
+			t.Errorf("%s is told as %v", name, logs.All())
+		}
+	}
+}

@@ -1,0 +1,52 @@
+package mig
+
+import (
+	"testing"
+
+	"okenode/probes/gpu"
+	specs "okenode/probes/gpu/cdi"
+)
+
+func TestChangeThatCannotBeRecordedLeavesTheGPUsAndTheirSpec(t *testing.T) {
+	onTwo(t, "", func(t *testing.T, m *machine) {
+		m.ask("all-1g.10gb", "ok", sevens)
+		m.Remove(gpu.ChangePausePath)
+		m.WriteFile(gpu.ChangePausePath+"/", "")
+		if m.ask("all-3g.40gb", "failed ChangeFailed", gpu.ChangePausePath); !m.Exists(specs.DefaultPath) {
+			t.Error("the spec is gone")
+		}
+		m.Remove(gpu.ChangePausePath)
+		m.pass("ok", halves)
+		m.has(halves, success)
+	})
+}
+
+func TestDamagedFilesAreMadeAnewAndTheLayoutStays(t *testing.T) {
+	onTwo(t, "", func(t *testing.T, m *machine) {
+		m.ask("all-1g.10gb", "ok", sevens)
+		for _, name := range []string{progressPath, ReachedPath, WishPath, gpu.ChangePausePath} {
+			m.WriteFile(name, "\x00\x00\x00")
+		}
+		m.see(m.follower())
+		m.pass("ok", sevens)
+		m.has(sevens, success)
+		if m.WriteFile(WishPath, "{"); m.step(nil).Standing(t.Context(), m.Host.Host).Config != "all-1g.10gb" {
+			t.Error("without its copy of the label, a boot would not bring back the last layout")
+		}
+	})
+}
+
+func TestLabelsThatCannotBeStoredAreToldOnceAndTriedAgain(t *testing.T) {
+	m := newMachine(t, 1, "")
+	f := m.follower()
+	m.set(ConfigLabel, "all-enabled")
+	m.WriteFile(WishPath+"/", "")
+	if _, err := f.See(m.labels()); err == nil {
+		t.Error("the failure is not told")
+	}
+	m.see(f)
+	m.Remove(WishPath)
+	if m.see(f) || m.step(nil).Standing(t.Context(), m.Host.Host).Config != "all-enabled" {
+		t.Errorf("it is news again, or %s holds %q", WishPath, m.Text(WishPath))
+	}
+}
