@@ -134,6 +134,7 @@ func TestAHungDriverIsAskedOnce(t *testing.T) {
 	h := open(t, unpack(t, b))
 	verdict(t, check.on(t, h), "gpu.driver", "unknown NVMLTimeout")
 	verdict(t, check.on(t, h), "gpu.xid", "failed Xid79")
+	verdict(t, plan.on(t, h), "cdi", "warning CannotPlan")
 }
 
 func TestAReadThatHangsCostsOnlyItsOwnVerdicts(t *testing.T) {

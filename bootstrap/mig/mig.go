@@ -153,7 +153,7 @@ func (s *Step) judge(ctx context.Context, h *host.Host, o *outlook) (result.Find
 	if o.Aside != "" {
 		return result.Skipped.Because("NotOurs", "%s", o.Aside), ""
 	}
-	if joined, _ := s.Kubelet.Joined(); o.Config == "" && o.progress.Version == 0 && (joined || h.Captured) {
+	if joined, _ := s.Kubelet.Joined(); o.Config == "" && o.progress.Version == 0 && (joined || h.Partial()) {
 		return result.OK.Say("no layout is asked for"), ""
 	}
 	undecided := pending

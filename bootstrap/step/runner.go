@@ -71,7 +71,7 @@ func (r *Runner) Pass(ctx context.Context) []result.Result {
 			slices.Sort(unmet[i])
 			unmet[i] = slices.Compact(unmet[i])
 			plan := r.run(ctx, s, &r.history[i], unmet[i])
-			if s.Optional && (plan.State.Bad() || plan.State == result.Unknown && !r.Host.Captured) {
+			if s.Optional && (plan.State.Bad() || plan.State == result.Unknown && !r.Host.Partial()) {
 				plan.State = result.Warning
 			}
 			results[i] = r.report(s, &r.history[i], plan)

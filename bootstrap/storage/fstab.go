@@ -97,12 +97,15 @@ func (e fstabEntry) mounts(h *host.Host, v disk.Volume) bool {
 		return false
 	}
 	node, sig := e.node(), v.Signature
-	resolved, _ := filepath.EvalSymlinks(h.Path(node))
+	same, _ := host.Look(h, node+" leads to "+v.Name, func(h *host.Host) (bool, error) {
+		resolved, _ := filepath.EvalSymlinks(h.Path(node)) // one that is gone leads nowhere
+		return resolved == h.Path("/dev/"+v.Name), nil
+	})
 	id := sig.UUID
 	if v.IsArray() && !v.Stopped() {
 		id = h.Text("/sys/block/" + v.Name + "/md/uuid")
 	}
-	return resolved == h.Path("/dev/"+v.Name) || node == udevLink("uuid", sig.UUID) || node == udevLink("label", sig.Label) ||
+	return same || node == udevLink("uuid", sig.UUID) || node == udevLink("label", sig.Label) ||
 		id != "" && node == arrayName(h, id) // it may run as md127 now, and as md0 after the next boot
 }
 

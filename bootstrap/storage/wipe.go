@@ -117,8 +117,8 @@ func (s Step) planWipe(ctx context.Context, h *host.Host, plan *step.Plan, found
 	plan.Note("to be erased: %s", describeAll(h, volumes, doomed))
 	// Whatever could keep the machine from becoming a node comes out before the data is gone.
 	err = errors.Join(s.enough(h, found), tools(h), table.check(h, s.own().dirs(s.CrioRoot)))
-	if joined, _ := s.Kubelet.Joined(); err == nil && !joined && !h.Captured {
-		if reach := cluster.Reach(ctx, s.Cluster); reach.State != result.OK {
+	if joined, _ := s.Kubelet.Joined(); err == nil && !joined {
+		if reach := cluster.ReachFrom(ctx, h, s.Cluster); reach.State != result.OK {
 			err = reach.Err()
 		}
 	}
