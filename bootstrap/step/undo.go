@@ -58,13 +58,17 @@ func (p *Plan) addUnrecorded(h *host.Host, ledger map[string][]entry) {
 
 func filesUnder(h *host.Host, dirs ...string) (names []string) {
 	for _, dir := range dirs {
-		root := h.Path(dir)
-		_ = filepath.WalkDir(root, func(name string, d fs.DirEntry, err error) error { // a missing directory has no files
-			if err == nil && d.Type().IsRegular() {
-				names = append(names, dir+strings.TrimPrefix(name, root))
-			}
-			return nil
+		found, _ := host.Look(h, "regular files under "+dir, func(h *host.Host) (found []string, err error) {
+			root := h.Path(dir)
+			err = filepath.WalkDir(root, func(name string, d fs.DirEntry, err error) error { // a missing directory has no files
+				if err == nil && d.Type().IsRegular() {
+					found = append(found, dir+strings.TrimPrefix(name, root))
+				}
+				return nil
+			})
+			return found, err
 		})
+		names = append(names, found...)
 	}
 	return names
 }
@@ -95,8 +99,11 @@ func (p *Plan) undo(h *host.Host, name string, history []entry) error {
 			return errors.Join(m.Write(File{Path: name, Content: content}), m.SyncDirOf(name))
 		})
 	default:
-		info, err := os.Stat(h.Path(name))
-		f := File{Path: name, Content: content, Why: "as it was before okenode", Secret: err == nil && info.Mode().Perm() == 0o600}
+		secret, _ := host.Look(h, "only its owner reads "+name, func(h *host.Host) (bool, error) {
+			info, err := os.Stat(h.Path(name))
+			return err == nil && info.Mode().Perm() == 0o600, nil
+		})
+		f := File{Path: name, Content: content, Why: "as it was before okenode", Secret: secret}
 		change, err := f.change(h, func(m *Machine) error {
 			if last.Before == last.After { // Known only by its header, it may be somebody's copy of ours.
 				if err := m.backUp(name); err != nil {

@@ -123,8 +123,8 @@ func (c *crashing) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 }
 
 // Converges is the test that every step passes: planning changes nothing, the plan after a pass
-// is empty, a second pass does nothing, and a crash after any change ends in the same files and
-// units as no crash. setup returns a new machine with work to do, and what makes a new planner.
+// is empty, a second pass does nothing, a bundle gives the same plans, and a crash after any change
+// ends in the same files and units as no crash. setup returns a new machine with work to do, and what makes a new planner.
 func Converges(t *testing.T, setup func(t *testing.T) (*Host, func() step.Planner)) {
 	t.Helper()
 	h, planner := setup(t)
@@ -137,6 +137,12 @@ func Converges(t *testing.T, setup func(t *testing.T) (*Host, func() step.Planne
 		return
 	}
 	want := h.state()
+	t.Run("a bundle gives the same plans", func(t *testing.T) {
+		h, planner := setup(t)
+		h.Replays(planner)
+		h.settle(planner(), planner)
+		h.Replays(planner)
+	})
 	for i, summary := range undisturbed.applied {
 		t.Run(fmt.Sprint("crash after change ", i+1), func(t *testing.T) {
 			t.Log("the last change is:", summary)
