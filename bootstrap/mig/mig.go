@@ -78,7 +78,11 @@ type Standing struct {
 
 // Standing asks the Node, and falls back on what it last said.
 func (s *Step) Standing(ctx context.Context, h *host.Host) Standing {
-	stored, _ := host.Load[wish](h, WishPath) // the Node says it again
+	stored, err := host.Load[wish](h, WishPath)
+	if err != nil { // until the Node says it again, or a boot would go back to the config's layout
+		last, _ := host.Load[reached](h, reachedPath)
+		stored.Config = last.Config
+	}
 	labels := map[string]string{ConfigLabel: stored.Config, ManagerLabel: stored.Manager}
 	st := Standing{away: cluster.ErrNotJoined}
 	if s.Cluster != nil {
@@ -126,7 +130,10 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if o.Config != s.failure.config {
 		s.failure.goal = ""
 	}
-	o.progress, _ = host.Load[progress](h, progressPath) // without it a failure cannot go back as far
+	var err error
+	if o.progress, err = host.Load[progress](h, progressPath); err != nil {
+		o.progress.Versioned = host.V1 // The change is still to be ended, though a failure cannot go back as far.
+	}
 	verdict, state := s.judge(ctx, h, o)
 	if state == failed && s.Cluster == nil && !s.fallBack && o.reached.Config != "" && o.reached.Config != o.Config {
 		s.fallBack = true // a boot has taken the earlier layout, which a failure should leave in place
@@ -154,7 +161,7 @@ func (s *Step) judge(ctx context.Context, h *host.Host, o *outlook) (result.Find
 	if o.Aside != "" {
 		return result.Skipped.Because("NotOurs", "%s", o.Aside), ""
 	}
-	if joined, _ := s.Kubelet.Joined(); o.Config == "" && o.progress.Version == 0 && (joined || h.Captured) {
+	if joined, _ := s.Kubelet.Joined(); o.Config == "" && o.progress.Version == 0 && (joined || h.Partial()) {
 		return result.OK.Say("no layout is asked for"), ""
 	}
 	undecided := pending

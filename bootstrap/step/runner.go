@@ -1,6 +1,7 @@
 package step
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -70,7 +71,7 @@ func (r *Runner) Pass(ctx context.Context) []result.Result {
 			slices.Sort(unmet[i])
 			unmet[i] = slices.Compact(unmet[i])
 			plan := r.run(ctx, s, &r.history[i], unmet[i])
-			if s.Optional && (plan.State.Bad() || plan.State == result.Unknown && !r.Host.Captured) {
+			if s.Optional && (plan.State.Bad() || plan.State == result.Unknown && !r.Host.Partial()) {
 				plan.State = result.Warning
 			}
 			results[i] = r.report(s, &r.history[i], plan)
@@ -120,6 +121,7 @@ func (r *Runner) run(ctx context.Context, s Step, h *history, unmet []string) Pl
 		if err := r.apply(ctx, s, h, plan); err != nil {
 			h.settled = false
 			finding := result.Of(err, result.Failed, ReasonFailed)
+			finding.Remedy = cmp.Or(diskRemedy(finding.Message), finding.Remedy)
 			if plan = r.plan(ctx, s); finding.State == result.Blocked {
 				h.refused, h.refusal = plan.described(), finding
 			}

@@ -117,8 +117,8 @@ func (s Step) planWipe(ctx context.Context, h *host.Host, plan *step.Plan, found
 	plan.Note("to be erased: %s", describeAll(h, volumes, doomed))
 	// Whatever could keep the machine from becoming a node comes out before the data is gone.
 	err = errors.Join(s.enough(h, found), tools(h), table.check(h, s.own().dirs(s.CrioRoot)))
-	if joined, _ := s.Kubelet.Joined(); err == nil && !joined && !h.Captured {
-		if reach := cluster.Reach(ctx, s.Cluster); reach.State != result.OK {
+	if joined, _ := s.Kubelet.Joined(); err == nil && !joined {
+		if reach := cluster.ReachFrom(ctx, h, s.Cluster); reach.State != result.OK {
 			err = reach.Err()
 		}
 	}
@@ -220,7 +220,10 @@ func (s Step) wipe(ctx context.Context, m *step.Machine, planned []disk.Disk, be
 	if err := s.idle(m.Host, now, doomed); err != nil {
 		return errors.New(err.Error()) // not blocked: the next plan tells
 	}
-	if err := errors.Join(step.Store(m, wipePath, under), m.Write(step.File{Path: disk.RecordPath})); err != nil {
+	if err := step.Store(m, wipePath, under); err != nil {
+		return err
+	}
+	if err := m.Write(step.File{Path: disk.RecordPath}); err != nil {
 		return err
 	}
 	if err := takeApart(ctx, m, doomed); err != nil {
