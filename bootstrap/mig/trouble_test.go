@@ -24,7 +24,7 @@ func TestChangeThatCannotBeRecordedLeavesTheGPUsAndTheirSpec(t *testing.T) {
 func TestDamagedFilesAreMadeAnewAndTheLayoutStays(t *testing.T) {
 	onTwo(t, "", func(t *testing.T, m *machine) {
 		m.ask("all-1g.10gb", "ok", sevens)
-		for _, name := range []string{progressPath, ReachedPath, WishPath, gpu.ChangePausePath} {
+		for _, name := range []string{progressPath, reachedPath, WishPath, gpu.ChangePausePath} {
 			m.WriteFile(name, "\x00\x00\x00")
 		}
 		m.see(m.follower())
