@@ -10,8 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/moby/sys/mountinfo"
 )
 
 // Uptime is the time since boot. Where it is not known, every boot window counts as over.
@@ -139,7 +137,7 @@ func (h *Host) Mounts() (Mounts, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, err := mountinfo.GetMountsFromReader(bytes.NewReader(data), nil)
+	rows, err := parseMounts(bytes.NewReader(data), nil)
 	mounts := make(Mounts, len(rows))
 	for i, r := range rows {
 		mounts[i] = Mount{Device: fmt.Sprintf("%d:%d", r.Major, r.Minor), Source: r.Source, Root: r.Root, Point: r.Mountpoint, Type: r.FSType}

@@ -1,0 +1,5 @@
+package host
+
+import "github.com/moby/sys/mountinfo"
+
+var parseMounts = mountinfo.GetMountsFromReader
