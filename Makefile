@@ -1,47 +1,77 @@
 # A commit count makes each build of main a later version for dpkg and rpm.
-VERSION ?= 0.1.$(shell git rev-list --count HEAD 2>/dev/null || echo 0)
+ifndef VERSION
+VERSION := 0.1.$(shell git rev-list --count HEAD 2>/dev/null || echo 0)$(if $(shell git status --porcelain 2>/dev/null),+dirty)
+endif
+ifndef SOURCE_DATE_EPOCH
+SOURCE_DATE_EPOCH := $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
+endif
 ARCH ?= $(shell go env GOARCH)
+MAINTAINER ?= The okenode authors <okenode@okenode.invalid>
+PREFIX ?= /usr/local
+BIN = bin
+DIST = dist
 RUN ?= .
 # How many guests the power cuts use at a time.
 GUESTS ?= 2
-export VERSION ARCH
+export VERSION SOURCE_DATE_EPOCH ARCH MAINTAINER BIN DIST
+
+# With these tags cgo makes no difference to the dependencies, so lint, tests and programs share one compile of them.
+TAGS = netgo,osusergo
+export GOFLAGS := -trimpath -buildvcs=false -tags=$(TAGS)
 # go-nvml's header marks calls that we do not use as deprecated.
 export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 
 # Each tool is pinned in a module of its own, so that its dependencies are not the product's.
 tool = go tool -modfile=test/tools/$(1)/go.mod
-NFPM = $(call tool,nfpm) nfpm package --config packaging/nfpm.yaml
+STATIC = GOARCH=$(ARCH) CGO_ENABLED=0 go build -ldflags '-s -w -X main.version=$(VERSION)'
 
-.PHONY: build node plugin deb package test lint lab demo e2e e2e-full bench clean
-
-STATIC = CGO_ENABLED=0 go build -ldflags '-s -w -X main.version=$(VERSION)'
+.PHONY: build node plugin share deb rpm package install install-plugin test lint lab demo e2e e2e-full bench clean
 
 build: node plugin
 
+# The child's build ID is left out, since it would depend on the path of the C library.
 node:
-	$(STATIC) -o bin/ ./cmd/okenode ./cmd/okenode-oci
-	CGO_ENABLED=1 go build -ldflags '-s -w -extldflags=-Wl,-z,lazy' -o bin/ ./cmd/okenode-nvml
+	$(STATIC) -o $(BIN)/ ./cmd/okenode ./cmd/okenode-oci
+	$(if $(CHILD_CC),CC='$(CHILD_CC)') GOARCH=$(ARCH) CGO_ENABLED=1 go build -ldflags '-s -w -buildid= -extldflags=-Wl,-z,lazy,-z,relro' -o $(BIN)/ ./cmd/okenode-nvml
 
-# GOOS=darwin GOARCH=arm64 builds it for a Mac.
+# GOOS=darwin GOARCH=arm64 builds it for a Mac, where only the system's resolver knows a VPN's names.
 plugin:
-	$(STATIC) -o bin/ ./cmd/kubectl-okenode
-	ln -sf kubectl-okenode bin/kubectl_complete-okenode
+	$(STATIC) $(if $(filter darwin,$(shell go env GOOS)),-tags=) -o $(BIN)/ ./cmd/kubectl-okenode
+	ln -sf kubectl-okenode $(BIN)/kubectl_complete-okenode
 
-deb: node
-	mkdir -p dist
-	$(NFPM) --packager deb --target dist/okenode_$(ARCH).deb
+share: node
+	packaging/share.sh $(BIN)/okenode build/share
 
-package: deb
-	$(NFPM) --packager rpm --target dist/okenode_$(ARCH).rpm
-	cd dist && sha256sum okenode_* >SHA256SUMS
+# These two need this machine's glibc or a later one. `make package` makes those to hand out.
+deb rpm: node share
+	mkdir -p $(DIST)
+	rm -f $(DIST)/SHA256SUMS*
+	$(call tool,nfpm) nfpm package --config packaging/nfpm.yaml --packager $@ --target $(DIST)/okenode_$(ARCH).$@
+
+package:
+ifeq ($(origin VERSION),file)
+	@[ "$$(git rev-parse --is-shallow-repository)" = false ] || \
+		{ echo 'the version counts commits, and this is not a whole clone; run `git fetch --unshallow`, or give VERSION=0.1.N' >&2; exit 2; }
+endif
+	packaging/release.sh
+
+install: share install-plugin
+	packaging/install.sh '$(DESTDIR)' '$(PREFIX)'
+
+install-plugin: plugin
+	install -d '$(DESTDIR)$(PREFIX)/bin' '$(DESTDIR)$(PREFIX)/share/man/man1'
+	install $(BIN)/kubectl-okenode '$(DESTDIR)$(PREFIX)/bin'
+	ln -sf kubectl-okenode '$(DESTDIR)$(PREFIX)/bin/kubectl_complete-okenode'
+	go run ./packaging/manual $(BIN)/kubectl-okenode >$(BIN)/kubectl-okenode.1
+	install -m 644 $(BIN)/kubectl-okenode.1 '$(DESTDIR)$(PREFIX)/share/man/man1'
 
 test:
 	go test ./...
 
 lint:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "not gofmt-ed: $$unformatted"; exit 1; }
-	go vet -tags e2e,full ./...
-	$(call tool,lint) golangci-lint run
+	go vet -tags $(TAGS),e2e,full ./...
+	$(call tool,lint) golangci-lint run --build-tags $(TAGS),e2e,full
 
 lab:
 	go run ./test/lab/prepare
@@ -52,14 +82,14 @@ demo:
 	@go build -o bin/demo ./test/demo
 	@bin/demo
 
-e2e: package plugin lab
-	go test -tags e2e -count=1 -timeout 35m -v -run '$(RUN)' ./test/e2e
+e2e: deb rpm plugin lab
+	go test -tags $(TAGS),e2e -count=1 -timeout 35m -v -run '$(RUN)' ./test/e2e
 
-e2e-full: package plugin lab
-	go test -tags e2e,full -count=1 -timeout 240m -parallel $(GUESTS) -v -run '$(RUN)' ./test/e2e
+e2e-full: package build lab
+	go test -tags $(TAGS),e2e,full -count=1 -timeout 240m -p 1 -parallel $(GUESTS) -v -run '$(RUN)' ./test/release ./test/e2e
 
 bench: deb plugin lab
 	go test -run '^$$' -bench '$(RUN)' -benchtime 1x -timeout 90m ./test/bench
 
 clean:
-	rm -rf bin dist
+	rm -rf bin build dist

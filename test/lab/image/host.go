@@ -16,12 +16,13 @@ var hostPackages = []string{
 	"e2fsprogs", "dosfstools", "mtools", "gcc", "libc6-dev", "libseccomp-dev", "pkg-config",
 }
 
-func installHostPackages(ctx context.Context, progress io.Writer) error {
+// InstallOnHost installs those of these Debian packages that the host lacks.
+func InstallOnHost(ctx context.Context, progress io.Writer, packages ...string) error {
 	if _, err := exec.LookPath("dpkg-query"); err != nil {
 		return fmt.Errorf("the lab needs a Debian or Ubuntu host: %w", err)
 	}
 	var missing []string
-	for _, name := range hostPackages {
+	for _, name := range packages {
 		status, err := process.Output(process.Command(ctx, "dpkg-query", "--show", "--showformat=${db:Status-Status}\n", name))
 		if err != nil || !strings.HasPrefix(status, "installed") {
 			missing = append(missing, name)

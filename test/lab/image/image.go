@@ -28,7 +28,7 @@ type Image struct {
 
 // Build returns the image, after installing and building whatever is missing.
 func Build(ctx context.Context, progress io.Writer) (Image, error) {
-	if err := installHostPackages(ctx, progress); err != nil {
+	if err := InstallOnHost(ctx, progress, hostPackages...); err != nil {
 		return Image{}, err
 	}
 	var (

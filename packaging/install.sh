@@ -1,0 +1,24 @@
+#!/bin/bash
+# Installs the node's programs, units and shared files without a package. It enables and starts nothing.
+# Usage, by `make install`: install.sh DESTDIR PREFIX
+set -euo pipefail
+prefix=$2 to=$1$2
+umask 022
+
+# okenode looks for its children beside its own file.
+install -D -t "$to/libexec/okenode" "$BIN"/okenode{,-nvml,-oci}
+mkdir -p "$to/bin"
+ln -sf ../libexec/okenode/okenode "$to/bin/okenode"
+
+units=$to/lib/systemd/system
+mkdir -p "$units/okenode.service.wants"
+for unit in okenode.service okenode-gate.service; do
+	text=$(<systemd/$unit)
+	echo "${text/\/usr\/bin\/okenode/\""$prefix"/bin/okenode\"}" >"$units/$unit"
+done
+ln -sf ../okenode-gate.service "$units/okenode.service.wants/"
+
+mkdir -p "$to/share"
+cp -R build/share/{man,bash-completion,zsh,fish,okenode} "$to/share"
+text=$(<build/share/okenode/example-config.yaml)
+echo "${text/\/usr\/share/"$prefix"/share}" >"$to/share/okenode/example-config.yaml"
