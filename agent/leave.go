@@ -127,9 +127,7 @@ func (l Leave) planDaemon(ctx context.Context, h *host.Host) (step.Plan, error) 
 		}
 	}
 	if textfile := l.Config.Metrics.Textfile; strings.HasPrefix(textfile, "/") && h.Exists(textfile) {
-		plan.Add(result.Safe, "remove "+textfile+", whose last heartbeat would raise an alert", func(_ context.Context, m *step.Machine) error {
-			return m.Write(step.File{Path: textfile})
-		})
+		plan.Add(result.Safe, "remove "+textfile+", whose last heartbeat would raise an alert", step.Removing(textfile))
 	}
 	return plan, err
 }
@@ -184,7 +182,7 @@ func planFiles(_ context.Context, h *host.Host) (step.Plan, error) {
 		plan.Note("the MIG layout %s stays, and on an A100 its mode outlasts a reboot; `nvidia-smi -mig 0` ends it", cut)
 	}
 	if h.Exists(mig.WishPath) {
-		plan.Add(result.Safe, "forget the Node's MIG labels", func(_ context.Context, m *step.Machine) error { return m.Write(step.File{Path: mig.WishPath}) })
+		plan.Add(result.Safe, "forget the Node's MIG labels", step.Removing(mig.WishPath))
 	}
 	return plan, err
 }

@@ -11,7 +11,6 @@ import (
 	"okenode/bootstrap/mig"
 	"okenode/bootstrap/step"
 	"okenode/bootstrap/upgrade"
-	"okenode/probes"
 	"okenode/probes/gpu"
 	"okenode/probes/host"
 	"okenode/probes/instance"
@@ -24,11 +23,7 @@ func Runner(h *host.Host, cfg *config.Config, inst instance.Instance) *step.Runn
 	node.Instance = inst.ID
 	observers := bootstrap.Observers{
 		Cluster: node,
-		Health: func(ctx context.Context) []result.Result {
-			checks := probes.New(h, cfg.Shape(), inst, cfg.Checks, nil)
-			checks.Once(ctx)
-			return checks.Results()
-		},
+		Health:  func(ctx context.Context) []result.Result { return Check(ctx, h, cfg, inst).Checks },
 		KubeletVersion: func(ctx context.Context) (string, error) {
 			standing, err := node.Look(ctx)
 			return standing.KubeletVersion, err

@@ -48,7 +48,7 @@ func Start(ctx context.Context, m *step.Machine) error {
 		err = m.Enable(ctx, service)
 	}
 	if err == nil {
-		err = m.Write(step.File{Path: leftPath})
+		err = m.Remove(leftPath)
 	}
 	if err != nil {
 		return err

@@ -12,7 +12,6 @@ import (
 	"okenode/bootstrap/upgrade"
 	"okenode/probes/cluster"
 	"okenode/probes/distro"
-	"okenode/probes/dpkg"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -63,7 +62,7 @@ func (u Upgrade) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	} else if !standing.Drained() {
 		return step.Only(notDrained(standing))
 	} else {
-		plan.Note("it downloads %s%s first, installs it, restarts CRI-O and kubelet, and waits until the Node shows it; the Node stays cordoned", dpkg.NodePrefix, to)
+		plan.Note("it downloads %s%s first, installs it, restarts CRI-O and kubelet, and waits until the Node shows it; the Node stays cordoned", distro.NodePrefix, to)
 	}
 	rewrite := h.Text(u.File.Path) != strings.TrimSpace(u.File.Content) && u.File.Content != ""
 	if rewrite || asked.To != request.To || asked.Downgrade != request.Downgrade || !daemon.Live() && request.To != "" {
@@ -106,7 +105,7 @@ func (u Upgrade) ask(ctx context.Context, m *step.Machine, request upgrade.Reque
 		err = m.Replace(u.File)
 	}
 	if err == nil && request.To == "" {
-		err = m.Write(step.File{Path: upgrade.Path})
+		err = m.Remove(upgrade.Path)
 	} else if err == nil {
 		err = step.Store(m, upgrade.Path, request)
 	}

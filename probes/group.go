@@ -94,6 +94,11 @@ func add[F any](s *Suite, p plan, look func(context.Context) F, list checks[F], 
 	s.groups = append(s.groups, g)
 }
 
+// addOne enters a check that shares its look with no other.
+func addOne(s *Suite, p plan, name string, check func(context.Context) result.Finding) {
+	add(s, p, check, checks[result.Finding]{{name, func(f result.Finding) result.Finding { return f }}}, nil)
+}
+
 // run looks once. A look that hangs makes its checks unknown, and is not started again until it ends.
 func (g *group) run(ctx context.Context, last Outcome) Outcome {
 	if len(g.outstanding) > 0 || g.outstanding == nil { // an answer that came late is out of date

@@ -88,20 +88,14 @@ func New(h *host.Host, shape instance.Shape, inst instance.Instance, settings Se
 		{"runtime.crio", system.CRIO},
 	}, nil)
 
-	add(s, plan{subject: "host", every: 10 * time.Minute}, func(context.Context) []string { return system.Governors(h) }, checks[[]string]{
-		{"host.governor", system.Governor},
-	}, nil)
+	addOne(s, plan{subject: "host", every: 10 * time.Minute}, "host.governor", func(context.Context) result.Finding { return system.Governor(system.Governors(h)) })
 
 	// It is no part of any condition or cordon, so that no outage of OCI's reaches a node. The interval spreads a fleet's calls.
 	api := &oci.API{Host: h, Proxy: settings.Proxy}
-	add(s, plan{subject: "cluster", apart: true, every: 30*time.Minute + rand.N(30*time.Minute)}, func(ctx context.Context) result.Finding { return api.Maintenance(ctx, inst) }, checks[result.Finding]{
-		{"oci.maintenance", func(f result.Finding) result.Finding { return f }},
-	}, nil)
+	addOne(s, plan{subject: "cluster", apart: true, every: 30*time.Minute + rand.N(30*time.Minute)}, "oci.maintenance", func(ctx context.Context) result.Finding { return api.Maintenance(ctx, inst) })
 
 	for _, c := range settings.Health.Site {
-		add(s, plan{subject: c.Subject, apart: true, every: c.Interval, takes: c.Timeout}, func(ctx context.Context) result.Finding { return c.Run(ctx, h) }, checks[result.Finding]{
-			{"site." + c.Name, func(f result.Finding) result.Finding { return f }},
-		}, nil)
+		addOne(s, plan{subject: c.Subject, apart: true, every: c.Interval, takes: c.Timeout}, "site."+c.Name, func(ctx context.Context) result.Finding { return c.Run(ctx, h) })
 	}
 
 	// The log comes last: it judges in the light of the others.

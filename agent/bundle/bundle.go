@@ -132,10 +132,7 @@ func (t *taker) keep(name, content string) { t.locked(func() { t.files[name] = [
 // keepReport keeps what a command would print, in both forms.
 func (t *taker) keepReport(command string, r report.Report) {
 	var text, data strings.Builder
-	encoder := json.NewEncoder(&data)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	_, _ = r.Print(&text, true), encoder.Encode(r) // neither can fail in memory
+	_, _ = r.Print(&text, true), report.WriteJSON(&data, r) // neither can fail in memory
 	t.keep(command+".json", data.String())
 	t.locked(func() { t.reports[command] = text.String() })
 }

@@ -18,11 +18,14 @@ import (
 	"k8s.io/klog/v2"
 
 	"okenode/probes/cluster"
+	"okenode/probes/httplimit"
 )
 
 const (
 	component      = "okenode"
 	requestTimeout = 20 * time.Second
+	// maxReplyMiB is far above a full node's list of pods. A watch that passes it is begun anew.
+	maxReplyMiB = 64
 )
 
 // Quiet stops client-go's own logging, for the process: the reporter says each failure once.
@@ -73,7 +76,7 @@ func connect(credential cluster.Credential, fallback cluster.Settings) (*client,
 		DialContext: dial, ResponseHeaderTimeout: requestTimeout,
 		HTTP2: &http.HTTP2Config{SendPingTimeout: time.Minute}, // finds a watch whose server has vanished
 	}
-	c.rest, err = rest.RESTClientForConfigAndClient(config, &http.Client{Transport: limited{transport}})
+	c.rest, err = rest.RESTClientForConfigAndClient(config, &http.Client{Transport: httplimit.Transport{RoundTripper: transport, MiB: maxReplyMiB}})
 	return c, err
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"okenode/probes/cluster"
+	"okenode/probes/httplimit"
 )
 
 // standIn returns a client of a server that only has the handler.
@@ -36,7 +37,7 @@ func TestAnEndlessReplyIsCutOff(t *testing.T) {
 			}
 		}
 	})
-	if _, _, err := c.node(t.Context()); !errors.Is(err, errReplyTooLarge) {
+	if _, _, err := c.node(t.Context()); !errors.Is(err, httplimit.ErrTooLarge) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -44,7 +45,7 @@ func TestAnEndlessReplyIsCutOff(t *testing.T) {
 func TestAClockOutsideTheServersCertificateIsNamed(t *testing.T) {
 	for _, year := range []int{1960, 2200} {
 		c := standIn(t, http.NotFound)
-		c.rest.Client.Transport.(limited).RoundTripper.(*http.Transport).TLSClientConfig.Time = func() time.Time { return time.Date(year, 1, 1, 0, 0, 0, 0, time.UTC) }
+		c.rest.Client.Transport.(httplimit.Transport).RoundTripper.(*http.Transport).TLSClientConfig.Time = func() time.Time { return time.Date(year, 1, 1, 0, 0, 0, 0, time.UTC) }
 		if _, _, err := c.node(t.Context()); explain(err).Reason != "ClockSkew" {
 			t.Errorf("in %d: %+v", year, explain(err))
 		}

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -140,4 +141,12 @@ func table(out *strings.Builder, heading string, results []result.Result, g grid
 			}
 		}
 	}
+}
+
+// WriteJSON writes what a command prints under -o json.
+func WriteJSON[T any](w io.Writer, value T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
 }

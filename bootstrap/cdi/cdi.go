@@ -117,7 +117,7 @@ func (s Step) Withdraw(m *step.Machine) error {
 	if _, aside := s.aside(m.Host); aside || !s.Managed {
 		return nil
 	}
-	return m.Write(step.File{Path: current(m.Host).Path})
+	return m.Remove(current(m.Host).Path)
 }
 
 // current returns the spec under /var/run, whatever its name.

@@ -198,7 +198,7 @@ func (s *Step) settle(h *host.Host, plan *step.Plan, o *outlook, state string) {
 			if s.awaitPlugin(ctx, m.Host, o, restarted); ctx.Err() != nil {
 				return ctx.Err()
 			}
-			return m.Write(step.File{Path: progressPath})
+			return m.Remove(progressPath)
 		})
 	}
 }

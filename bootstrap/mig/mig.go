@@ -62,49 +62,6 @@ func Cut(h *host.Host) string {
 	return ""
 }
 
-// Standing is what is asked for, and of whom.
-type Standing struct {
-	Config string `json:"config,omitempty"`
-	// Source is the label or the config key that names it.
-	Source string `json:"source,omitempty"`
-	State  string `json:"state,omitempty"`
-	// Aside says why okenode leaves MIG to someone else.
-	Aside string `json:"aside,omitempty"`
-
-	// labels are the Node's, or nil where away says why it could not be asked.
-	labels map[string]string
-	away   error
-}
-
-// Standing asks the Node, and falls back on what it last said.
-func (s *Step) Standing(ctx context.Context, h *host.Host) Standing {
-	stored, err := host.Load[wish](h, WishPath)
-	if err != nil { // until the Node says it again, or a boot would go back to the config's layout
-		last, _ := host.Load[reached](h, reachedPath)
-		stored.Config = last.Config
-	}
-	labels := map[string]string{ConfigLabel: stored.Config, ManagerLabel: stored.Manager}
-	st := Standing{away: cluster.ErrNotJoined}
-	if s.Cluster != nil {
-		if st.labels, _, st.away = s.Cluster.Labels(ctx); st.away == nil {
-			labels = st.labels
-		}
-	}
-	if st.Config, st.Source, st.State = labels[ConfigLabel], "the label "+ConfigLabel, labels[StateLabel]; st.Config == "" {
-		st.Config, st.Source = s.Settings.Config, "gpu.mig.config"
-	}
-	const claim = "to give it to okenode, label the Node " + ManagerLabel + "=false"
-	switch {
-	case s.Settings.Owner == "operator":
-		st.Aside = "gpu.mig.owner is operator"
-	case managed(labels):
-		st.Aside = "the GPU Operator's mig-manager is on here; " + claim
-	case labels[ManagerLabel] == "" && (oke.TakenOver(s.Kubelet) || h.Exists(cluster.KubeletConfig) && !oke.Ours(h)): // at boot the credential may not be mounted yet
-		st.Aside = "okenode did not join this node, so MIG may be someone else's; " + claim
-	}
-	return st
-}
-
 // outlook is one look at what is asked for and what is there.
 type outlook struct {
 	Standing
@@ -148,9 +105,7 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		s.noteLatePlugin(ctx, h, &plan, o)
 	}
 	if state == success && o.reached.Config != o.Config {
-		plan.Add(result.Safe, "note in "+reachedPath+" that the GPUs have "+o.Config, func(_ context.Context, m *step.Machine) error {
-			return step.Store(m, reachedPath, reached{host.V1, o.Config})
-		})
+		plan.Add(result.Safe, "note in "+reachedPath+" that the GPUs have "+o.Config, step.Storing(reachedPath, reached{host.V1, o.Config}))
 	}
 	s.settle(h, &plan, o, state)
 	return plan, nil
@@ -257,45 +212,6 @@ func (s *Step) planChange(ctx context.Context, h *host.Host, o *outlook, plan st
 	plan.Finding = wait
 	s.change(&plan, o)
 	return plan, nil
-}
-
-// inUse returns what a change has to wait for, if anything.
-func (s *Step) inUse(ctx context.Context, h *host.Host, o *outlook) (result.Finding, bool) {
-	users, err := s.users(ctx, h, o)
-	if err != nil {
-		return o.podsUnknown(err), true
-	}
-	return result.Waiting.Because("GPUsInUse", "%s waits for %s", o.Config, host.Some(users)).
-		Fix("okenode ends no work. Let it finish or evict it; okenode lifts its cordon after the change, even after `kubectl drain`. To call the change off, put the label %s back.", ConfigLabel), len(users) > 0
-}
-
-func (o *outlook) podsUnknown(err error) result.Finding {
-	return result.Waiting.Because("PodsUnknown", "%s waits until the cluster says which pods have GPUs: %v", o.Config, err)
-}
-
-// users names the pods that have a GPU or, if there is none, the processes that compute on one.
-func (s *Step) users(ctx context.Context, h *host.Host, o *outlook) (names []string, err error) {
-	if o.labels == nil {
-		if kubelet, _ := h.Unit(ctx, "kubelet.service"); kubelet.State == "active" || h.Containers() > 0 && h.Exists(cluster.KubeletConfig) {
-			return nil, o.away
-		}
-	} else {
-		pods, err := s.Cluster.Pods(ctx)
-		if err != nil {
-			return nil, err
-		}
-		for _, pod := range pods {
-			if pod.HasGPU {
-				names = append(names, "pod "+pod.String())
-			}
-		}
-	}
-	if computing, _ := gpu.Users(h); len(names) == 0 {
-		for _, process := range computing {
-			names = append(names, process.String())
-		}
-	}
-	return names, nil
 }
 
 // label adds the change of the state label. It also names a layout of the config's, for node affinity to find.

@@ -73,7 +73,7 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	}
 	if progress.Version == 0 && len(s.Hooks.BeforeJoin)+len(s.Hooks.AfterJoin) > 0 {
 		progress.Versioned = host.V1
-		plan.Add(result.Safe, "note that the hooks are due", func(_ context.Context, m *step.Machine) error { return step.Store(m, hooksPath, progress) })
+		plan.Add(result.Safe, "note that the hooks are due", step.Storing(hooksPath, progress))
 	}
 	// One that started by itself would register without our flags as soon as it found the inputs.
 	if err := planImageUnit(ctx, h, &plan); err != nil {
@@ -118,7 +118,7 @@ func (s *Step) planJoined(ctx context.Context, h *host.Host, credential cluster.
 	}
 	if progress.Version != 0 {
 		planHooks(&plan, "afterJoin", s.Hooks.AfterJoin, &progress, &progress.After)
-		plan.Add(result.Safe, "note that the hooks have run", func(_ context.Context, m *step.Machine) error { return m.Write(step.File{Path: hooksPath}) })
+		plan.Add(result.Safe, "note that the hooks have run", step.Removing(hooksPath))
 	}
 	err := s.planUpgrade(ctx, h, &plan)
 	return plan, err
@@ -204,7 +204,7 @@ func (s *Step) bootstrap(ctx context.Context, m *step.Machine) error {
 		exit.Program, exit.Output = string(program), "" // a script may trace its token, which would reach the console
 	}
 	if program == initScript && ctx.Err() == nil { // otherwise the job goes on
-		err = errors.Join(err, m.Write(step.File{Path: initScriptPath}))
+		err = errors.Join(err, m.Remove(initScriptPath))
 	}
 	switch {
 	case (err != nil || !m.Exists(cluster.KubeletConfig)) && notAuthorized.MatchString(out):
@@ -222,10 +222,8 @@ func (s *Step) bootstrap(ctx context.Context, m *step.Machine) error {
 		} else if joined, _ := s.Kubelet.Joined(); joined {
 			break
 		}
-		select {
-		case <-ctx.Done():
+		if !host.Sleep(ctx, 300*time.Millisecond) {
 			return ctx.Err()
-		case <-time.After(300 * time.Millisecond):
 		}
 	}
 	if joined, _ := s.Kubelet.Joined(); !joined {

@@ -43,7 +43,7 @@ func (l Leave) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		}
 	}
 	if slices.Contains(enabled, "oke.service") && !h.Exists(enabledPath) {
-		plan.Add(result.Safe, "note that oke.service was enabled", func(_ context.Context, m *step.Machine) error { return step.Store(m, enabledPath, host.V1) })
+		plan.Add(result.Safe, "note that oke.service was enabled", step.Storing(enabledPath, host.V1))
 	}
 	plan.Disable(enabled...)
 	for _, name := range live {
@@ -81,7 +81,7 @@ func planReturn(h *host.Host, plan *step.Plan) {
 			if err := m.Enable(ctx, "oke.service"); err != nil {
 				return err
 			}
-			return m.Write(step.File{Path: enabledPath})
+			return m.Remove(enabledPath)
 		})
 	}
 }

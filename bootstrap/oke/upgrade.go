@@ -18,7 +18,7 @@ const versionWait = 3 * time.Minute
 // planUpgrade starts the new programs, and ends the request once the Node shows their version.
 func (s *Step) planUpgrade(ctx context.Context, h *host.Host, plan *step.Plan) error {
 	version := s.Cluster.KubernetesVersion
-	forget := func(_ context.Context, m *step.Machine) error { return m.Write(step.File{Path: upgrade.Path}) }
+	forget := step.Removing(upgrade.Path)
 	request, asked := upgrade.Asked(h, version)
 	if !asked {
 		if h.Exists(upgrade.Path) {

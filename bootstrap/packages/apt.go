@@ -11,7 +11,7 @@ import (
 
 	"okenode/bootstrap/repos"
 	"okenode/bootstrap/step"
-	"okenode/probes/dpkg"
+	"okenode/probes/distro"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -27,7 +27,7 @@ const (
 type apt struct{ *Node }
 
 // command returns the command line of the transaction, with flags that say how far to take it.
-func (a apt) command(status dpkg.Status, flags ...string) []string {
+func (a apt) command(status distro.Status, flags ...string) []string {
 	argv := append([]string{"apt-get", "install"}, flags...)
 	argv = append(argv, "--yes", "--quiet", "--fix-broken", "--allow-downgrades",
 		"-o", "APT::Cmd::Pattern-Only=true", // or a missing 1.34.2 would match 1.34.20 as a regular expression
@@ -36,13 +36,13 @@ func (a apt) command(status dpkg.Status, flags ...string) []string {
 		argv[len(argv)-1] += "/" + repos.Suite
 	}
 	for _, other := range status.NodeVersions {
-		argv = append(argv, dpkg.NodePrefix+other+"-")
+		argv = append(argv, distro.NodePrefix+other+"-")
 	}
 	return argv
 }
 
 // dryRun asks apt about the transaction without letting it write even its cache.
-func (a apt) dryRun(ctx context.Context, h *host.Host, status dpkg.Status, flags ...string) (string, error) {
+func (a apt) dryRun(ctx context.Context, h *host.Host, status distro.Status, flags ...string) (string, error) {
 	return h.Run(ctx, a.command(status, append(flags, "-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache=", "-o", "Debug::NoLocking=true")...)...)
 }
 
@@ -52,12 +52,12 @@ var (
 		`linux-(image|modules|headers|objects|signatures|oracle|nvidia|generic|virtual))`)
 )
 
-func (a apt) simulate(ctx context.Context, h *host.Host, status dpkg.Status) ([]move, error) {
+func (a apt) simulate(ctx context.Context, h *host.Host, status distro.Status) ([]move, error) {
 	out, err := a.dryRun(ctx, h, status, "--simulate")
 	if exit, ok := errors.AsType[*host.ExitError](err); ok {
 		if strings.Contains(exit.Output, "Unable to locate package") || strings.Contains(exit.Output, "has no installation candidate") {
-			names, _ := h.Run(ctx, "apt-cache", "pkgnames", dpkg.NodePrefix)
-			return nil, a.notFound(strings.Fields(strings.ReplaceAll(names, dpkg.NodePrefix, "")))
+			names, _ := h.Run(ctx, "apt-cache", "pkgnames", distro.NodePrefix)
+			return nil, a.notFound(strings.Fields(strings.ReplaceAll(names, distro.NodePrefix, "")))
 		}
 		exit.Output = out + exit.Output // the unmet dependencies are on standard output
 	}
@@ -71,7 +71,7 @@ func (a apt) simulate(ctx context.Context, h *host.Host, status dpkg.Status) ([]
 // toFetch matches what --print-uris lists, unless it is read in place from a local repository.
 var toFetch = regexp.MustCompile(`(?m)^'(https?|mirror[a-z+]*|ftp):`)
 
-func (a apt) downloaded(ctx context.Context, h *host.Host, status dpkg.Status) bool {
+func (a apt) downloaded(ctx context.Context, h *host.Host, status distro.Status) bool {
 	if !h.Exists(archiveDir + "/partial") {
 		return false
 	}
@@ -110,12 +110,12 @@ func (a apt) refresh(ctx context.Context, m *step.Machine) (failures, error) {
 	return failures{ours: ours, others: complaints, allOurs: len(ours) > 0 && len(ours) == len(a.source.URIs)}, nil
 }
 
-func (a apt) download(ctx context.Context, m *step.Machine, status dpkg.Status) error {
+func (a apt) download(ctx context.Context, m *step.Machine, status distro.Status) error {
 	_, err := a.run(ctx, m, "download", a.command(status, "--download-only", "-o", "Debug::NoLocking=true"))
 	return err
 }
 
-func (a apt) install(ctx context.Context, m *step.Machine, status dpkg.Status) error {
+func (a apt) install(ctx context.Context, m *step.Machine, status distro.Status) error {
 	if err := os.MkdirAll(m.Path(archiveDir+"/partial"), 0o755); err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func (a apt) repair(ctx context.Context, m *step.Machine) error {
 	if _, ran := errors.AsType[*host.ExitError](err); !ran {
 		return err
 	}
-	status, readErr := dpkg.Read(m.Host)
+	status, readErr := distro.Packages(m.Host)
 	if readErr != nil || len(status.HalfInstalled) > 0 || strings.Contains(out, " is not installed.") {
 		return readErr // the install unpacks what is missing, and then its dependants can be configured
 	}

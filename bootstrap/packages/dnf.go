@@ -11,7 +11,6 @@ import (
 	"okenode/bootstrap/repos"
 	"okenode/bootstrap/step"
 	"okenode/probes/distro"
-	"okenode/probes/dpkg"
 	"okenode/probes/host"
 )
 
@@ -36,10 +35,10 @@ func (dnf) command(args ...string) []string {
 }
 
 // transaction lets dnf erase what is in the way, so that the guard can name it.
-func (d dnf) transaction(status dpkg.Status, flags ...string) []string {
+func (d dnf) transaction(status distro.Status, flags ...string) []string {
 	verb := []string{"install"}
 	if len(status.NodeVersions) > 0 {
-		verb = []string{"swap", dpkg.NodePrefix + status.NodeVersions[0]}
+		verb = []string{"swap", distro.NodePrefix + status.NodeVersions[0]}
 	}
 	return d.command(slices.Concat(flags, []string{"--allowerasing"}, verb, []string{d.name()})...)
 }
@@ -48,7 +47,7 @@ func (d dnf) transaction(status dpkg.Status, flags ...string) []string {
 var look = []string{"--cacheonly", "--setopt=logdir=" + dnfCache}
 
 // dryRun returns the transaction's table. dnf counts our no as a failure.
-func (d dnf) dryRun(ctx context.Context, h *host.Host, status dpkg.Status) (string, error) {
+func (d dnf) dryRun(ctx context.Context, h *host.Host, status distro.Status) (string, error) {
 	out, err := h.Run(ctx, d.transaction(status, append(slices.Clone(look), "--assumeno")...)...)
 	exit, ran := errors.AsType[*host.ExitError](err)
 	switch {
@@ -72,7 +71,7 @@ var (
 		`kernel(-uek)?(-?64k)?($|-core|-modules|-devel))`)
 )
 
-func (d dnf) simulate(ctx context.Context, h *host.Host, status dpkg.Status) ([]move, error) {
+func (d dnf) simulate(ctx context.Context, h *host.Host, status distro.Status) ([]move, error) {
 	out, err := d.dryRun(ctx, h, status)
 	table, _, _ := strings.Cut(out, "\nTransaction Summary")
 	var moves []move
@@ -81,7 +80,7 @@ func (d dnf) simulate(ctx context.Context, h *host.Host, status dpkg.Status) ([]
 		switch name := m[2] + m[3]; {
 		case name == "":
 			heading = m[1]
-		case name+"-" == dpkg.NodePrefix: // another version, of the kind that has it outside the name
+		case name+"-" == distro.NodePrefix: // another version, of the kind that has it outside the name
 		case heading == "Removing" || m[3] != "":
 			moves = append(moves, move{name: name, removes: true})
 		case slices.Contains([]string{"Installing", "Upgrading", "Downgrading", "Reinstalling"}, heading):
@@ -91,7 +90,7 @@ func (d dnf) simulate(ctx context.Context, h *host.Host, status dpkg.Status) ([]
 	return moves, err
 }
 
-func (d dnf) downloaded(ctx context.Context, h *host.Host, status dpkg.Status) bool {
+func (d dnf) downloaded(ctx context.Context, h *host.Host, status distro.Status) bool {
 	if !h.Exists(dnfCache) {
 		return false
 	}
@@ -128,13 +127,13 @@ func (d dnf) refresh(ctx context.Context, m *step.Machine) (failures, error) {
 	return failed, err
 }
 
-func (d dnf) download(ctx context.Context, m *step.Machine, status dpkg.Status) error {
+func (d dnf) download(ctx context.Context, m *step.Machine, status distro.Status) error {
 	_, err := d.run(ctx, m, "download", d.transaction(status, "--assumeyes", "--downloadonly"))
 	return err
 }
 
 // install stays on the cache, so that it does what the guard has seen.
-func (d dnf) install(ctx context.Context, m *step.Machine, status dpkg.Status) error {
+func (d dnf) install(ctx context.Context, m *step.Machine, status distro.Status) error {
 	if err := d.guard(ctx, m.Host, status); err != nil {
 		return err
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"okenode/bootstrap/step"
-	"okenode/probes/dpkg"
+	"okenode/probes/distro"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -44,7 +44,7 @@ func (d *Download) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 }
 
 // fetch goes on if one of our URIs answers.
-func (d *Download) fetch(ctx context.Context, m *step.Machine, status dpkg.Status) error {
+func (d *Download) fetch(ctx context.Context, m *step.Machine, status distro.Status) error {
 	failed, err := d.manager().refresh(ctx, m)
 	if err != nil {
 		return err

@@ -16,7 +16,6 @@ import (
 	"okenode/bootstrap/upgrade"
 	"okenode/probes/cluster"
 	"okenode/probes/distro"
-	"okenode/probes/dpkg"
 	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/probes/result"
@@ -50,11 +49,11 @@ type manager interface {
 	// refresh fetches every source's index.
 	refresh(context.Context, *step.Machine) (failures, error)
 	// simulate returns what the install would do.
-	simulate(context.Context, *host.Host, dpkg.Status) ([]move, error)
-	downloaded(context.Context, *host.Host, dpkg.Status) bool
-	download(context.Context, *step.Machine, dpkg.Status) error
+	simulate(context.Context, *host.Host, distro.Status) ([]move, error)
+	downloaded(context.Context, *host.Host, distro.Status) bool
+	download(context.Context, *step.Machine, distro.Status) error
 	// install runs the guard first, and removes the download afterwards.
-	install(context.Context, *step.Machine, dpkg.Status) error
+	install(context.Context, *step.Machine, distro.Status) error
 }
 
 // failures are a refresh's complaints about our URIs, and about other sources.
@@ -76,15 +75,15 @@ func (n *Node) manager() manager {
 	return apt{n}
 }
 
-func (n *Node) name() string { return dpkg.NodePrefix + n.Version }
+func (n *Node) name() string { return distro.NodePrefix + n.Version }
 
 // survey reads the package database. A verdict comes with it if nothing is to be installed.
-func (n *Node) survey(ctx context.Context, h *host.Host) (dpkg.Status, *result.Finding, error) {
+func (n *Node) survey(ctx context.Context, h *host.Host) (distro.Status, *result.Finding, error) {
 	var osErr error
 	n.source, osErr = n.Repos.Find(h, n.Version)
 	joined, joinErr := n.Kubelet.Joined()
 	if n.source.ImageOnly() {
-		return dpkg.Status{}, new(n.judgeImage(ctx, h, joined || joinErr != nil)), nil
+		return distro.Status{}, new(n.judgeImage(ctx, h, joined || joinErr != nil)), nil
 	}
 	status, err := distro.Packages(h)
 	if slices.Contains(status.NodeVersions, n.Version) {
@@ -105,14 +104,14 @@ var toolkit = regexp.MustCompile(`^(lib)?nvidia-container`)
 
 // guard simulates the transaction, and refuses one that moves the driver or the kernel or removes
 // anything but another version of the node package.
-func (n *Node) guard(ctx context.Context, h *host.Host, status dpkg.Status) error {
+func (n *Node) guard(ctx context.Context, h *host.Host, status distro.Status) error {
 	moves, err := n.manager().simulate(ctx, h, status)
 	if err != nil {
 		return err
 	}
 	var refused []string
 	for _, m := range moves {
-		if m.removes && !strings.HasPrefix(m.name, dpkg.NodePrefix) {
+		if m.removes && !strings.HasPrefix(m.name, distro.NodePrefix) {
 			refused = append(refused, "remove "+m.name)
 		} else if m.driverOrKernel && !toolkit.MatchString(m.name) {
 			refused = append(refused, "change "+m.name)

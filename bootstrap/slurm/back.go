@@ -59,7 +59,7 @@ func (r Return) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	}
 	planResume(&plan, n, stored)
 	if len(plan.Changes) == 0 && stored.Node != "" {
-		plan.Add(result.Safe, "forget the hand-over", func(_ context.Context, m *step.Machine) error { return m.Write(step.File{Path: recordPath}) })
+		plan.Add(result.Safe, "forget the hand-over", step.Removing(recordPath))
 	}
 	return plan, nil
 }

@@ -167,6 +167,19 @@ func Store[T any](m *Machine, path string, value T) error {
 	return m.Write(File{Path: path, Content: string(data) + "\n"})
 }
 
+// Storing is a change's Apply that stores value as it is now.
+func Storing[T any](path string, value T) func(context.Context, *Machine) error {
+	return func(_ context.Context, m *Machine) error { return Store(m, path, value) }
+}
+
+// Remove takes a file away for good, if it is there.
+func (m *Machine) Remove(path string) error { return m.Write(File{Path: path}) }
+
+// Removing is a change's Apply that does that.
+func Removing(path string) func(context.Context, *Machine) error {
+	return func(_ context.Context, m *Machine) error { return m.Remove(path) }
+}
+
 // diskRemedy goes by an error's words, as a program that we run has no other way to tell.
 func diskRemedy(message string) string {
 	switch message = strings.ToLower(message); {

@@ -166,5 +166,5 @@ func (m *Machine) ForgetUndone() error {
 	if err := left.Undo(m.Host); err != nil || len(left.Changes) > 0 {
 		return err
 	}
-	return m.Write(File{Path: LedgerPath})
+	return m.Remove(LedgerPath)
 }

@@ -174,11 +174,9 @@ func lock(ctx context.Context, m *step.Machine, devices ...string) (unlock func(
 		}
 		held = append(held, f)
 		for syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
-			select {
-			case <-ctx.Done():
+			if !host.Sleep(ctx, 50*time.Millisecond) {
 				unlock()
 				return nil, fmt.Errorf("another program has held the lock on %s for %v", device, lockTimeout)
-			case <-time.After(50 * time.Millisecond):
 			}
 		}
 	}

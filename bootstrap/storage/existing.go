@@ -58,9 +58,7 @@ func (s Step) planExisting(ctx context.Context, h *host.Host, plan *step.Plan, f
 	case len(c.signatures) == 1 && c.signatures[0].Type == "xfs" && c.signatures[0].Label == label && !c.halfMade:
 		a.filesystem = c.signatures[0].UUID
 		if found.record.Unfinished { // Nothing is mounted while formatting is still permitted.
-			plan.Add(result.Safe, "record that the array is formatted", func(_ context.Context, m *step.Machine) error {
-				return step.Store(m, disk.RecordPath, a.record)
-			})
+			plan.Add(result.Safe, "record that the array is formatted", step.Storing(disk.RecordPath, a.record))
 		}
 	case h.Partial() && len(c.signatures) == 0:
 		return nil, fmt.Errorf("the captured tree does not tell what /dev/%s holds", a.device)

@@ -131,7 +131,7 @@ func editMdadmConf(h *host.Host, plan *step.Plan, conf step.File, drop func(entr
 	}
 	corrected = corrected && h.Program(rebuild[0]) != ""
 	if corrected && !h.Exists(initramfsDue) {
-		plan.Add(result.Safe, "note that the initramfs is due", func(_ context.Context, m *step.Machine) error { return step.Store(m, initramfsDue, host.V1) })
+		plan.Add(result.Safe, "note that the initramfs is due", step.Storing(initramfsDue, host.V1))
 	}
 	if _, err := plan.Ensure(h, conf); err != nil {
 		return err
@@ -141,7 +141,7 @@ func editMdadmConf(h *host.Host, plan *step.Plan, conf step.File, drop func(entr
 			if _, err := m.RunJob(ctx, step.Job{Step: "storage", Argv: rebuild, Timeout: 15 * time.Minute}); err != nil {
 				return err
 			}
-			return m.Write(step.File{Path: initramfsDue})
+			return m.Remove(initramfsDue)
 		})
 	}
 	return nil

@@ -142,9 +142,7 @@ func (s Step) plan(ctx context.Context, h *host.Host, plan *step.Plan) error {
 	record := a.record
 	record.MountPoint, record.Binds = a.point, a.dirs(s.CrioRoot)[1:]
 	if fmt.Sprint(record) != fmt.Sprint(found.record) {
-		plan.Add(result.Safe, "record the array's disks and directories", func(_ context.Context, m *step.Machine) error {
-			return step.Store(m, disk.RecordPath, record)
-		})
+		plan.Add(result.Safe, "record the array's disks and directories", step.Storing(disk.RecordPath, record))
 	}
 	if plan.State == result.OK && record.Replaces != "" {
 		plan.Message += "; it replaces an array whose disks came back blank, and whose data was lost"

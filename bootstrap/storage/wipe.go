@@ -89,7 +89,7 @@ func (s Step) planWipe(ctx context.Context, h *host.Host, plan *step.Plan, found
 	spared := slices.DeleteFunc(slices.Clone(doomed), func(d disk.Disk) bool { return s.permits(found, begun, d) != "" })
 	if len(spared) == len(doomed) {
 		if begun.Version != 0 && len(missing(serialsOf(begun), found.disks)) == 0 {
-			plan.Add(result.Safe, "note that the wipe is over", func(_ context.Context, m *step.Machine) error { return m.Write(step.File{Path: wipePath}) })
+			plan.Add(result.Safe, "note that the wipe is over", step.Removing(wipePath))
 		}
 		return false, nil
 	} else if len(spared) > 0 {
@@ -223,7 +223,7 @@ func (s Step) wipe(ctx context.Context, m *step.Machine, planned []disk.Disk, be
 	if err := step.Store(m, wipePath, under); err != nil {
 		return err
 	}
-	if err := m.Write(step.File{Path: disk.RecordPath}); err != nil {
+	if err := m.Remove(disk.RecordPath); err != nil {
 		return err
 	}
 	if err := takeApart(ctx, m, doomed); err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"regexp"
 	"slices"
@@ -20,11 +21,15 @@ import (
 	"okenode/cmd/kubectl-okenode/internal/hostlist"
 	"okenode/cmd/kubectl-okenode/internal/roll"
 	"okenode/probes/host"
+	"okenode/probes/httplimit"
 	"okenode/probes/oci"
 )
 
 // relist is how often a command that keeps running asks OCI for the compartment again.
 const relist = 30 * time.Second
+
+// maxReplyMiB has room for 5,000 Nodes in one list. A watch that passes it is begun anew.
+const maxReplyMiB = 512
 
 // expand also takes what `kubectl get nodes -o name` prints.
 func expand(lists []string) ([]string, error) {
@@ -57,6 +62,9 @@ func (c *cli) connect(ctx context.Context) (client *kubernetes.Clientset, view *
 		return nil, nil, err
 	}
 	config.UserAgent, config.ContentType, config.QPS, config.Burst = fleet.Manager, runtime.ContentTypeProtobuf, 100, 200
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return httplimit.Transport{RoundTripper: next, MiB: maxReplyMiB}
+	})
 	if client, err = kubernetes.NewForConfig(config); err != nil {
 		return nil, nil, err
 	}

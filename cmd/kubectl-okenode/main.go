@@ -4,7 +4,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -20,6 +19,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/yaml"
 
+	"okenode/agent/report"
 	"okenode/cmd/kubectl-okenode/internal/compute"
 	"okenode/cmd/kubectl-okenode/internal/fleet"
 	"okenode/cmd/kubectl-okenode/internal/roll"
@@ -115,8 +115,5 @@ func printData[T any](format string, value T) error {
 		}
 		return err
 	}
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	return report.WriteJSON(os.Stdout, value)
 }

@@ -105,5 +105,8 @@ func first(signatures []Signature) Signature {
 	if i := slices.IndexFunc(signatures, func(s Signature) bool { return s.Type == RAIDMember }); i >= 0 {
 		return signatures[i]
 	}
-	return append(signatures[:len(signatures):len(signatures)], Signature{})[0]
+	if len(signatures) == 0 {
+		return Signature{}
+	}
+	return signatures[0]
 }

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"okenode/probes/dpkg"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -33,9 +32,14 @@ type Release struct {
 	Codename string
 }
 
+// OSRelease returns the fields of os-release.
+func OSRelease(h *host.Host) map[string]string {
+	return host.Pairs(cmp.Or(h.Text("/etc/os-release"), h.Text("/usr/lib/os-release")))
+}
+
 // Of reads os-release. The error is a finding if the machine has neither manager.
 func Of(h *host.Host) (Release, error) {
-	fields := host.Pairs(cmp.Or(h.Text("/etc/os-release"), h.Text("/usr/lib/os-release")))
+	fields := OSRelease(h)
 	if len(fields) == 0 {
 		return Release{}, errors.New("cannot tell the distribution: /etc/os-release is missing")
 	}
@@ -59,10 +63,10 @@ func Of(h *host.Host) (Release, error) {
 }
 
 // Packages reads the package database. rpm's has no unfinished states, so it gives only the versions.
-func Packages(h *host.Host) (dpkg.Status, error) {
+func Packages(h *host.Host) (Status, error) {
 	if r, _ := Of(h); r.Manager != DNF {
-		return dpkg.Read(h)
+		return readDpkg(h)
 	}
 	versions, err := rpmVersions(h)
-	return dpkg.Status{NodeVersions: versions}, err
+	return Status{NodeVersions: versions}, err
 }

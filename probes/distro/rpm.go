@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"okenode/probes/dpkg"
 	"okenode/probes/host"
 )
 
@@ -30,7 +29,7 @@ func rpmVersions(h *host.Host) ([]string, error) {
 func NodeVersions(lines string) []string {
 	var versions []string
 	for _, line := range strings.Fields(lines) {
-		rest, ok := strings.CutPrefix(line, dpkg.NodePrefix)
+		rest, ok := strings.CutPrefix(line, NodePrefix)
 		if version, _, _ := strings.Cut(rest, "-"); ok && strings.HasPrefix(version, "1.") {
 			versions = append(versions, version)
 		}

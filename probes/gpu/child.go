@@ -51,10 +51,8 @@ func Lock(ctx context.Context, h *host.Host, path string, how int) ([]*os.File, 
 		return nil, result.Unknown.Because("CannotProbe", "only root may ask the GPUs beside the daemon").Fix("Run it with sudo, or see `okenode status`.").Err()
 	}
 	for syscall.Flock(int(lock.Fd()), how|syscall.LOCK_NB) != nil {
-		select {
-		case <-ctx.Done():
+		if !host.Sleep(ctx, 100*time.Millisecond) {
 			return nil, errors.Join(host.ErrStuck, lock.Close())
-		case <-time.After(100 * time.Millisecond):
 		}
 	}
 	return []*os.File{lock}, nil

@@ -14,12 +14,6 @@ import (
 	"okenode/probes/result"
 )
 
-const (
-	rebootRemedy  = "Drain and reboot the node."
-	resetRemedy   = "Drain the node, run `okenode pause`, and reset the GPU with `nvidia-smi --gpu-reset`; or reboot."
-	serviceRemedy = "Drain the node and ask Oracle to service the host."
-)
-
 var noDriver = []sample.Code{sample.DriverNotLoaded, sample.LibraryNotFound, sample.NotReady}
 
 // versions of the driver's three parts.
@@ -56,7 +50,7 @@ func Driver(f *Facts) result.Finding {
 	case !f.nvidia():
 		return result.Skipped.Because("NotNVIDIA", "not checked on AMD GPUs")
 	case stuck && f.persistent:
-		return result.Failed.Because("DriverUnresponsive", "the NVIDIA driver does not answer").Needs(result.Reboot).Fix(rebootRemedy)
+		return result.Failed.Because("DriverUnresponsive", "the NVIDIA driver does not answer").Needs(result.Reboot).Fix(result.RebootRemedy)
 	case stuck:
 		return result.Unknown.Because("NVMLTimeout", "the NVIDIA driver does not answer")
 	case f.nvmlErr != nil:
@@ -93,10 +87,10 @@ func failedUnless(waiting bool) result.State {
 
 // graveCodes are those with which NVML speaks of the GPU itself.
 var graveCodes = map[sample.Code]result.Finding{
-	sample.GPUIsLost:         result.Failed.Because("GPULost", "is lost").Needs(result.Reboot).Fix(rebootRemedy),
-	sample.ResetRequired:     result.Failed.Because("ResetRequired", "needs a reset, says the driver").Needs(result.ResetGPU).Fix(resetRemedy),
-	sample.InsufficientPower: result.Failed.Because("HardwareFault", "has too little power").Needs(result.Service).Fix(serviceRemedy),
-	sample.IRQIssue:          result.Failed.Because("HardwareFault", "has trouble with its interrupt").Needs(result.Service).Fix(serviceRemedy),
+	sample.GPUIsLost:         result.Failed.Because("GPULost", "is lost").Needs(result.Reboot).Fix(result.RebootRemedy),
+	sample.ResetRequired:     result.Failed.Because("ResetRequired", "needs a reset, says the driver").Needs(result.ResetGPU).Fix(result.ResetRemedy),
+	sample.InsufficientPower: result.Failed.Because("HardwareFault", "has too little power").Needs(result.Service).Fix(result.ServiceRemedy),
+	sample.IRQIssue:          result.Failed.Because("HardwareFault", "has trouble with its interrupt").Needs(result.Service).Fix(result.ServiceRemedy),
 	sample.CorruptedInfoROM:  result.Warning.Because("InfoROMCorrupt", "has a damaged InfoROM").Fix("Tell Oracle at the next service."),
 }
 
@@ -109,7 +103,7 @@ func Recovery(f *Facts) result.Finding {
 		case 1, 4, 6: // a reset, a drain and then a reset, a reset of the bus
 			finding = graveCodes[sample.ResetRequired]
 		case 2, 7:
-			finding = result.Failed.Because("RebootRequired", "needs a reboot, says the driver").Needs(result.Reboot).Fix(rebootRemedy)
+			finding = result.Failed.Because("RebootRequired", "needs a reboot, says the driver").Needs(result.Reboot).Fix(result.RebootRemedy)
 		default: // 3 is to drain peer traffic, and 5 to recover the IMEX domain
 			finding = result.Warning.Because("RecoveryAdvised", "has the driver's recovery action %d", g.Recovery.Value).Fix("See `nvidia-smi -q`, under GPU Recovery Action.")
 		}

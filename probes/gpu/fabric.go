@@ -80,9 +80,9 @@ func Fabric(f *Facts) result.Finding {
 		case sample.Code(fabric.Status).Inapplicable():
 			return noFabric
 		case fabric.Status != 0:
-			return result.Failed.Because("FabricUnhealthy", "failed to join the NVLink fabric, with NVML code %d", fabric.Status).Needs(result.Reboot).Fix(rebootRemedy)
+			return result.Failed.Because("FabricUnhealthy", "failed to join the NVLink fabric, with NVML code %d", fabric.Status).Needs(result.Reboot).Fix(result.RebootRemedy)
 		case faulty(4) || fabric.Health>>8&0xf > 1: // a route, or the configuration
-			return result.Failed.Because("FabricUnhealthy", "has a bad route or setting in the NVLink fabric (mask %#x)", fabric.Health).Needs(result.Reboot).Fix(rebootRemedy)
+			return result.Failed.Because("FabricUnhealthy", "has a bad route or setting in the NVLink fabric (mask %#x)", fabric.Health).Needs(result.Reboot).Fix(result.RebootRemedy)
 		case faulty(0) || faulty(2) || faulty(6):
 			return result.Warning.Because("FabricDegraded", "has lost bandwidth or is recovering in the NVLink fabric (mask %#x)", fabric.Health).Fix("See `nvidia-smi -q`, under Fabric.")
 		}

@@ -256,7 +256,7 @@ func (f *Facts) each(fine string, judge func(seen) result.Finding) result.Findin
 				finding.Message = "GPU " + d.ID + " " + finding.Message
 			}
 			if finding.Reason == "QueryFailed" && f.gpus[i].silent {
-				finding.State, finding.Action, finding.Remedy = result.Failed, result.Reboot, rebootRemedy
+				finding.State, finding.Action, finding.Remedy = result.Failed, result.Reboot, result.RebootRemedy
 			}
 		}
 		findings = append(findings, finding.On(d.ID))

@@ -45,7 +45,7 @@ func Thermal(f *Facts) result.Finding {
 	return f.each("no lasting slowdown or heat", func(g seen) result.Finding {
 		switch slow, hot := slowdown(g.GPU), heat(g.GPU); {
 		case g.slowedBy != "":
-			return result.Failed.Because("Slowdown", "was slowed by %s for over five minutes out of ten", g.slowedBy).Needs(result.Service).Fix(serviceRemedy)
+			return result.Failed.Because("Slowdown", "was slowed by %s for over five minutes out of ten", g.slowedBy).Needs(result.Service).Fix(result.ServiceRemedy)
 		case slow != "" && f.once:
 			return result.Warning.Because("Slowdown", "is slowed by %s right now", slow).Fix("It is a fault if it lasts five minutes; look again.")
 		case !g.ranFree: // or a GPU that is always slow would pass at each start, and at the join

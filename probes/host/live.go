@@ -49,21 +49,6 @@ func (e *ExitError) Error() string {
 	return strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", e.Program, e.Status, Tail(e.Output, 3)), ": ")
 }
 
-// Tail returns the last lines of a program's output as one line of bounded length.
-func Tail(output string, n int) string {
-	lines := strings.FieldsFunc(output, func(r rune) bool { return r == '\n' || r == '\r' })
-	lines = lines[max(0, len(lines)-n):]
-	for i, line := range lines {
-		// Cut between words, so that no URL loses the end that marks its token as one.
-		line = strings.Join(strings.Fields(line), " ")
-		if len(line) > 400 {
-			line = line[:strings.LastIndexByte(line[:400], ' ')+1] + "..."
-		}
-		lines[i] = line
-	}
-	return strings.Join(lines, "; ")
-}
-
 // Bus is a connection to systemd that is opened on first use and again after it breaks.
 type Bus struct {
 	mu   sync.Mutex

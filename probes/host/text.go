@@ -3,7 +3,9 @@ package host
 import (
 	"bufio"
 	"bytes"
+	"fmt"
 	"io"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -24,4 +26,43 @@ func UTF8(text *bufio.Reader) io.Reader {
 func ToUTF8(data []byte) []byte {
 	text, _ := io.ReadAll(UTF8(bufio.NewReader(bytes.NewReader(data)))) // reading from memory cannot fail
 	return text
+}
+
+// Pairs parses lines of KEY=value, as in os-release, dropping quotes around a value.
+func Pairs(text string) map[string]string {
+	pairs := map[string]string{}
+	for line := range strings.Lines(text) {
+		if key, value, ok := strings.Cut(line, "="); ok {
+			pairs[strings.TrimSpace(key)] = strings.Trim(value, "\"' \t\r\n")
+		}
+	}
+	return pairs
+}
+
+// Some lists the first few of what may be thousands.
+func Some[T any](all []T) string {
+	const limit = 8
+	var names []string
+	for _, item := range all[:min(len(all), limit)] {
+		names = append(names, fmt.Sprint(item))
+	}
+	if len(all) > limit {
+		names = append(names, fmt.Sprintf("and %d more", len(all)-limit))
+	}
+	return strings.Join(names, ", ")
+}
+
+// Tail returns the last lines of a program's output as one line of bounded length.
+func Tail(output string, n int) string {
+	lines := strings.FieldsFunc(output, func(r rune) bool { return r == '\n' || r == '\r' })
+	lines = lines[max(0, len(lines)-n):]
+	for i, line := range lines {
+		// Cut between words, so that no URL loses the end that marks its token as one.
+		line = strings.Join(strings.Fields(line), " ")
+		if len(line) > 400 {
+			line = line[:strings.LastIndexByte(line[:400], ' ')+1] + "..."
+		}
+		lines[i] = line
+	}
+	return strings.Join(lines, "; ")
 }

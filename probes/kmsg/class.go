@@ -43,9 +43,9 @@ func (c Class) Advice() string {
 		Cleared:      "Nothing to do.",
 		Application:  "Look at the program, not the node. Suspect the GPU only if unrelated jobs keep meeting this on the same one.",
 		Warning:      "Nothing to do unless it returns.",
-		NeedsReset:   "Drain the node, run `okenode pause`, and reset the GPU with `nvidia-smi --gpu-reset`; or reboot.",
-		NeedsReboot:  "Drain and reboot the node.",
-		NeedsService: "Drain the node and ask Oracle to service the host.",
+		NeedsReset:   result.ResetRemedy,
+		NeedsReboot:  result.RebootRemedy,
+		NeedsService: result.ServiceRemedy,
 	}[c]
 }
 

@@ -58,6 +58,13 @@ const (
 	Service  Action = "service"
 )
 
+// The usual way to carry out each action.
+const (
+	ResetRemedy   = "Drain the node, run `okenode pause`, and reset the GPU with `nvidia-smi --gpu-reset`; or reboot."
+	RebootRemedy  = "Drain and reboot the node."
+	ServiceRemedy = "Drain the node and ask Oracle to service the host."
+)
+
 // Finding is a verdict with its cause and remedy.
 type Finding struct {
 	State   State    `json:"state"`

@@ -2,7 +2,6 @@ package module
 
 import (
 	"bytes"
-	"cmp"
 	"compress/zlib"
 	"crypto/x509"
 	"encoding/json"
@@ -14,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"okenode/probes/distro"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -31,7 +31,7 @@ type subscription struct {
 }
 
 func lookAtSubscription(h *host.Host, release string) (*subscription, error) {
-	id := host.Pairs(cmp.Or(h.Text("/etc/os-release"), h.Text("/usr/lib/os-release")))["ID"]
+	id := distro.OSRelease(h)["ID"]
 	// A cloud's update service, RHUI, needs no entitlement.
 	isRHUI := func(repo string) bool { return strings.Contains(h.Text(repo), "rhui") }
 	if id != "rhel" && id != "rhcos" || slices.ContainsFunc(h.Glob("/etc/yum.repos.d/*.repo"), isRHUI) {

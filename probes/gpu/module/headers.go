@@ -26,6 +26,7 @@ type headers struct {
 	refresh string
 }
 
+// lookAtHeaders goes by the programs that are there, since the checks also run where no node can be installed.
 func lookAtHeaders(ctx context.Context, h *host.Host, release string) (headers, error) {
 	var found headers
 	var err error

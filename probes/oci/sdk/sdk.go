@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"okenode/probes/host"
+	"okenode/probes/httplimit"
 	"okenode/probes/oci"
 	"okenode/probes/result"
 )
@@ -30,6 +31,8 @@ const (
 	// maxPages ends a list whose pages go round.
 	maxPages   = 2000
 	maxMessage = 400
+	// maxReplyMiB has room for a page of 1,000 instances, each with all of its metadata.
+	maxReplyMiB = 64
 )
 
 // Identity is who signs.
@@ -52,9 +55,7 @@ func Instance(ctx context.Context) (Identity, error) {
 		for delay := time.Second; ; delay *= 2 {
 			provider, err := auth.InstancePrincipalConfigurationProviderWithCustomClient(func(d common.HTTPRequestDispatcher) (common.HTTPRequestDispatcher, error) {
 				if client, ok := d.(*http.Client); ok {
-					if client.Timeout = requestTimeout / 4; client.Transport == nil { // the metadata service's, which no proxy reaches
-						client.Transport = &http.Transport{}
-					}
+					bound(client, requestTimeout/4)
 				}
 				return d, nil
 			})
@@ -89,10 +90,17 @@ func unavailable(what, cause string) error {
 		Fix("Check the route to Oracle's services (a service gateway, NAT gateway or proxy), the clock, and OCI's status.").Err()
 }
 
-// Tune gives a new client its timeout, and any other address.
+func bound(client *http.Client, timeout time.Duration) {
+	if client.Transport == nil { // the metadata service's, which no proxy reaches
+		client.Transport = &http.Transport{}
+	}
+	client.Timeout, client.Transport = timeout, httplimit.Transport{RoundTripper: client.Transport, MiB: maxReplyMiB}
+}
+
+// Tune gives a new client its limits, and any other address.
 func Tune(client *common.BaseClient) {
 	if c, ok := client.HTTPClient.(*http.Client); ok {
-		c.Timeout = requestTimeout
+		bound(c, requestTimeout)
 	}
 	if endpoint := os.Getenv(oci.EndpointVariable); endpoint != "" {
 		client.Host = strings.TrimSuffix(endpoint, "/")

@@ -213,3 +213,18 @@ func TestARefusedSignInReadsTheSameEachTime(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAReplyWithoutEndIsRefusedAtTheLimit(t *testing.T) {
+	c := newCaller(t)
+	endless := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		for err := error(nil); err == nil; {
+			_, err = w.Write(make([]byte, 1<<20))
+		}
+	}))
+	defer endless.Close()
+	c.client.Host = endless.URL
+	_, err := c.client.GetInstance(t.Context(), core.GetInstanceRequest{InstanceId: new("a")})
+	if err == nil || !strings.Contains(err.Error(), "larger than the limit of 64 MiB") {
+		t.Errorf("got %v", err)
+	}
+}

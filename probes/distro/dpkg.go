@@ -1,5 +1,4 @@
-// Package dpkg reads dpkg's database.
-package dpkg
+package distro
 
 import (
 	"strings"
@@ -10,7 +9,7 @@ import (
 // NodePrefix starts the name of Oracle's node package; the Kubernetes version ends it.
 const NodePrefix = "oci-oke-node-all-"
 
-// Status is what matters here of the database.
+// Status is what matters here of the package database.
 type Status struct {
 	// NodeVersions are the Kubernetes versions whose node package is installed and configured.
 	NodeVersions []string
@@ -23,8 +22,8 @@ type Status struct {
 // Interrupted reports whether dpkg has work to finish.
 func (s Status) Interrupted() bool { return s.Journal || len(s.Unconfigured) > 0 }
 
-// Read parses the status file, which starts no process and works on a captured tree.
-func Read(h *host.Host) (Status, error) {
+// readDpkg parses the status file, which starts no process and works on a captured tree.
+func readDpkg(h *host.Host) (Status, error) {
 	data, err := h.Read("/var/lib/dpkg/status")
 	s := Status{Journal: len(h.Glob("/var/lib/dpkg/updates/[0-9]*")) > 0}
 	var name string

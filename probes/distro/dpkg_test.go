@@ -1,4 +1,4 @@
-package dpkg
+package distro
 
 import (
 	"reflect"
@@ -25,7 +25,7 @@ func TestPackagesAreSortedByWhatIsLeftToDo(t *testing.T) {
 		"half installed": {entry("kubelet", "install reinstreq half-installed"), "tmp.i", Status{HalfInstalled: []string{"kubelet"}}, false},
 		"journal left":   {"", "0001", Status{Journal: true}, true},
 	} {
-		got, err := Read(probetest.Captured(t, probetest.Files{"/var/lib/dpkg/status": c.status, "/var/lib/dpkg/updates/" + c.update: ""}))
+		got, err := readDpkg(probetest.Captured(t, probetest.Files{"/var/lib/dpkg/status": c.status, "/var/lib/dpkg/updates/" + c.update: ""}))
 		if err != nil || !reflect.DeepEqual(got, c.want) || got.Interrupted() != c.interrupted {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
@@ -33,6 +33,6 @@ func TestPackagesAreSortedByWhatIsLeftToDo(t *testing.T) {
 }
 
 func TestAMissingDatabaseIsAnError(t *testing.T) {
-	_, err := Read(probetest.Captured(t, nil))
+	_, err := readDpkg(probetest.Captured(t, nil))
 	probetest.WantError(t, err, "/var/lib/dpkg/status")
 }
