@@ -62,8 +62,8 @@ func (s Step) pick(h *host.Host, volumes []disk.Volume, used []disk.Disk) (disk.
 			return there[0], err
 		}
 	}
-	finding := result.Blocked.Because("NotAdoptable", "there is no one XFS or ext4 filesystem to adopt: %s", describeAll(h, volumes, used))
-	return disk.Volume{}, finding.On(serials(used)...).Fix("Name its disks in storage.disks, or its path in storage.mountPoint; or set storage.existing to leave.").Err()
+	return disk.Volume{}, result.Blocked.Because("NotAdoptable", "there is no one XFS or ext4 filesystem to adopt: %s", describeAll(h, volumes, used)).
+		On(serials(used)...).Fix("Name its disks in storage.disks, or its path in storage.mountPoint; or set storage.existing to leave.").Err()
 }
 
 // pointOf returns where a volume is mounted or, on a new boot volume, where its maker would have it.

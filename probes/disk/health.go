@@ -100,14 +100,12 @@ func Array(f *Facts) result.Finding {
 		finding := result.Finding{State: result.OK}
 		switch short := a.ours && len(gone) > 0; {
 		case a.state == "broken" || short && a.degraded == "": // only levels with redundancy have a degraded count
-			finding = result.Failed.Because("ArrayBroken", "the array %s has lost a disk and cannot work", a.name)
+			finding = result.Failed.Because("ArrayBroken", "the array %s has lost a disk and cannot work", a.name).Needs(result.Service).Fix(service)
 		case short || a.degraded != "" && a.degraded != "0":
-			finding = result.Warning.Because("ArrayDegraded", "the array %s has lost a disk; the next may take its data", a.name)
+			finding = result.Warning.Because("ArrayDegraded", "the array %s has lost a disk; the next may take its data", a.name).Needs(result.Service).Fix(service)
 		}
-		if finding.State != result.OK {
-			if finding = finding.Needs(result.Service).Fix(service); a.ours && len(gone) > 0 {
-				finding.Message, finding.Devices = finding.Message+"; missing: "+strings.Join(gone, ", "), gone
-			}
+		if finding.State != result.OK && a.ours && len(gone) > 0 {
+			finding.Message, finding.Devices = finding.Message+"; missing: "+strings.Join(gone, ", "), gone
 		}
 		if a.state != "inactive" { // one that does not run holds nothing up; ours is then named below
 			findings = append(findings, finding)

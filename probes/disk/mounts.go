@@ -52,10 +52,9 @@ func Mounts(f *Facts) result.Finding {
 	if len(astray) == 0 {
 		return result.OK.Say("%s are on the array", strings.Join(record.Binds, ", "))
 	}
-	finding := result.Failed.Because("NotOnArray", "not on the array at %s: %s", record.MountPoint, strings.Join(astray, ", "))
+	finding := result.Failed.Because("NotOnArray", "not on the array at %s: %s", record.MountPoint, strings.Join(astray, ", ")).Fix("See the storage step in `okenode status`.")
 	if f.booting {
-		finding.State = result.Waiting
-		return finding
+		finding.State, finding.Remedy = result.Waiting, ""
 	}
-	return finding.Fix("See the storage step in `okenode status`.")
+	return finding
 }

@@ -65,11 +65,12 @@ func Driver(f *Facts) result.Finding {
 	case code == sample.VersionMismatch:
 		v := f.versions
 		finding := result.Failed.Because("DriverMismatch", "the NVIDIA driver's parts differ: loaded module %s, module on disk %s, library %s",
-			cmp.Or(v.loaded, "unknown"), cmp.Or(v.onDisk, "missing"), cmp.Or(v.library, "unknown"))
+			cmp.Or(v.loaded, "unknown"), cmp.Or(v.onDisk, "missing"), cmp.Or(v.library, "unknown")).
+			Fix("Install a kernel module and a library of one version. A reboot alone would not align them.")
 		if v.onDisk != "" && v.onDisk == v.library {
 			return finding.Needs(result.Reboot).Fix("Drain and reboot the node, which loads the module on disk.")
 		}
-		return finding.Fix("Install a kernel module and a library of one version. A reboot alone would not align them.")
+		return finding
 	case graveCodes[code].State == result.Failed:
 		finding := graveCodes[code]
 		finding.Message = "NVML cannot start, because a GPU " + finding.Message

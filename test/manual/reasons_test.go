@@ -91,7 +91,7 @@ func TestThePageOfRemediesIsCurrent(t *testing.T) {
 			page += fmt.Sprintf("| `%s` | %s | %s | %s |\n", f.reason, f.state, cell.Replace(f.message), cell.Replace(f.remedy))
 		}
 	}
-	generated(t, "docs/remedies.md", page)
+	generated(t, "docs/remedies.md", regexp.MustCompile(varies+"+").ReplaceAllString(page, varies))
 }
 
 var code = regexp.MustCompile("`([A-Z]\\w*[a-z]\\w*)`")

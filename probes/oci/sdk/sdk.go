@@ -156,7 +156,7 @@ func explain(err error, id Identity, need Need) error {
 	case status == http.StatusUnauthorized:
 		return result.Waiting.Because(oci.Unavailable, "cannot %s: %s", need.To, said).Fix("Check this machine's clock, and the key or session token.").Err()
 	case status < http.StatusInternalServerError && status != http.StatusTooManyRequests:
-		return result.Blocked.Because("OCIRefused", "cannot %s: %s", need.To, said).Err()
+		return result.Blocked.Because("OCIRefused", "cannot %s: %s", need.To, said).Fix("Mend what OCI names, and try again.").Err()
 	}
 	return unavailable("cannot "+need.To, said)
 }

@@ -66,20 +66,18 @@ func Read(node *corev1.Node) Machine {
 }
 
 func readReport(text, phase string) (r report.Report, unread result.Finding) {
+	const remedy = "A running daemon writes it anew at once; see `okenode status` on the machine."
 	var v host.Versioned
 	switch {
 	case text == "" && phase == "": // the daemon writes them together
 	case len(text) > maxReport:
-		unread = result.Failed.Because("ReportUnreadable", "the report has %d bytes, and the limit is %d", len(text), maxReport)
+		unread = result.Failed.Because("ReportUnreadable", "the report has %d bytes, and the limit is %d", len(text), maxReport).Fix(remedy)
 	case json.Unmarshal([]byte(text), &r) == nil && r.Versioned == host.V1:
 		return r, unread
 	case json.Unmarshal([]byte(text), &v) == nil && v.Version > host.V1.Version:
 		return report.Report{}, result.Warning.Because("ReportNewer", "the report has format version %d, so only the phase and the conditions are read", v.Version).Fix("Upgrade kubectl-okenode.")
 	default:
-		unread = result.Failed.Because("ReportUnreadable", "the annotation %s is not a report", report.ReportKey)
-	}
-	if unread.State != "" {
-		unread = unread.Fix("A running daemon writes it anew at once; see `okenode status` on the machine.")
+		unread = result.Failed.Because("ReportUnreadable", "the annotation %s is not a report", report.ReportKey).Fix(remedy)
 	}
 	return report.Report{}, unread
 }
