@@ -20,6 +20,7 @@ overrides:
       postremove: packaging/scripts/postremove
   rpm:
     depends: [/bin/sh, "libc.so.6(GLIBC_2.28)(64bit)"]
+    recommends: [mdadm, xfsprogs, policycoreutils-python-utils]
     scripts:
       postinstall: packaging/scripts/postinstall
       preremove: packaging/scripts/preremove

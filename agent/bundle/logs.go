@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"okenode/agent/report"
+	"okenode/bootstrap/oke"
 	"okenode/probes/host"
 )
 
@@ -43,10 +44,10 @@ func (t *taker) keepDaemon(ctx context.Context) {
 		}
 	}
 	cfg, err := t.config()
-	hookless := err == nil && len(cfg.Hooks.BeforeJoin)+len(cfg.Hooks.AfterJoin) == 0
+	private := err != nil || len(cfg.Hooks.BeforeJoin)+len(cfg.Hooks.AfterJoin) > 0 || t.machine.Exists(oke.PrivateLogMark)
 	for _, name := range h.Glob(host.RunDir + "/*.log") {
-		if path.Base(name) == "join.log" && !hookless {
-			t.gap("%s is left out, as a hook may have printed a secret there", name)
+		if path.Base(name) == "join.log" && private {
+			t.gap("%s is left out, as a hook or a script may have printed a secret there", name)
 		} else if data, err := t.machine.Read(name); err != nil {
 			t.gap("a step's output is left out: %v", err)
 		} else {

@@ -39,7 +39,7 @@ type rule struct {
 }
 
 const (
-	secretName = `(?:password|passwd|passphrase|(?:\b|_|storage)pass|psk|secret|token|credentials?|authorization|(?:api|access|private|secret|auth)[_-]?key|key-data|user[_-]?data|init[_-]script)`
+	secretName = `(?:password\d?|passwd|_pwd|passphrase|(?:\b|_|storage)pass|psk|secret(?:_\w+)?|token|credentials?|authorization|(?:api|access|private|secret|auth)[_-]?key|_key|key-data|user[_-]?data|init[_-]script)`
 	// word goes on through an escaped character, but not through an escaped quote or line break.
 	word  = `(?:[^\s'"\\\x00]|\\+[^\s'"\\\x00nrt])+`
 	value = `(?:"((?:[^"\\]|\\.)+)"|'([^']+)'|\\"([^"\\]+)\\"|(?:\\*["'])?(` + word + `))`
@@ -47,15 +47,20 @@ const (
 
 // rules are compiled for each bundle, or the daemon would carry them.
 func rules() []rule {
-	names := []string{"pass", "psk", "secret", "token", "credential", "authorization", "key", "data", "script"}
+	names := []string{"pass", "pwd", "psk", "secret", "token", "credential", "authorization", "key", "data", "script"}
 	return []rule{
 		// A user and password, also where the password has a slash that should have been encoded.
 		{[]string{"@"}, regexp.MustCompile(`://(?:([^\s/:]+:(?:\d*[^\s\d/]|/)\S*)|([^\s/]+))@`), true},
 		{[]string{"@"}, regexp.MustCompile(`(?:^|[\s"'=])([\w.%-]+:[^\s/]\S*)@[\w.-]+:\d{2,5}\b`), true},
 		// Object Storage's pre-authenticated token, in a URL and in a file that apt names after one.
-		{[]string{"/p/", "_p_"}, regexp.MustCompile(`/p/([^/\s]+)/|_p_([^/\s]+)_n_`), true},
+		{[]string{"/p/", "_p_"}, regexp.MustCompile(`/p/([^/\s]+)/n/|_p_([^/\s]+)_n_`), true},
+		{[]string{"/p/"}, regexp.MustCompile(`/p/([^/\s]+)/`), false}, // one that is cut short, or any project's home page
 		{[]string{"?"}, regexp.MustCompile(`://[^\s?]+\?(` + word + `)`), false},
 		{[]string{"bearer", "authorization"}, regexp.MustCompile(`(?:(?i:authorization)\W+(?i:basic|bearer|token)|\b[Bb]earer) +([\w.~+/=-]{8,})`), false},
+		// In an INI file, such as dnf's, a value without quotes goes on to the end of its line.
+		{[]string{"password"}, regexp.MustCompile(`(?i)^[ \t#;]*\w*password[ \t]*=[ \t]*([^\s"'](?:.*\S)?)`), false},
+		// A password after the user's name, as mount.cifs and curl take it.
+		{[]string{"%", "curl"}, regexp.MustCompile(`\buser(?:name)?=[^\s,%]+%([^\s,]+)|\bcurl\b.*\s(?:-u|--user)[ =]*[^\s:]+:(` + word + `)`), false},
 		// A setting. After a slash the name is a file's or a label's.
 		{names, regexp.MustCompile(`(?i)(?:^|[^\w./-])[\w.-]*` + secretName + `\\*["']?[ \t]*[=:][ \t]*` + value), false},
 		{names, regexp.MustCompile(`(?i)(?:^|[\s"'\x00])--?[\w-]*` + secretName + `[ \t\x00]+` + value), false},

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"okenode/agent/config"
+	"okenode/bootstrap/oke"
 	"okenode/probes/host"
 	"okenode/test/fakehost"
 	"okenode/test/standin/kubelet"
@@ -98,13 +99,18 @@ func TestPlantedSecretsAreGoneAndTheVerdictsStay(t *testing.T) {
 
 func TestASecretGoesAndWhatIsAroundItStays(t *testing.T) {
 	for text, want := range map[string]string{
-		"http://ann:pa/ss@proxy:3128/x":                    "http://REDACTED1@proxy:3128/x",
-		"url: ann:pass@proxy:3128":                         "url: REDACTED1@proxy:3128",
-		"a /p/one/n b /p/two/n c /p/one/n":                 "a /p/REDACTED1/n b /p/REDACTED2/n c /p/REDACTED1/n",
-		"//s/x /m cifs user=a,password=p4ss,nofail 0 0":    "//s/x /m cifs user=a,password=REDACTED1,nofail 0 0",
-		"PASSWORD = p4,ss more\r\n":                        "PASSWORD = REDACTED1 more\r\n",
-		`{token: abc, user: ann}`:                          `{token: REDACTED1, user: ann}`,
-		`A="--x \"--token=abc\" --password \"two words\""`: `A="--x \"--token=REDACTED1\" --password \"REDACTED2\""`,
+		"http://ann:pa/ss@proxy:3128/x":                      "http://REDACTED1@proxy:3128/x",
+		"url: ann:pass@proxy:3128":                           "url: REDACTED1@proxy:3128",
+		"a /p/one/n b /p/two/n c /p/one/n":                   "a /p/REDACTED1/n b /p/REDACTED2/n c /p/REDACTED1/n",
+		"//s/x /m cifs user=a,password=p4ss,nofail 0 0":      "//s/x /m cifs user=a,password=REDACTED1,nofail 0 0",
+		"PASSWORD = p4,ss more\r\n":                          "PASSWORD = REDACTED1\r\n",
+		`proxy_password=a'b"c d`:                             "proxy_password=REDACTED1",
+		"x PASSWORD = p4,ss more":                            "x PASSWORD = REDACTED1 more",
+		"//s/x /m cifs user=ann%p4ss,password2=other,ro 0 0": "//s/x /m cifs user=ann%REDACTED1,password2=REDACTED2,ro 0 0",
+		`["SECRET_KEY_BASE=a", "NGC_KEY=b", "DB_PWD=c"]`:     `["SECRET_KEY_BASE=REDACTED3", "NGC_KEY=REDACTED2", "DB_PWD=REDACTED1"]`,
+		"+ curl -sS -u ann:p4ss https://a":                   "+ curl -sS -u ann:REDACTED1 https://a",
+		`{token: abc, user: ann}`:                            `{token: REDACTED1, user: ann}`,
+		`A="--x \"--token=abc\" --password \"two words\""`:   `A="--x \"--token=REDACTED1\" --password \"REDACTED2\""`,
 		"psk='a b'": "psk='REDACTED1'",
 		"id eyJhbGciOiJSUzI1.eyJzdWIiOiJzeXN0.c2ln.":        "id REDACTED1.",
 		"-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG": "-----BEGIN PRIVATE KEY-----\nREDACTED",
@@ -116,9 +122,26 @@ func TestASecretGoesAndWhatIsAroundItStays(t *testing.T) {
 	for _, text := range []string{
 		"https://***@proxy/p/***/n", "https://example.invalid:443/a@b", "--node-labels=example.com/secret=a,b=c", "secret = true", `password=""`, "iommu.passthrough=1 bypass=2",
 		"wpa_supplicant-wired@rdma0.service", "image:1@sha256:abcd", "--wipe DISK01@0123abcd", encode(kubelet.Certificate(t, "a")), kubelet.Certificate(t, "a"), "ID=ubuntu",
+		"PWD=/root", "gpgkey=file:///etc/key", "journalctl -u kubelet:a",
 	} {
 		if got := newScrubber([]string{"password ubuntu"}, nil).text(text, exact); got != text {
 			t.Errorf("%q has become %q", text, got)
 		}
+	}
+}
+
+func TestAHomePageTeachesNoSecret(t *testing.T) {
+	s := newScrubber(nil, map[string][]byte{"var/lib/dpkg/status": []byte("Homepage: https://example.invalid/p/some-project/\n")})
+	if got := s.text("some-project", plainLog); got != "some-project" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestTheJoinsOutputIsLeftOutOnceAScriptOrAHookHasWrittenIt(t *testing.T) {
+	m := sickNode(t)
+	m.write(map[string]string{"/run/okenode/join.log": "+ " + mark, oke.PrivateLogMark: "\n"})
+	b := m.take()
+	if wantGap(t, b, "join.log is left out"); b.Files["run/okenode/join.log"] != nil {
+		t.Error("it is there")
 	}
 }

@@ -2,7 +2,6 @@ package oke
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"time"
@@ -40,10 +39,7 @@ func planHooks(plan *step.Plan, key string, hooks []Hook, progress *hookProgress
 		// Only the program is named: its arguments may hold secrets.
 		name := fmt.Sprintf("hooks.%s[%d] (%s)", key, i, path.Base(hooks[i].Command[0]))
 		plan.Add(result.Safe, "run "+name, func(ctx context.Context, m *step.Machine) error {
-			_, err := m.RunJob(ctx, step.Job{Step: "join", Argv: hooks[i].Command, Timeout: hooks[i].Timeout})
-			if exit, ok := errors.AsType[*host.ExitError](err); ok {
-				exit.Output = "" // it may hold secrets too, and would reach the console and the Node
-			}
+			_, err := runPrivately(ctx, m, step.Job{Step: "join", Argv: hooks[i].Command, Timeout: hooks[i].Timeout})
 			if err != nil {
 				return result.Blocked.Because("HookFailed", "%s failed: %v", name, err).
 					Fix("Its output is in %s/join.log. Mend the hook or its timeout, then `systemctl restart okenode`.", host.RunDir).Err()

@@ -199,9 +199,14 @@ func (s *Step) bootstrap(ctx context.Context, m *step.Machine) error {
 	if url := os.Getenv(instance.URLVariable); url != "" {
 		job.Env = []string{instance.URLVariable + "=" + url}
 	}
-	out, err := m.RunJob(ctx, job)
-	if exit, ok := errors.AsType[*host.ExitError](err); ok && program != okeBootstrap {
-		exit.Program, exit.Output = string(program), "" // a script may trace its token, which would reach the console
+	var out string
+	if program == okeBootstrap {
+		out, err = m.RunJob(ctx, job)
+	} else {
+		out, err = runPrivately(ctx, m, job)
+		if exit, ok := errors.AsType[*host.ExitError](err); ok {
+			exit.Program = string(program)
+		}
 	}
 	if program == initScript && ctx.Err() == nil { // otherwise the job goes on
 		err = errors.Join(err, m.Remove(initScriptPath))

@@ -56,6 +56,16 @@ func TestJoinsWithTheImagesScriptAndNotItsUnit(t *testing.T) {
 	}
 }
 
+func TestAScriptsOutputIsMarkedAsPrivateAndOkesIsNot(t *testing.T) {
+	scripted, s := image(t, encodedScript)
+	scripted.PassOne(s)
+	plain, s := machine(t)
+	plain.PassOne(s)
+	if !scripted.Exists(PrivateLogMark) || plain.Exists(PrivateLogMark) {
+		t.Errorf("marked after the script: %v; after oke: %v", scripted.Exists(PrivateLogMark), plain.Exists(PrivateLogMark))
+	}
+}
+
 func TestOkeOutranksTheScripts(t *testing.T) {
 	h, s := image(t, encodedScript)
 	h.WriteProgram("/usr/bin/oke", string(installScript))

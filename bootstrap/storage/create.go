@@ -74,7 +74,7 @@ func tools(h *host.Host) error {
 			return result.Failed.Because("ToolMissing", "%s is not installed", program).Fix("Install mdadm and xfsprogs.").Err()
 		}
 	}
-	return nil
+	return labellers(h)
 }
 
 // create proves the disks blank once more, under the lock that udev and other tools respect.

@@ -44,8 +44,12 @@ func (a *array) holdsKubelet(mounts host.Mounts) bool {
 // certificate follows kubelet's link by hand: it is absolute, and so leads off the array until that is bound.
 func (a *array) certificate(h *host.Host) cluster.Certificate {
 	pki, name := a.home+"/kubelet/pki/", "kubelet-client-current.pem"
-	pem, _ := h.Read(pki + path.Base(cmp.Or(h.Link(pki+name), name))) // there may be none
-	return cluster.ParseCertificate(pem)
+	// The file holds kubelet's key too, which no bundle may record.
+	public, _ := host.Look(h, "certificate in "+pki, func(h *host.Host) (string, error) {
+		both, _ := h.Read(pki + path.Base(cmp.Or(h.Link(pki+name), name))) // there may be none
+		return cluster.ParseCertificate(both).PEM(), nil
+	})
+	return cluster.ParseCertificate([]byte(public))
 }
 
 // identify goes by the mark and, where that is missing or a CA may have been rotated, by kubelet's certificate.

@@ -9,6 +9,7 @@ import (
 	"okenode/bootstrap/step"
 	"okenode/probes/disk"
 	"okenode/probes/host"
+	"okenode/test/standin/kubelet"
 )
 
 const ownMark = "/mnt/nvme/.okenode.json"
@@ -156,5 +157,21 @@ func TestMarkOfTheFirstReleaseTellsARecycledHost(t *testing.T) {
 		m.expect(m.pass(), "ok")
 		m.setAside(aside)
 		m.neverFormatted()
+	}
+}
+
+func TestABundleHasTheCertificateOnTheArrayAndNotItsKey(t *testing.T) {
+	m := newMachine(t, 2)
+	m.expect(m.pass(), "ok")
+	m.WriteFile("/mnt/nvme/kubelet/pki/kubelet-client-current.pem", kubelet.Certificate(t, "system:node:a")+"-----BEGIN EC PRIVATE KEY-----\nAAAA\n-----END EC PRIVATE KEY-----\n")
+	recorder := host.Record(m.Host.Host)
+	if node := m.step.own().certificate(recorder).Node; node != "a" {
+		t.Errorf("the certificate is for %q", node)
+	}
+	files, _ := recorder.Recording()
+	for name, content := range files {
+		if strings.Contains(string(content), "PRIVATE KEY") {
+			t.Errorf("%s has the key", name)
+		}
 	}
 }

@@ -39,6 +39,11 @@ func (s Step) planMounts(ctx context.Context, h *host.Host, plan *step.Plan, a *
 		return !slices.Contains(unmounted, b.target) && (!rebind || b.target != kubeletDir)
 	})
 
+	if len(binds) > 0 {
+		if err := labellers(h); err != nil {
+			return err
+		}
+	}
 	if arrayUp && a.record.Adopted && len(binds) > 0 { // before a unit names the home, and before Slurm is drained
 		if err := a.checkHome(h); err != nil {
 			return err

@@ -29,6 +29,17 @@ func policy(h *host.Host) string {
 	return config["SELINUXTYPE"]
 }
 
+// labellers finds a missing tool before Slurm is drained, a disk is wiped or a service is stopped.
+func labellers(h *host.Host) error {
+	for _, program := range []string{"semanage", "restorecon"} {
+		if policy(h) != "" && !h.Partial() && h.Program(program) == "" {
+			return result.Failed.Because("ToolMissing", "%s is not installed, and SELinux must label the directories that move to the array", program).
+				Fix("Install policycoreutils-python-utils.").Err()
+		}
+	}
+	return nil
+}
+
 // equivalences returns the commands that are still needed for SELinux to treat the source as the
 // usual path, also in a later relabel of the whole machine.
 func (b bind) equivalences(h *host.Host) (commands [][]string) {

@@ -19,6 +19,7 @@ func (m *machine) enforce() map[string]bool {
 	wrong := map[string]bool{}
 	m.WriteFile("/sys/fs/selinux/enforce", "1")
 	m.WriteFile("/etc/selinux/config", "SELINUX=enforcing\nSELINUXTYPE=targeted\n")
+	m.WriteProgram("/sbin/semanage", "/sbin/restorecon")
 	m.OnChange("semanage fcontext ", func(argv []string) (string, error) {
 		m.WriteFile(subs, m.Text(subs)+"\n"+argv[5]+" "+argv[4]+"\n")
 		return "", nil
@@ -112,4 +113,11 @@ func TestNothingIsLabelledWithoutAPolicy(t *testing.T) {
 		m.expect(m.PassOne(m.runtime()), "ok")
 		m.never("semanage", "restorecon")
 	}
+}
+
+func TestAMissingSELinuxToolIsFoundBeforeAnyChange(t *testing.T) {
+	m := newMachine(t, 2)
+	m.enforce()
+	m.Remove("/sbin/semanage")
+	m.Unchanged("the step", func() { m.expect(m.pass(), "failed ToolMissing", "semanage is not installed") })
 }

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/signal"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -16,6 +18,8 @@ import (
 	"okenode/probes/host"
 	"okenode/probes/kmsg"
 )
+
+var reasonLike = regexp.MustCompile(`^[A-Za-z]{1,64}$`)
 
 func (c *cli) explain() *cobra.Command {
 	return &cobra.Command{
@@ -39,8 +43,10 @@ func (c *cli) explain() *cobra.Command {
 			event, isCode := kmsg.Lookup(name)
 			if isCode {
 				x.Findings = []kmsg.Finding{settings.Describe(event)}
-			} else if err := explainFile(name, settings, &x); err != nil {
-				return usageError{fmt.Errorf("%w. Give a code such as 79, a reason of the kernel log such as NVMeTimeout (any other comes with its remedy in `okenode status`), or a file with the output of dmesg or `journalctl -k`", err)}
+			} else if err := explainFile(name, settings, &x); errors.Is(err, fs.ErrNotExist) && reasonLike.MatchString(name) {
+				return usageError{fmt.Errorf("%s is neither a file nor a reason of the kernel log, such as NVMeTimeout or Xid79. Any other reason comes with its remedy in `okenode status`, and is in the manual's remedies.md", name)}
+			} else if err != nil {
+				return usageError{fmt.Errorf("%w. Give a code such as 79, a reason of the kernel log such as NVMeTimeout, or a file with the output of dmesg or `journalctl -k`", err)}
 			}
 			if c.output == "json" {
 				return printJSON(struct {

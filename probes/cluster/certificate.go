@@ -25,6 +25,14 @@ func ParseCertificate(data []byte) Certificate {
 	return Certificate{}
 }
 
+// PEM returns the certificate alone, or "" if there is none.
+func (c Certificate) PEM() string {
+	if c.cert == nil {
+		return ""
+	}
+	return string(CA{c.cert}.PEM())
+}
+
 // SignedBy ignores the dates: kubelet replaces a certificate that has expired by itself.
 func (c Certificate) SignedBy(ca CA) bool {
 	return c.cert != nil && slices.ContainsFunc(ca, func(parent *x509.Certificate) bool { return c.cert.CheckSignatureFrom(parent) == nil })

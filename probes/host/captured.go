@@ -20,8 +20,10 @@ func Capture(dir string) (*Host, error) {
 	if info, err := os.Stat(root); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("%s is not a directory; give the one that holds the captured etc, sys and proc, or unpack a bundle with `tar -xf`", dir)
 	}
-	if bundle := findBundle(root); bundle != "" {
-		return openBundle(bundle)
+	if bundles := findBundles(root); len(bundles) == 1 {
+		return openBundle(bundles[0])
+	} else if len(bundles) > 1 {
+		return nil, fmt.Errorf("%s holds %d bundles; give one of them: %s", dir, len(bundles), Some(bundles))
 	}
 	h := &Host{Root: root, Captured: true}
 	h.System = capturedSystem{h}

@@ -136,6 +136,11 @@ func TestABundleThatCannotBeReadSaysWhy(t *testing.T) {
 	}
 }
 
+func TestAFolderOfSeveralBundlesIsRefused(t *testing.T) {
+	_, err := host.Capture(probetest.Host(t, probetest.Files{"/a/" + host.RecordingName: "{}", "/b/" + host.RecordingName: "{}"}).Root)
+	probetest.WantError(t, err, "holds 2 bundles")
+}
+
 func TestACommandsOutputHasALimit(t *testing.T) {
 	_, err := host.Live().Run(t.Context(), "head", "-c", "17M", "/dev/zero")
 	probetest.WantError(t, err, "head printed more than the limit of 16 MiB")

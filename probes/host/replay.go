@@ -15,19 +15,22 @@ import (
 // maxRecordingFile leaves room for what JSON adds to maxRecorded.
 const maxRecordingFile = 2 * maxRecorded
 
-// findBundle returns root if a bundle was unpacked there, or its only directory if that is one, or else "".
-func findBundle(root string) string {
-	candidates := []string{root}
-	entries, _ := os.ReadDir(root) // one that cannot be listed holds none
-	if dirs := slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return !e.IsDir() }); len(dirs) == 1 {
-		candidates = append(candidates, filepath.Join(root, dirs[0].Name()))
+// findBundles returns root if a bundle was unpacked there, or else the directories in it that are one.
+func findBundles(root string) (bundles []string) {
+	isBundle := func(dir string) bool {
+		_, err := os.Lstat(filepath.Join(dir, RecordingName))
+		return err == nil
 	}
-	for _, dir := range candidates {
-		if _, err := os.Lstat(filepath.Join(dir, RecordingName)); err == nil {
-			return dir
+	if isBundle(root) {
+		return []string{root}
+	}
+	entries, _ := os.ReadDir(root) // one that cannot be listed holds none
+	for _, e := range entries {
+		if dir := filepath.Join(root, e.Name()); e.IsDir() && isBundle(dir) {
+			bundles = append(bundles, dir)
 		}
 	}
-	return ""
+	return bundles
 }
 
 func openBundle(root string) (*Host, error) {

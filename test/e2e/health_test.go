@@ -126,6 +126,7 @@ func TestFaultsReachTheNodeAndClear(t *testing.T) {
 // bundleReplays takes a bundle, and compares what this machine makes of it with the node's own verdicts.
 func (n *node) bundleReplays() {
 	n.equal("the bundle's mode", n.sh("okenode bundle /root/node.tar.gz >/dev/null; stat -c %a /root/node.tar.gz"), "600")
+	n.equal("the private keys in it", n.sh("tar -xzOf /root/node.tar.gz | grep -ac 'BEGIN.*PRIVATE KEY' || true"), "0")
 	dir, archive := n.TempDir(), must(base64.StdEncoding.DecodeString(n.sh("base64 -w0 /root/node.tar.gz")))(n.T)
 	unpack := exec.CommandContext(n.Context(), "tar", "-xzC", dir)
 	unpack.Stdin = bytes.NewReader(archive)

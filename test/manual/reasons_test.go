@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"go/ast"
-	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -77,20 +76,19 @@ const remediesIntro = `# Remedies
 
 <!-- Generated from the code: go test ./test/manual -update -->
 
-What okenode says for each reason code, and what to do, by the part of the code that says it. ` + varies + ` stands for what varies, such as a
+What okenode says for each reason code, and what to do, by reason. ` + varies + ` stands for what varies, such as a
 device's name or a remedy that depends on the case. [Checks](checks.md) and [Status](status.md#reason-codes) say which check or step gives which reason, and when.
 For an Xid or another reason from the kernel log, run ` + "`okenode explain REASON`.\n"
 
 func TestThePageOfRemediesIsCurrent(t *testing.T) {
 	page, cell := remediesIntro, strings.NewReplacer("|", `\|`, "\n", " ")
-	for _, dir := range slices.Sorted(maps.Keys(product().files)) {
-		for i, f := range product().findings(dir) {
-			if i == 0 {
-				page += "\n## " + dir + "\n\n| Reason | State | Message | Remedy |\n|---|---|---|---|\n"
-			}
-			page += fmt.Sprintf("| `%s` | %s | %s | %s |\n", f.reason, f.state, cell.Replace(f.message), cell.Replace(f.remedy))
+	var rows []string
+	for dir := range product().files {
+		for _, f := range product().findings(dir) {
+			rows = append(rows, fmt.Sprintf("| `%s` | %s | %s | %s |\n", f.reason, f.state, cell.Replace(f.message), cell.Replace(f.remedy)))
 		}
 	}
+	page += "\n| Reason | State | Message | Remedy |\n|---|---|---|---|\n" + strings.Join(slices.Compact(slices.Sorted(slices.Values(rows))), "")
 	generated(t, "docs/remedies.md", regexp.MustCompile(varies+"+").ReplaceAllString(page, varies))
 }
 
