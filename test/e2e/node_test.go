@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -86,6 +87,13 @@ func (n *node) ok(err error) {
 func (n *node) sh(script string) string {
 	n.Helper()
 	return strings.TrimSpace(must(n.guest.Run(n.Context(), "set -e; "+script))(n.T))
+}
+
+// script runs a file of testdata in the guest.
+func (n *node) script(name string, args ...string) {
+	n.Helper()
+	n.write("/root/"+name, string(must(os.ReadFile("testdata/"+name))(n.T)))
+	n.sh("bash /root/" + name + " " + strings.Join(args, " "))
 }
 
 func (n *node) write(path, content string) {

@@ -1,9 +1,8 @@
-//go:build e2e
+//go:build e2e && full
 
 package e2e
 
 import (
-	"os"
 	"strings"
 	"testing"
 
@@ -11,13 +10,6 @@ import (
 	"okenode/test/lab"
 	"okenode/test/scenario"
 )
-
-// script runs a file of testdata in the guest.
-func (n *node) script(name string, args ...string) {
-	n.Helper()
-	n.write("/root/"+name, string(must(os.ReadFile("testdata/"+name))(n.T)))
-	n.sh("bash /root/" + name + " " + strings.Join(args, " "))
-}
 
 // scratch gives the disks, or all four, a layout with a user's files on it.
 func (n *node) scratch(layout string, serials ...string) {
