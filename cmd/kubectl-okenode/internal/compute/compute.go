@@ -62,10 +62,8 @@ func (c *Client) signIn(ctx context.Context) (err error) {
 			return err
 		}
 		c.identity.Subject = "dynamic-group THIS_INSTANCES_GROUP"
-	case "security_token":
-		c.identity.ConfigurationProvider, err = common.ConfigurationProviderForSessionTokenWithProfile(c.ConfigFile, c.Profile, "")
-	case "api_key":
-		c.identity.ConfigurationProvider, err = common.ConfigurationProviderFromFileWithProfile(c.ConfigFile, c.Profile, os.Getenv("OCI_CLI_PASSPHRASE"))
+	case "api_key", "security_token":
+		c.identity.ConfigurationProvider, err = c.user()
 	default:
 		return fmt.Errorf("--oci-auth is %q; write api_key, security_token or instance_principal", c.Auth)
 	}
@@ -74,7 +72,7 @@ func (c *Client) signIn(ctx context.Context) (err error) {
 	}
 	if err != nil {
 		cause, _, _ := strings.Cut(err.Error(), "\n") // the SDK adds a link for each layer
-		return fmt.Errorf("cannot use the profile %s of %s, which must have every key itself (%s); run `oci setup config`, or see --oci-config, --oci-profile and --oci-auth", c.Profile, c.ConfigFile, cause)
+		return fmt.Errorf("cannot use the profile %s of %s (%s); run `oci setup config`, or see --oci-config, --oci-profile and --oci-auth", c.Profile, c.ConfigFile, cause)
 	}
 	sdk.Tune(&c.api.BaseClient)
 	return nil
