@@ -89,7 +89,7 @@ e2e-full: package build lab
 	go test -tags $(TAGS),e2e,full -count=1 -timeout 240m -p 1 -parallel $(GUESTS) -v -run '$(RUN)' ./test/release ./test/e2e
 
 bench: deb plugin lab
-	go test -run '^$$' -bench '$(RUN)' -benchtime 1x -timeout 90m ./test/bench
+	go test -run '^$$' -bench '$(RUN)' -benchtime 1x -timeout 90m -p 1 ./test/bench/...
 
 clean:
 	rm -rf bin build dist

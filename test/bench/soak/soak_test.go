@@ -1,4 +1,5 @@
-package bench
+// Package soak is apart from the other benchmarks, since what they leave on the heap would hide its growth.
+package soak
 
 import (
 	"fmt"
@@ -105,7 +106,7 @@ func newSoak(b *testing.B) *soak {
 	b.Setenv(instance.URLVariable, "") // so that there is no OCI to ask
 	self, err := os.Executable()
 	s.must(err)
-	child, err := filepath.Abs(bin + "okenode-nvml")
+	child, err := filepath.Abs("../../../bin/okenode-nvml")
 	s.must(err)
 	beside := filepath.Join(filepath.Dir(self), "okenode-nvml") // where the checks look for it
 	s.must(os.Symlink(child, beside))
