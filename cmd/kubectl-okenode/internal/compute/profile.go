@@ -2,10 +2,12 @@ package compute
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/oracle/oci-go-sdk/v65/common"
@@ -13,16 +15,22 @@ import (
 	"okenode/probes/host"
 )
 
+// pastedSecret matches the start of a PEM block or of a JSON web token.
+var pastedSecret = regexp.MustCompile(`-----BEGIN|^\W?eyJ`)
+
 // user signs as a profile of the CLI's config. The SDK's own reader knows neither DEFAULT's keys nor a byte order mark.
 func (c *Client) user() (common.ConfigurationProvider, error) {
 	config, err := readText(c.ConfigFile)
 	if err != nil {
 		return nil, err
 	}
-	profiles := parseProfiles(config)
+	profiles, err := parseProfiles(config)
+	if err != nil {
+		return nil, err
+	}
 	own := profiles.named(c.Profile)
 	if own == nil {
-		return nil, errors.New("the file has no such profile")
+		return nil, fmt.Errorf("no such profile among %q", slices.Sorted(maps.Keys(profiles)))
 	}
 	keys := map[string]string{}
 	maps.Copy(keys, profiles.named("DEFAULT"))
@@ -30,7 +38,7 @@ func (c *Client) user() (common.ConfigurationProvider, error) {
 	keys["region"] = cmp.Or(c.Region, keys["region"], os.Getenv("OCI_REGION"))
 
 	// A session's profile must not borrow DEFAULT's user.
-	inSession := c.Auth == "security_token" || own["user"] == "" && own["security_token_file"] != ""
+	inSession := c.Auth == "security_token" || own["user"] == "" && own["security_token_file"] != "" || keys["user"] == "" && keys["security_token_file"] != ""
 	who := "user"
 	if inSession {
 		who = "security_token_file"
@@ -38,6 +46,8 @@ func (c *Client) user() (common.ConfigurationProvider, error) {
 	for _, key := range []string{who, "tenancy", "fingerprint", "key_file", "region"} {
 		if keys[key] == "" {
 			return nil, fmt.Errorf("%s is missing", key)
+		} else if pastedSecret.MatchString(keys[key]) { // a later error would print it
+			return nil, fmt.Errorf("%s holds a key or token itself; save that in a file, and give the file's path", key)
 		}
 	}
 	privateKey, err := readText(keys["key_file"])
@@ -47,7 +57,7 @@ func (c *Client) user() (common.ConfigurationProvider, error) {
 	passphrase := cmp.Or(os.Getenv("OCI_CLI_PASSPHRASE"), own["pass_phrase"], own["passphrase"], keys["pass_phrase"], keys["passphrase"])
 	signer := common.NewRawConfigurationProvider(keys["tenancy"], keys["user"], keys["region"], keys["fingerprint"], privateKey, &passphrase)
 	if _, err := signer.PrivateRSAKey(); err != nil {
-		return nil, fmt.Errorf("key_file %s is not a private key, or its pass_phrase is wrong: %w", keys["key_file"], err)
+		return nil, fmt.Errorf("key_file %s is not a private key, or its pass_phrase is wrong; OCI_CLI_PASSPHRASE overrides that: %w", keys["key_file"], err)
 	} else if inSession {
 		return session{signer, keys["security_token_file"]}, nil
 	}
@@ -70,25 +80,51 @@ func (s session) KeyID() (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("security_token_file: %w", err)
 	}
-	return "ST$" + strings.TrimSpace(token), nil
+	words := strings.Fields(token)
+	if len(words) != 1 {
+		return "", fmt.Errorf("security_token_file %s does not hold one token; run `oci session authenticate`", s.tokenFile)
+	}
+	return "ST$" + words[0], nil
 }
 
 type profiles map[string]map[string]string
 
-func parseProfiles(config string) profiles {
-	all, keys := profiles{}, map[string]string{}
-	for line := range strings.FieldsFuncSeq(config, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		if header, ok := strings.CutPrefix(strings.TrimSpace(line), "["); ok {
-			name, _, _ := strings.Cut(header, "]")
-			keys = map[string]string{}
-			if name = strings.TrimSpace(name); all[name] == nil { // the first counts, as for the SDK
-				all[name] = keys
-			}
-		} else if key, value, ok := strings.Cut(line, "="); ok { // a comment makes a key that nobody asks for
-			keys[strings.ToLower(strings.TrimSpace(key))] = strings.TrimSpace(value)
+var (
+	headerLine = regexp.MustCompile(`^\[\s*(.+?)\s*\]\s*([#;].*)?$`)
+	keyLine    = regexp.MustCompile(`^([\w.-]+)\s*[=:]\s*(.*)$`)
+)
+
+// parseProfiles refuses what it cannot place, since a key that is dropped or misplaced would have the plugin sign as
+// someone else. It does not quote the line, which may hold a passphrase.
+func parseProfiles(config string) (profiles, error) {
+	all := profiles{}
+	var keys map[string]string
+	// Files joined with cat have a byte order mark in the middle.
+	config = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\uFEFF", "").Replace(config)
+	for i, line := range strings.Split(config, "\n") {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' || line[0] == ';' {
+			continue
 		}
+		if header := headerLine.FindStringSubmatch(line); header != nil {
+			if all[header[1]] != nil {
+				return nil, fmt.Errorf("line %d begins a second [%s]; rename or remove one", i+1, header[1])
+			}
+			keys = map[string]string{}
+			all[header[1]] = keys
+			continue
+		}
+		pair := keyLine.FindStringSubmatch(line)
+		if pair == nil || keys == nil {
+			return nil, fmt.Errorf("line %d is neither a [PROFILE] nor a key=value below one; mend or remove it", i+1)
+		}
+		key := strings.ToLower(pair[1])
+		if _, twice := keys[key]; twice {
+			return nil, fmt.Errorf("line %d repeats a key of its profile; remove one, or put a [PROFILE] between them", i+1)
+		}
+		keys[key] = pair[2]
 	}
-	return all
+	return all, nil
 }
 
 // named takes another letter case only where that leaves no doubt: two profiles may be two tenancies.
@@ -109,7 +145,11 @@ func (all profiles) named(name string) (found map[string]string) {
 
 func readText(file string) (string, error) {
 	if rest, ok := strings.CutPrefix(file, "~/"); ok {
-		file = os.Getenv("HOME") + "/" + rest
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", err
+		}
+		file = filepath.Join(home, rest)
 	}
 	data, err := host.ReadFile(file, 1<<20)
 	return string(host.ToUTF8(data)), err

@@ -15,6 +15,8 @@ import (
 
 const plain = "[DEFAULT]\nuser=me\nfingerprint=aa\ntenancy=ours\nregion=us-ashburn-1\nkey_file=~/key.pem\n"
 
+func withKey(file string) string { return strings.Replace(plain, "~/key.pem", file, 1) }
+
 func save(t *testing.T, name, text string) {
 	t.Helper()
 	if err := os.WriteFile(filepath.Join(os.Getenv("HOME"), name), []byte(text), 0o600); err != nil {
@@ -61,11 +63,15 @@ func TestAProfileSignsHoweverItWasSaved(t *testing.T) {
 		"UTF-16":                  {wide, "DEFAULT", "ours/me/aa"},
 		"spaces and case":         {strings.NewReplacer("[DEFAULT]", " [ default ] ", "user", "\tUser", "=", " = ").Replace(plain), "DEFAULT", "ours/me/aa"},
 		"comments":                {"# [OLD]\n" + plain + "# user=old\n;user=older\n", "DEFAULT", "ours/me/aa"},
-		"a key from Notepad":      {plain + "key_file=~/notepad.pem", "DEFAULT", "ours/me/aa"},
-		"a passphrase with =":     {plain + "key_file=~/locked.pem\npass_phrase=a=b", "DEFAULT", "ours/me/aa"},
+		"a key from Notepad":      {withKey("~/notepad.pem"), "DEFAULT", "ours/me/aa"},
+		"a passphrase with =":     {withKey("~/locked.pem") + "pass_phrase=a=b", "DEFAULT", "ours/me/aa"},
 		"the rest from DEFAULT":   {plain + "[ADMIN]\nuser=admin\nfingerprint=bb\n", "ADMIN", "ours/admin/bb"},
 		"nothing from a neighbor": {plain + "[ADMIN]\nuser=admin\n", "DEFAULT", "ours/me/aa"},
 		"the exact name first":    {plain + "[prod]\nuser=low\n[PROD]\nuser=high\n", "PROD", "ours/high/aa"},
+		"colons":                  {plain + "[T]\nuser: u\ntenancy : test\nfingerprint: b:b\n", "T", "test/u/b:b"},
+		"two files joined":        {plain + "\uFEFF[T]\nuser=u\n", "DEFAULT", "ours/me/aa"},
+		"a header's comment":      {plain + "[a[1]] # the lab\nuser=u\n", "a[1]", "ours/u/aa"},
+		"DEFAULT's session":       {strings.Replace(plain, "user=me", "security_token_file=~/token", 1) + "[T]\nregion=phx\n", "T", "ST$first"},
 		"a session beside a user": {plain + "[S]\nsecurity_token_file=~/token\n", "S", "ST$first"},
 	} {
 		if client, err := signedIn(t, c.config, c.profile, "api_key"); err != nil {
@@ -91,16 +97,25 @@ func TestARefreshedTokenSignsTheNextCall(t *testing.T) {
 func TestAProfileThatCannotSignSaysWhy(t *testing.T) {
 	newHome(t)
 	for _, c := range []struct{ config, profile, auth, want string }{
-		{plain + "[prod]\n[PROD]\n", "Prod", "api_key", "no such profile"},
-		{plain + "tenancy=", "DEFAULT", "api_key", "tenancy is missing"},
+		{plain + "[prod]\n[PROD]\n", "Prod", "api_key", `no such profile among ["DEFAULT" "PROD" "prod"]`},
+		{plain + "[T]\r\nuser u\r\n", "T", "api_key", "line 8 is neither"},
+		{plain + "T]\nuser=u\n", "DEFAULT", "api_key", "line 7 is neither"},
+		{"user=u\n" + plain, "DEFAULT", "api_key", "line 1 is neither"},
+		{plain + "[T]\nregion=phx\n[T]\nuser=u\n", "T", "api_key", "line 9 begins a second [T]"},
+		{plain + "#[T]\nuser=u\n", "DEFAULT", "api_key", "line 8 repeats a key"},
+		{plain + "pass_phrase SECRET=", "DEFAULT", "api_key", "line 7 is neither"},
+		{withKey("-----BEGIN RSA PRIVATE KEY-----SECRET"), "DEFAULT", "api_key", "key_file holds a key or token itself"},
+		{plain + "security_token_file=eyJSECRET", "DEFAULT", "security_token", "security_token_file holds a key or token itself"},
+		{plain + "security_token_file=~/key.pem", "DEFAULT", "security_token", "does not hold one token"},
+		{strings.Replace(plain, "ours", "", 1), "DEFAULT", "api_key", "tenancy is missing"},
 		{plain, "DEFAULT", "security_token", "security_token_file is missing"},
 		{plain + "security_token_file=~/gone", "DEFAULT", "security_token", "security_token_file: open"},
-		{plain + "key_file=~/gone", "DEFAULT", "api_key", "key_file: open"},
-		{plain + "key_file=~/token", "DEFAULT", "api_key", "~/token is not a private key"},
-		{plain + "key_file=~/locked.pem", "DEFAULT", "api_key", "pass_phrase is wrong"},
+		{withKey("~/gone"), "DEFAULT", "api_key", "key_file: open"},
+		{withKey("~/token"), "DEFAULT", "api_key", "~/token is not a private key"},
+		{withKey("~/locked.pem"), "DEFAULT", "api_key", "pass_phrase is wrong"},
 		{plain + strings.Repeat("#", 1<<20), "DEFAULT", "api_key", "limit of 1 MiB"},
 	} {
-		if _, err := signedIn(t, c.config, c.profile, c.auth); err == nil || !strings.Contains(err.Error(), c.want) {
+		if _, err := signedIn(t, c.config, c.profile, c.auth); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("got %v, want %q", err, c.want)
 		}
 	}
