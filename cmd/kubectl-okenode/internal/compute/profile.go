@@ -90,8 +90,9 @@ func (s session) KeyID() (string, error) {
 type profiles map[string]map[string]string
 
 var (
-	headerLine = regexp.MustCompile(`^\[\s*(.+?)\s*\]\s*([#;].*)?$`)
-	keyLine    = regexp.MustCompile(`^([\w.-]+)\s*[=:]\s*(.*)$`)
+	headerLine     = regexp.MustCompile(`^\[\s*(.+?)\s*\]\s*([#;].*)?$`)
+	keyLine        = regexp.MustCompile(`^([\w.-]+)\s*[=:]\s*(.*)$`)
+	lineEndComment = regexp.MustCompile(`\s+[#;].*`)
 )
 
 // parseProfiles refuses what it cannot place, since a key that is dropped or misplaced would have the plugin sign as
@@ -123,6 +124,9 @@ func parseProfiles(config string) (profiles, error) {
 			return nil, fmt.Errorf("line %d repeats a key of its profile; remove one, or put a [PROFILE] between them", i+1)
 		}
 		keys[key] = pair[2]
+		if !strings.HasPrefix(key, "pass") { // a passphrase may hold anything
+			keys[key] = lineEndComment.ReplaceAllString(pair[2], "")
+		}
 	}
 	return all, nil
 }

@@ -24,7 +24,7 @@ func save(t *testing.T, name, text string) {
 	}
 }
 
-// newHome has a key as it is, as Notepad saves it, and under the passphrase a=b.
+// newHome has a key as it is, as Notepad saves it, and under the passphrase "a=b #c".
 func newHome(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("OCI_REGION", "")
@@ -34,7 +34,7 @@ func newHome(t *testing.T) {
 		t.Fatal(err)
 	}
 	block := &pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}
-	locked, err := x509.EncryptPEMBlock(rand.Reader, block.Type, block.Bytes, []byte("a=b"), x509.PEMCipherAES128) //nolint:staticcheck // as `openssl genrsa -aes128` writes it
+	locked, err := x509.EncryptPEMBlock(rand.Reader, block.Type, block.Bytes, []byte("a=b #c"), x509.PEMCipherAES128) //nolint:staticcheck // as `openssl genrsa -aes128` writes it
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -64,10 +64,11 @@ func TestAProfileSignsHoweverItWasSaved(t *testing.T) {
 		"spaces and case":         {strings.NewReplacer("[DEFAULT]", " [ default ] ", "user", "\tUser", "=", " = ").Replace(plain), "DEFAULT", "ours/me/aa"},
 		"comments":                {"# [OLD]\n" + plain + "# user=old\n;user=older\n", "DEFAULT", "ours/me/aa"},
 		"a key from Notepad":      {withKey("~/notepad.pem"), "DEFAULT", "ours/me/aa"},
-		"a passphrase with =":     {withKey("~/locked.pem") + "pass_phrase=a=b", "DEFAULT", "ours/me/aa"},
+		"a passphrase with =":     {withKey("~/locked.pem") + "pass_phrase=a=b #c", "DEFAULT", "ours/me/aa"},
 		"the rest from DEFAULT":   {plain + "[ADMIN]\nuser=admin\nfingerprint=bb\n", "ADMIN", "ours/admin/bb"},
 		"nothing from a neighbor": {plain + "[ADMIN]\nuser=admin\n", "DEFAULT", "ours/me/aa"},
 		"the exact name first":    {plain + "[prod]\nuser=low\n[PROD]\nuser=high\n", "PROD", "ours/high/aa"},
+		"a comment after a value": {strings.ReplaceAll(plain, "\n", " # TODO\n"), "DEFAULT", "ours/me/aa"},
 		"colons":                  {plain + "[T]\nuser: u\ntenancy : test\nfingerprint: b:b\n", "T", "test/u/b:b"},
 		"two files joined":        {plain + "\uFEFF[T]\nuser=u\n", "DEFAULT", "ours/me/aa"},
 		"a header's comment":      {plain + "[a[1]] # the lab\nuser=u\n", "a[1]", "ours/u/aa"},
