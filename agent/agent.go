@@ -100,7 +100,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	reporter.KeepSpare = d.keepSpare
 	reporter.Cluster, reporter.Name, reporter.Instance = cfg.Cluster, cfg.Node.Name, inst.ID
 	reporter.Policy, reporter.WeJoined = cfg.Checks.Health.Cordon, func() bool { return oke.Ours(h) }
-	reporter.Upgrading = func() bool { return h.Exists(upgrade.Path) }
+	reporter.Upgrading = func() bool { return h.Exists(upgrade.RequestFile.Path) }
 	// kubelet listens by the time its Node exists, and the join's cordon should not wait for the next round.
 	recheckKubelet := sync.OnceFunc(func() { checks.Recheck("runtime") })
 	reporter.Observe = func(f result.Finding, node string, cordon lifecycle.Status) {
@@ -179,7 +179,7 @@ func (d *Daemon) runSteps(ctx context.Context, runner *step.Runner) {
 		holds := lifecycle.HoldsOf(results, d.board.snapshot().Checks).Of(lifecycle.StepUnfinished)
 		passed := len(slices.DeleteFunc(results, func(res result.Result) bool {
 			hasWorkLeft := slices.ContainsFunc(holds, func(h lifecycle.Hold) bool { return h.Owner == res.Name })
-			return !res.State.Passes() || res.Reason == step.ReasonFailed || hasWorkLeft
+			return !res.State.Passes() || res.Is(step.ReasonChangeFailed) || hasWorkLeft
 		}))
 		if passed != done {
 			delay, done = firstRetry, passed

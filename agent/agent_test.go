@@ -38,15 +38,15 @@ func daemonWithMetadata(t *testing.T, configText string) (*Daemon, *fakehost.Hos
 
 func TestOnlyANodeDoesWithoutMetadata(t *testing.T) {
 	d, h, server := daemonWithMetadata(t, "{}")
-	if _, _, finding := d.load(t.Context()); finding.Reason != "" {
+	if _, _, finding := d.loadConfig(t.Context()); finding.Reason != "" {
 		t.Fatalf("with metadata: %+v", finding)
 	}
 	server.Close()
-	if _, _, finding := d.load(t.Context()); finding.Reason != "MetadataUnavailable" {
+	if _, _, finding := d.loadConfig(t.Context()); finding.Reason != "MetadataUnavailable" {
 		t.Errorf("a new machine gives %+v, want MetadataUnavailable whatever is cached", finding)
 	}
 	h.WriteFile(cluster.KubeletConfig, "{}")
-	cfg, inst, finding := d.load(t.Context())
+	cfg, inst, finding := d.loadConfig(t.Context())
 	if finding.Reason != "" || inst.ID != metadata.InstanceID || cfg.Cluster.KubernetesVersion != "1.34.2" || cfg.Instance.Shape != "BM.GPU.H100.8" {
 		t.Errorf("a node gives %+v and %+v, want what it last read", finding, cfg)
 	}
@@ -54,7 +54,7 @@ func TestOnlyANodeDoesWithoutMetadata(t *testing.T) {
 
 func TestABadConfigIsAFindingWithEveryMistake(t *testing.T) {
 	d, _, _ := daemonWithMetadata(t, "storage:\n  lvel: raid0\nruntime:\n  nvidia: maybe\n")
-	_, _, finding := d.load(t.Context())
+	_, _, finding := d.loadConfig(t.Context())
 	if finding.Reason != "InvalidConfig" || !strings.Contains(finding.Message, ":2: storage.lvel") || !strings.Contains(finding.Message, ":4: runtime.nvidia") {
 		t.Errorf("got %+v", finding)
 	}

@@ -9,17 +9,17 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"okenode/agent/report"
-	"okenode/bootstrap/step"
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
+
+var startsFile = state.Of[starts](state.DaemonStarts)
 
 const (
 	// watchdogLimit leaves time to tell the Node of a hang within a minute.
 	watchdogLimit = 40 * time.Second
 
-	// startsPath lists the daemon's starts since it last stopped in an orderly way.
-	startsPath = host.RunDir + "/starts.json"
 	// From its crashLoop-th death within crashWindow, the daemon is not believed until it has run for crashLoopOver.
 	crashLoop     = 3
 	crashWindow   = 10 * time.Minute
@@ -48,10 +48,10 @@ type starts struct {
 // noteStart returns how often the daemon has died lately: each start that is still listed has ended so.
 func (d *Daemon) noteStart() (crashes int) {
 	h := d.Machine.Host
-	earlier, _ := host.Load[starts](h, startsPath) // a damaged file counts none
+	earlier := startsFile.LoadOrZero(h) // a damaged file counts none
 	now := h.Uptime()
 	recent := slices.DeleteFunc(earlier.Uptimes, func(at time.Duration) bool { return now-at > crashWindow })
-	if err := step.Store(d.Machine, startsPath, starts{host.V1, append(recent, now)}); err != nil {
+	if err := startsFile.Save(d.Machine, starts{host.V1, append(recent, now)}); err != nil {
 		d.Log.Warn("a crash loop of the daemon may go unnoticed: " + err.Error())
 	}
 	return len(recent)
@@ -59,12 +59,12 @@ func (d *Daemon) noteStart() (crashes int) {
 
 func (d *Daemon) noteOrderlyEnd(ctx context.Context) {
 	if ctx.Err() != nil { // a panic comes here too
-		_ = d.Machine.Remove(startsPath) // at worst the next daemon counts one death too many
+		_ = d.Machine.Remove(startsFile.Path) // at worst the next daemon counts one death too many
 	}
 }
 
 func crashLooping(crashes int) result.Result {
-	finding := result.Unknown.Because("DaemonCrashLoop", "the daemon has died %d times within ten minutes, so its verdicts do not last", crashes).
+	finding := result.Unknown.Because(ReasonDaemonCrashLoop, "the daemon has died %d times within ten minutes, so its verdicts do not last", crashes).
 		Fix("See `journalctl -u okenode` for what ends it. This clears once it has run for a minute.")
 	return result.Result{Name: report.DaemonCheck, Finding: finding}
 }

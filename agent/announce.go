@@ -25,7 +25,7 @@ func (b *board) say(kind string, old, res result.Result) {
 	if res.State == result.Running || stepWarns || alarms && res.Subject == "" { // a site's program may word one fault anew each time
 		gist += res.Message
 	}
-	if res.State == result.Pending || res.Echoes() {
+	if res.State == result.Pending || res.BlockedByOtherCheck() {
 		return
 	}
 	said := b.said[res.Name]
@@ -41,7 +41,7 @@ func (b *board) say(kind string, old, res result.Result) {
 	b.said[res.Name] = append(said[max(0, len(said)+1-maxSaid):], gist)
 	fine := res.State == result.OK || res.State == result.Skipped
 	_, alarmed := b.alarms[res.Name]
-	if fine && !alarmed && (old.Reason == result.Unseen.Reason || old.Echoes() || old.State == result.Skipped && res.State == result.Skipped) {
+	if fine && !alarmed && (old.Reason == result.Unseen.Reason || old.BlockedByOtherCheck() || old.State == result.Skipped && res.State == result.Skipped) {
 		return // there was nothing to take back
 	}
 	line := report.Describe(res)

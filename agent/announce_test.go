@@ -20,8 +20,8 @@ import (
 
 var (
 	fine = result.OK.Say("fine")
-	lost = result.Failed.Because("GPULost", "it is gone").On("0000:0f:00.0").Needs(result.Reboot)
-	hot  = result.Warning.Because("Hot", "it is hot")
+	lost = result.Failed.Because(result.Reason{Code: "GPULost"}, "it is gone").On("0000:0f:00.0").Needs(result.Reboot)
+	hot  = result.Warning.Because(result.Reason{Code: "Hot"}, "it is hot")
 	echo = result.NotChecked("gpu.driver")
 )
 
@@ -39,7 +39,7 @@ func (b *board) reasons() string {
 }
 
 func TestACheckIsLoggedAndBecomesAnEventOnceWhenItIsNews(t *testing.T) {
-	timeout := result.Unknown.Because("NVMLTimeout", "no answer")
+	timeout := result.Unknown.Because(result.Reason{Code: "NVMLTimeout"}, "no answer")
 	reworded := lost
 	reworded.Message = "it is gone, and it is hot"
 	for name, c := range map[string]struct {
@@ -86,10 +86,10 @@ func TestAFloodLeavesRoomForAFaultAndDoesNotGrowTheBoard(t *testing.T) {
 	for i := range 3 * maxEvents {
 		b.setOutcome(probes.Outcome{Group: "log", Notices: []result.Notice{{State: result.Skipped, Reason: "ApplicationError"}}})
 		b.see(hot.On(fmt.Sprint(i)))
-		b.see(result.Unknown.Because(fmt.Sprint("Odd", i), "it varies"))
+		b.see(result.Unknown.Because(result.Reason{Code: fmt.Sprint("Odd", i)}, "it varies"))
 	}
 	for i := range 3 * maxSaid {
-		b.see(result.Unknown.Because(fmt.Sprint("Odd", i), "it varies"))
+		b.see(result.Unknown.Because(result.Reason{Code: fmt.Sprint("Odd", i)}, "it varies"))
 	}
 	b.see(lost)
 	if got := b.reasons(); !strings.HasSuffix(got, " GPULost") || len(b.said["gpu.count"]) > maxSaid {
@@ -106,7 +106,7 @@ func TestFirstSeenLastsAsLongAsTheFault(t *testing.T) {
 	}{
 		"it lasts":                  {[]result.Finding{fine, lost, lost}, 1},
 		"a restart":                 {[]result.Finding{lost, restart, result.Unseen, lost}, 0},
-		"a restart and then a wait": {[]result.Finding{lost, restart, result.Waiting.Because("FirstRun", "it runs"), lost}, 0},
+		"a restart and then a wait": {[]result.Finding{lost, restart, result.Waiting.Because(result.Reason{Code: "FirstRun"}, "it runs"), lost}, 0},
 		"a pause":                   {[]result.Finding{lost, echo, lost}, 0},
 		"it returns":                {[]result.Finding{lost, fine, lost}, 2},
 		"it returns after restart":  {[]result.Finding{lost, restart, fine, lost}, 3},
@@ -156,7 +156,7 @@ func TestOnlyOurOwnCordonIsToldOfAndOnlyOnce(t *testing.T) {
 			case "restart":
 				b = quietBoard(h)
 			case "outage":
-				b.observeNode(result.Unknown.Because("APIUnreachable", "refused"), "", lifecycle.Status{})
+				b.observeNode(result.Unknown.Because(result.Reason{Code: "APIUnreachable"}, "refused"), "", lifecycle.Status{})
 			default:
 				b.observeNode(fine, "10.0.1.7", lifecycle.Status{By: cordon})
 			}
@@ -179,7 +179,7 @@ func TestOnlyAChangeOfVerdictWakesTheReporter(t *testing.T) {
 	if !look(fine, 40) || look(fine, 41) || !look(lost, 42) || look(lost, 43) {
 		t.Error("the reporter is not woken by each new verdict alone")
 	}
-	status, err := host.Load[report.Report](b.host, report.StatusPath)
+	status, err := report.StatusFile.Load(b.host)
 	if got := b.measurements(); err != nil || status.Find("gpu.count").Reason != "GPULost" || len(got) != 1 || got[0].Value != 43 {
 		t.Errorf("the status is %+v, %v, and the readings are %v", status, err, got)
 	}

@@ -57,7 +57,7 @@ func newBoard(h *host.Host, log *zap.Logger, console func(string)) *board {
 	b := &board{host: h, log: log, console: console, report: report.New(nil, nil),
 		changed: make(chan struct{}, 1), exportable: make(chan struct{}, 1), events: make(chan result.Notice, maxEvents),
 		said: map[string][]string{}, lastTried: map[string]string{}, alarms: map[string]result.Finding{}, readings: map[string][]result.Reading{}}
-	earlier, _ := host.Load[report.Report](h, report.StatusPath) // that of the daemon before this one, in this boot
+	earlier := report.StatusFile.LoadOrZero(h) // that of the daemon before this one, in this boot
 	for _, res := range earlier.Checks {
 		if alarming(res.State) {
 			b.alarms[res.Name] = res.Finding
@@ -150,7 +150,7 @@ func (b *board) update(change func(*report.Report)) {
 
 // save never leaves an older report to pass for this one. On a full disk, that one's room takes a line that says so.
 func (b *board) save() {
-	file := b.host.Path(report.StatusPath)
+	file := b.host.Path(report.StatusFile.Path)
 	write := func(r report.Report) error { // it does not outlive the boot, so nothing is synced
 		data, _ := json.Marshal(r) // it holds nothing that cannot be marshalled
 		if err := os.WriteFile(file+".new", data, 0o644); err != nil {
@@ -163,7 +163,7 @@ func (b *board) save() {
 		b.log.Error("cannot write the status: " + err.Error())
 	}
 	if b.unsaved = err != nil; b.unsaved {
-		short := report.New(nil, []result.Result{{Name: "daemon.status", Finding: result.Failed.Because("StatusNotWritten", "the daemon runs, and cannot write its report: %v", err).
+		short := report.New(nil, []result.Result{{Name: "daemon.status", Finding: result.Failed.Because(ReasonStatusNotWritten, "the daemon runs, and cannot write its report: %v", err).
 			Fix("See `df /run`, and free some. Until then the journal and the Node have the report.")}})
 		short.Phase, short.PID = b.report.Phase, b.report.PID
 		_ = errors.Join(os.Remove(file), write(short)) // the journal has the cause

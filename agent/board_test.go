@@ -9,7 +9,6 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"okenode/agent/report"
-	"okenode/probes/host"
 	"okenode/probes/result"
 	"okenode/test/fakehost"
 )
@@ -18,10 +17,10 @@ func TestEachFindingIsSaidOnceWhenItIsNews(t *testing.T) {
 	var (
 		ok      = result.OK.Say("done")
 		trying  = result.Running.Say("run oke bootstrap")
-		refused = result.Waiting.Because("NotAuthorized", "403").Fix("Add the policy.")
-		closed  = result.Failed.Because("APIPortClosed", "6443")
-		booting = result.Waiting.Because("ArrayStarting", "soon")
-		warning = result.Warning.Because("ToolkitMissing", "none")
+		refused = result.Waiting.Because(result.Reason{Code: "NotAuthorized"}, "403").Fix("Add the policy.")
+		closed  = result.Failed.Because(result.Reason{Code: "APIPortClosed"}, "6443")
+		booting = result.Waiting.Because(result.Reason{Code: "ArrayStarting"}, "soon")
+		warning = result.Warning.Because(result.Reason{Code: "ToolkitMissing"}, "none")
 	)
 	for name, c := range map[string]struct {
 		findings []result.Finding
@@ -58,10 +57,10 @@ func TestStatusKeepsTheCauseWhileARetryRuns(t *testing.T) {
 	b := newBoard(h, zap.NewNop(), func(string) {})
 	var reasons []string
 	for _, f := range []result.Finding{
-		result.Running.Say("bootstrap"), result.Waiting.Because("NotAuthorized", "403"), result.Running.Say("bootstrap"), result.Running.Say("hook"),
+		result.Running.Say("bootstrap"), result.Waiting.Because(result.Reason{Code: "NotAuthorized"}, "403"), result.Running.Say("bootstrap"), result.Running.Say("hook"),
 	} {
 		b.setStep(result.Result{Name: "join", Finding: f})
-		status, err := host.Load[report.Report](h, report.StatusPath)
+		status, err := report.StatusFile.Load(h)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -74,7 +73,7 @@ func TestStatusKeepsTheCauseWhileARetryRuns(t *testing.T) {
 
 func TestARestartKeepsTheTimeline(t *testing.T) {
 	h := fakehost.New(t, nil).Host
-	newBoard(h, zap.NewNop(), func(string) {}).setStep(result.Result{Name: "storage", Finding: result.Blocked.Because("DiskHasData", "LAB2")})
+	newBoard(h, zap.NewNop(), func(string) {}).setStep(result.Result{Name: "storage", Finding: result.Blocked.Because(result.Reason{Code: "DiskHasData"}, "LAB2")})
 	r := newBoard(h, zap.NewNop(), func(string) {}).snapshot()
 	if r.Phase != report.Starting || len(r.Timeline) != 1 || r.Timeline[0].Phase != report.Blocked {
 		t.Errorf("phase %s with timeline %v, want Starting after Blocked", r.Phase, r.Timeline)

@@ -6,8 +6,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
 
 // keepDamaged tells of each stored file that cannot be read, since most readers go on without one and
@@ -15,8 +15,9 @@ import (
 func (b *board) keepDamaged() {
 	const reason = "StateDamaged"
 	h := b.host
-	for _, name := range append(h.Glob(host.StateDir+"/*.json"), h.Glob(host.RunDir+"/*.json")...) {
-		if _, err := host.Load[host.Versioned](h, name); err == nil {
+	for _, file := range state.All() {
+		name := file.Path
+		if file.Verify(h) == nil {
 			continue
 		}
 		kept := name + ".damaged"

@@ -51,16 +51,16 @@ func TestTheDaemonWaitsForThePolicyAndANodeNeverAsksAgain(t *testing.T) {
 		t.Fatalf("it ends with %s", d.board.snapshot().Line())
 	}
 	r := <-waited
-	if res := r.Find(configCheck); r.Bad() || res.State != result.Waiting || res.Reason != oci.NotAuthorized || !strings.Contains(res.Remedy, "Allow dynamic-group NODES to use clusters") {
+	if res := r.Find(configCheck); r.Bad() || res.State != result.Waiting || res.Reason != "OCINotAuthorized" || !strings.Contains(res.Remedy, "Allow dynamic-group NODES to use clusters") {
 		t.Errorf("without the policy it showed %+v", res)
 	}
-	if kept, err := host.Load[oci.Cluster](h.Host, oci.ClusterPath); err != nil || kept.ID != standin.ClusterID {
+	if kept, err := oci.ClusterFile.Load(h.Host); err != nil || kept.ID != standin.ClusterID {
 		t.Errorf("it kept %+v, %v", kept, err)
 	}
 
 	h.WriteFile(cluster.KubeletConfig, "{}")
 	calls := api.Calls(standin.Any)
-	again, _, finding := d.load(ctx)
+	again, _, finding := d.loadConfig(ctx)
 	if finding.State != result.OK || again.Cluster != cfg.Cluster || api.Calls(standin.Any) != calls {
 		t.Errorf("a node gives %+v and %+v after %d more calls", finding, again, api.Calls(standin.Any)-calls)
 	}

@@ -41,11 +41,11 @@ func (e Ending) Report(ctx context.Context, h *host.Host, configPath, version st
 	if err != nil {
 		cfg = &config.Config{Sources: map[string]string{}}
 	}
-	inst, _ := host.Load[instance.Instance](h, instance.CachePath) // without it the Node's instance is not compared
+	inst := instance.CacheFile.LoadOrZero(h) // without it the Node's instance is not compared
 	if err == nil {
 		_ = cfg.Complete(h, inst, false) // the daemon tells of mistakes, and the other keys still serve
 	}
-	last, _ := host.Load[report.Report](h, report.StatusPath) // it only adds the machine's names
+	last := report.StatusFile.LoadOrZero(h) // it only adds the machine's names
 	last.Versioned = host.V1
 	last = last.StopAs(e.fate())
 

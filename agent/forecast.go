@@ -27,7 +27,7 @@ func ForecastCordon(ctx context.Context, h *host.Host, cfg *config.Config, inst 
 	suite.Once(ctx)
 	checks := suite.Results()
 
-	status, _ := host.Load[report.Report](h, report.StatusPath) // a daemon that runs knows the site's verdicts
+	status := report.StatusFile.LoadOrZero(h) // a daemon that runs knows the site's verdicts
 	checks = append(checks, slices.DeleteFunc(status.Checks, func(res result.Result) bool {
 		return !slices.ContainsFunc(cfg.Checks.Health.Site, func(c site.Check) bool { return res.Name == "site."+c.Name })
 	})...)

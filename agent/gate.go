@@ -10,7 +10,6 @@ import (
 	"okenode/agent/report"
 	"okenode/bootstrap"
 	"okenode/bootstrap/step"
-	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/probes/result"
 )
@@ -22,7 +21,7 @@ func Gate(ctx context.Context, m *step.Machine, cfg *config.Config, log *zap.Log
 	if kubelet, err := m.Unit(ctx, "kubelet.service"); err != nil || kubelet.State == "active" || m.Containers() > 0 {
 		return err
 	}
-	inst, _ := host.Load[instance.Instance](m.Host, instance.CachePath) // the PCI bus tells enough
+	inst := instance.CacheFile.LoadOrZero(m.Host) // the PCI bus tells enough
 	if err := cfg.Complete(m.Host, inst, false); err != nil {
 		return err
 	}

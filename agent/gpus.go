@@ -68,7 +68,7 @@ func judgeTaint(node, taint string, tainted bool) result.Finding {
 	if tainted {
 		return result.OK.Say("the Node has the taint %s", key)
 	}
-	return result.Warning.Because("TaintMissing", "the Node lacks the taint %s, so pods that need no GPU can land on it", key).
+	return result.Warning.Because(ReasonTaintMissing, "the Node lacks the taint %s, so pods that need no GPU can land on it", key).
 		Fix("`kubectl taint node %s %s`. If that is meant, set gpu.taint to off.", node, taint)
 }
 

@@ -123,7 +123,7 @@ func TestOnlyTheVendorsTaintIsMissedAndOnlyIfItIsWanted(t *testing.T) {
 }
 
 func TestOnlyOurOwnUnfinishedMIGChangeAsksForACordon(t *testing.T) {
-	waits := result.Waiting.Because("GPUsInUse", "a pod")
+	waits := result.Waiting.Because(result.Reason{Code: "GPUsInUse"}, "a pod")
 	for name, c := range map[string]struct {
 		config, state, manager string
 		step                   result.Finding
@@ -131,7 +131,7 @@ func TestOnlyOurOwnUnfinishedMIGChangeAsksForACordon(t *testing.T) {
 	}{
 		"it waits for pods":       {"", "pending", "false", waits, true},
 		"the daemon has started":  {"", "pending", "false", result.Unseen, true},
-		"it waits for a driver":   {"", "pending", "false", result.Skipped.Because("DriverNotLoaded", "later"), false},
+		"it waits for a driver":   {"", "pending", "false", result.Skipped.Because(result.Reason{Code: "DriverNotLoaded"}, "later"), false},
 		"it has ended":            {"", "success", "false", result.Unseen, false},
 		"mig-manager is on":       {"", "pending", "true", result.Unseen, false},
 		"the config gives it off": {"gpu: {mig: {owner: operator}}", "pending", "", result.Unseen, false},
@@ -168,8 +168,8 @@ func TestTheStepsAreWokenByNewsOfTheGPUsAndByNothingElse(t *testing.T) {
 		happen func()
 		want   bool
 	}{
-		{"the first look", look("gpu.driver", result.Waiting.Because("DriverNotLoaded", "code 9")), false},
-		{"other words", look("gpu.driver", result.Waiting.Because("DriverNotLoaded", "code 12")), false},
+		{"the first look", look("gpu.driver", result.Waiting.Because(result.Reason{Code: "DriverNotLoaded"}, "code 9")), false},
+		{"other words", look("gpu.driver", result.Waiting.Because(result.Reason{Code: "DriverNotLoaded"}, "code 12")), false},
 		{"a driver", look("gpu.driver", result.OK.Say("driver 570 answers")), true},
 		{"another group", look("rdma.link", lost), false},
 		{"the same again", look("gpu.driver", result.OK.Say("driver 570 answers")), false},

@@ -24,9 +24,10 @@ import (
 	"okenode/probes/gpu/layout"
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
 
-var notANode = result.Skipped.Because("NotJoined", "the machine is not a node")
+var notANode = result.Skipped.Because(cluster.ReasonNotJoined, "the machine is not a node")
 
 // Leave is `okenode leave`. Run again, it goes on where it stopped.
 type Leave struct {
@@ -69,15 +70,15 @@ func (l Leave) Runner(h *host.Host) *step.Runner {
 
 func (l Leave) planDrain(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if to := upgradeUnderWay(ctx, h); to != "" && !l.Force {
-		return step.Only(result.Blocked.Because("UpgradeUnderWay", "the daemon is upgrading the node to %s", to).
+		return step.Only(result.Blocked.Because(ReasonUpgradeUnderWay, "the daemon is upgrading the node to %s", to).
 			Fix("`okenode status --wait` follows that to its end. " +
 				"To leave without finishing it, add --force. Nothing was changed."))
 	}
 	standing, lookErr := nodeOf(h, l.Config).Look(ctx)
 	plan, err := l.judge(ctx, h, standing, lookErr)
 	// Once the daemon has stopped, the label could no longer make them whole.
-	if cut := mig.Cut(h); err == nil && plan.State.Passes() && cut != "" && l.ToSlurm && !l.KeepMIG && !h.Exists(leftPath) {
-		return step.Only(result.Blocked.Because("GPUsCut", "the GPUs have the MIG layout %s, and Slurm's jobs would find them so", cut).
+	if cut := mig.Cut(h); err == nil && plan.State.Passes() && cut != "" && l.ToSlurm && !l.KeepMIG && !h.Exists(leftFile.Path) {
+		return step.Only(result.Blocked.Because(ReasonGPUsCut, "the GPUs have the MIG layout %s, and Slurm's jobs would find them so", cut).
 			Fix("`kubectl label node %s %s=%s --overwrite` and wait for the change, or give --keep-mig. Nothing was changed.", cmp.Or(standing.Name, "NAME"), layout.ConfigLabel, layout.Disabled))
 	}
 	return plan, err
@@ -99,16 +100,16 @@ func (l Leave) judge(ctx context.Context, h *host.Host, standing kube.Standing, 
 	case l.ToSlurm && !slurmd.Loaded:
 		return step.Only(slurm.NotInstalled)
 	case mig.UnderWay(h):
-		return step.Only(result.Blocked.Because("MIGChangeUnderWay", "a MIG change has not ended, and would leave the GPUs half cut and their services stopped").
+		return step.Only(result.Blocked.Because(ReasonMIGChangeUnderWay, "a MIG change has not ended, and would leave the GPUs half cut and their services stopped").
 			Fix("Let the daemon finish it (`okenode mig status`), or reboot. Nothing was changed."))
 	case errors.Is(lookErr, cluster.ErrNotJoined) && (running == 0 || !kubelet.Live() && !pods.Live()):
 		return step.Only(notANode)
 	case !kubelet.Live() && running == 0:
 		return step.Only(result.OK.Say("neither kubelet nor any container runs"))
 	case lookErr != nil && l.Force:
-		return step.Only(result.Warning.Because("DrainUnconfirmed", "going on as --force says, with %d containers running: %v", running, lookErr))
+		return step.Only(result.Warning.Because(ReasonDrainUnconfirmed, "going on as --force says, with %d containers running: %v", running, lookErr))
 	case lookErr != nil:
-		return step.Only(result.Blocked.Because("DrainUnconfirmed", "the cluster cannot say whether the Node is drained, and %d containers run: %v", running, lookErr).
+		return step.Only(result.Blocked.Because(ReasonDrainUnconfirmed, "the cluster cannot say whether the Node is drained, and %d containers run: %v", running, lookErr).
 			Fix("Try again when it answers. If it is gone for good, --force ends those containers. Nothing was changed."))
 	case !standing.Exists && len(standing.Pods) == 0:
 		return step.Only(result.OK.Say("the Node %s has been deleted, and has no pods", standing.Name))
@@ -121,12 +122,12 @@ func (l Leave) judge(ctx context.Context, h *host.Host, standing kube.Standing, 
 
 func (l Leave) planDaemon(ctx context.Context, h *host.Host) (step.Plan, error) {
 	plan := step.Plan{Finding: result.OK.Say("the daemon is stopped, and stays off after a reboot")}
-	if !h.Exists(leftPath) {
-		plan.Add(result.Safe, "write "+leftPath+": the daemon stays off until `okenode join`", func(ctx context.Context, m *step.Machine) error {
+	if !h.Exists(leftFile.Path) {
+		plan.Add(result.Safe, "write "+leftFile.Path+": the daemon stays off until `okenode join`", func(ctx context.Context, m *step.Machine) error {
 			if err := l.saveDaemonFaults(ctx, m); err != nil {
 				return err
 			}
-			return step.Store(m, leftPath, departure{Versioned: host.V1, By: l.By, At: time.Now().UTC().Truncate(time.Second)})
+			return leftFile.Save(m, departure{Versioned: host.V1, By: l.By, At: time.Now().UTC().Truncate(time.Second)})
 		})
 	}
 	unit, err := h.Unit(ctx, service)
@@ -166,7 +167,7 @@ func (l Leave) planNode(ctx context.Context, h *host.Host) (step.Plan, error) {
 	case errors.Is(lookErr, cluster.ErrNotJoined):
 		return step.Only(notANode)
 	case lookErr != nil:
-		return step.Only(result.Warning.Because("NodeNotCleared", "okenode's annotations and conditions stay on the Node: %v", lookErr).
+		return step.Only(result.Warning.Because(ReasonNodeNotCleared, "okenode's annotations and conditions stay on the Node: %v", lookErr).
 			Fix("`kubectl delete node %s`.", cmp.Or(standing.Name, "NAME")))
 	}
 	plan.Finding = result.OK.Say("the Node has no annotation or condition of okenode's")
@@ -203,8 +204,8 @@ func planFiles(_ context.Context, h *host.Host) (step.Plan, error) {
 	if cut := mig.Cut(h); cut != "" {
 		plan.Note("the MIG layout %s stays, and on an A100 its mode outlasts a reboot; `nvidia-smi -mig 0` ends it", cut)
 	}
-	if h.Exists(mig.WishPath) {
-		plan.Add(result.Safe, "forget the Node's MIG labels", step.Removing(mig.WishPath))
+	if h.Exists(state.MIGRequest.Path) {
+		plan.Add(result.Safe, "forget the Node's MIG labels", step.Removing(state.MIGRequest.Path))
 	}
 	return plan, err
 }

@@ -11,11 +11,11 @@ import (
 	"okenode/bootstrap/step"
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 	"okenode/probes/trend"
 )
 
-// daemonFaultsPath holds the daemonFaults from `okenode leave` until the next boot.
-const daemonFaultsPath = host.RunDir + "/faults-at-leave.json"
+var daemonFaultsFile = state.Of[daemonFaults](state.FaultsAtLeave)
 
 // daemonFaults are the failed checks that a single look does not show, such as a GPU that throttles
 // under load or a link that flaps. The daemon knew of them when `okenode leave` stopped it.
@@ -40,8 +40,8 @@ func (l Leave) faults(ctx context.Context, h *host.Host) []result.Result {
 		return !mattersToSlurm(check) || !check.Holds()
 	})
 
-	earlier, _ := host.Load[daemonFaults](h, daemonFaultsPath) // a damaged file holds none
-	if daemonNotStoppedYet := !h.Exists(leftPath); daemonNotStoppedYet {
+	earlier := daemonFaultsFile.LoadOrZero(h) // a damaged file holds none
+	if daemonNotStoppedYet := !h.Exists(leftFile.Path); daemonNotStoppedYet {
 		earlier = newDaemonFaults(h, failedInDaemon(h), now)
 	}
 	if left := earlier.Until - h.Uptime(); left > 0 {
@@ -59,7 +59,7 @@ func (l Leave) faults(ctx context.Context, h *host.Host) []result.Result {
 }
 
 func failedInDaemon(h *host.Host) []result.Result {
-	status, _ := host.Load[report.Report](h, report.StatusPath) // without one the daemon knew of nothing
+	status := report.StatusFile.LoadOrZero(h) // without one the daemon knew of nothing
 	return slices.DeleteFunc(status.Checks, func(check result.Result) bool {
 		return !mattersToSlurm(check) || !check.State.Bad()
 	})
@@ -78,7 +78,7 @@ func newDaemonFaults(h *host.Host, failed []result.Result, single report.Report)
 func (l Leave) saveDaemonFaults(ctx context.Context, m *step.Machine) error {
 	failed := failedInDaemon(m.Host)
 	if len(failed) == 0 {
-		return m.Remove(daemonFaultsPath)
+		return m.Remove(daemonFaultsFile.Path)
 	}
-	return step.Store(m, daemonFaultsPath, newDaemonFaults(m.Host, failed, report.Report{Checks: l.Checks(ctx)}))
+	return daemonFaultsFile.Save(m, newDaemonFaults(m.Host, failed, report.Report{Checks: l.Checks(ctx)}))
 }

@@ -24,11 +24,11 @@ func (n *node) slurmFaults(now ...result.Result) string {
 }
 
 func TestOnlyChecksThatMatterToSlurmKeepANodeDrained(t *testing.T) {
-	failed := result.Failed.Because("Any", "")
+	failed := result.Failed.Because(result.Reason{Code: "Any"}, "")
 	got := drainedNode(t).slurmFaults(
-		result.Result{Name: "gpu.driver", Finding: result.Unknown.Because("NVMLTimeout", "")},
+		result.Result{Name: "gpu.driver", Finding: result.Unknown.Because(result.Reason{Code: "NVMLTimeout"}, "")},
 		result.Result{Name: "gpu.ecc", Finding: result.NotChecked("gpu.driver")},
-		result.Result{Name: "gpu.thermal", Finding: result.Warning.Because("Any", "")},
+		result.Result{Name: "gpu.thermal", Finding: result.Warning.Because(result.Reason{Code: "Any"}, "")},
 		result.Result{Name: "gpu.runtime", Finding: failed},
 		result.Result{Name: "runtime.kubelet", Finding: failed},
 		result.Result{Name: "oci.maintenance", Subject: "cluster", Finding: failed},
@@ -42,11 +42,11 @@ func TestOnlyChecksThatMatterToSlurmKeepANodeDrained(t *testing.T) {
 
 func TestFaultsThatOnlyTheDaemonSawCountForAnHourAfterTheLeave(t *testing.T) {
 	n := drainedNode(t)
-	slowed := result.Result{Name: "gpu.thermal", Finding: result.Failed.Because("Slowdown", "")}
-	lost := result.Result{Name: "gpu.count", Finding: result.Failed.Because("GPULost", "").Needs(result.Reboot)}
+	slowed := result.Result{Name: "gpu.thermal", Finding: result.Failed.Because(result.Reason{Code: "Slowdown"}, "")}
+	lost := result.Result{Name: "gpu.count", Finding: result.Failed.Because(result.Reason{Code: "GPULost"}, "").Needs(result.Reboot)}
 	status, err := json.Marshal(report.New(nil, []result.Result{slowed, lost}))
 	n.must(err)
-	n.WriteFile(report.StatusPath, string(status))
+	n.WriteFile(report.StatusFile.Path, string(status))
 	n.WriteFile("/proc/uptime", "1000 0")
 	want := func(when, got, want string) {
 		t.Helper()
@@ -57,7 +57,7 @@ func TestFaultsThatOnlyTheDaemonSawCountForAnHourAfterTheLeave(t *testing.T) {
 
 	want("in a dry run", n.slurmFaults(lost), "gpu.count gpu.thermal")
 	n.wantOut(n.run(n.leave(Leave{Checks: checksThatGive(lost)})))
-	n.Remove(report.StatusPath)
+	n.Remove(report.StatusFile.Path)
 	want("after the leave", n.slurmFaults(lost), "gpu.count gpu.thermal")
 	n.WriteFile("/proc/uptime", "4500 0")
 	want("with the lost GPU back", n.slurmFaults(), "gpu.thermal")

@@ -152,7 +152,7 @@ func TestAMachineStaysOutUntilItIsStartedAgain(t *testing.T) {
 	n := drainedNode(t)
 	n.wantOut(n.run(n.leave(Leave{})))
 	unit, err := host.ReadFile("../systemd/"+service, 1<<20)
-	if left, _ := Left(n.Host.Host); !strings.Contains(left.Message, "ada ran") || !strings.Contains(string(unit), "ConditionPathExists=!"+leftPath+"\n") {
+	if left, _ := Left(n.Host.Host); !strings.Contains(left.Message, "ada ran") || !strings.Contains(string(unit), "ConditionPathExists=!"+leftFile.Path+"\n") {
 		t.Errorf("got %+v, and the unit %s, %v", left, unit, err)
 	}
 	m := &step.Machine{Host: n.Host.Host, Systemd: n.Host}

@@ -11,6 +11,7 @@ import (
 	"okenode/probes"
 	"okenode/probes/host"
 	"okenode/probes/instance"
+	"okenode/probes/result"
 )
 
 // Instance is the machine's metadata, which for a bundle is what the service said then.
@@ -62,7 +63,7 @@ func replayPlan(ctx context.Context, h *host.Host, cfg *config.Config, inst inst
 	}
 	results := runner.Pass(ctx)
 	for i, res := range results {
-		results[i].Finding = res.Without(unanswered[i], "CannotPlan")
+		results[i].Finding = res.Without(unanswered[i], result.ReasonCannotPlan)
 	}
 	return report.New(results, nil)
 }

@@ -15,7 +15,7 @@ func (d *Daemon) followOffers(cfg *config.Config, resource string, gpusOnBus int
 		d.board.setCheck(result.Result{Name: offered.Check, Subject: "cluster", Finding: f})
 	}
 	if cfg.Checks.Health.Checks[offered.Check] == "off" {
-		observe(result.Skipped.Because("CheckOff", "health.checks turns it off"))
+		observe(result.Skipped.Because(result.ReasonCheckOff, "health.checks turns it off"))
 		return nil
 	}
 	return kube.NewOffers(offered.Machine{GPUs: gpusOnBus, AMD: resource == gpu.AMD}, observe)

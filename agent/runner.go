@@ -66,7 +66,7 @@ func workload(ctx context.Context, h *host.Host, cfg *config.Config, node kube.N
 // stepHoldsTheJoin reports whether a step has been seen to wait for a drain. From then until it is done,
 // it keeps the join's cordon on, so that cordon is as good as a drain.
 func stepHoldsTheJoin(h *host.Host) bool {
-	status, _ := host.Load[report.Report](h, report.StatusPath) // without it nothing is known to hold
+	status := report.StatusFile.LoadOrZero(h) // without it nothing is known to hold
 	return len(status.Holds.Of(lifecycle.StepDeferred)) > 0
 }
 
@@ -77,14 +77,14 @@ func nodeOf(h *host.Host, cfg *config.Config) kube.Node {
 // notDrained is the refusal of a Node that has pods, or may get one.
 func notDrained(s kube.Standing) result.Finding {
 	if !s.Exists {
-		return result.Blocked.Because("NotDrained", "the Node %s has been deleted, so it is not cordoned, and %d pods are still bound to it", s.Name, len(s.Pods)).
+		return result.Blocked.Because(ReasonNotDrained, "the Node %s has been deleted, so it is not cordoned, and %d pods are still bound to it", s.Name, len(s.Pods)).
 			Fix("The cluster removes such pods within minutes, and then `okenode leave` works. Nothing was changed.")
 	}
 	state := "is not cordoned, so it can get a pod at any time"
 	if len(s.Pods) > 0 {
 		state = "still runs " + host.Some(s.Pods)
 	}
-	return result.Blocked.Because("NotDrained", "the Node %s %s", s.Name, state).
+	return result.Blocked.Because(ReasonNotDrained, "the Node %s %s", s.Name, state).
 		Fix("`kubectl drain %s --ignore-daemonsets --delete-emptydir-data`, then run this again; a pod without a controller also needs --force. "+
 			"Nothing was changed.", s.Name)
 }

@@ -21,7 +21,7 @@ func TestACordonThatLiftsByItselfIsNoDrainForAStep(t *testing.T) {
 		n.uncordon()
 		n.kubectl("patch", "node", n.name, "--field-manager", "okenode", "-p",
 			`{"metadata":{"annotations":{"okenode.io/cordon":"`+c.mark+`"}},"spec":{"unschedulable":true}}`)
-		n.WriteFile(report.StatusPath, c.status)
+		n.WriteFile(report.StatusFile.Path, c.status)
 		got := Runner(n.Host.Host, n.cfg, instance.Instance{}).Workload(t.Context())
 		if (got == "") != c.drained || !c.drained && !strings.Contains(got, "kubectl annotate node "+n.name+" okenode.io/cordon-") {
 			t.Errorf("%+v: got %q", c, got)

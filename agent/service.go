@@ -8,12 +8,13 @@ import (
 	"okenode/bootstrap/step"
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
+
+var leftFile = state.Of[departure](state.Left)
 
 const (
 	service = "okenode.service"
-	// leftPath keeps the service from starting, through reboots and reinstalls, until the next join.
-	leftPath = host.ConfigDir + "/left.json"
 )
 
 type departure struct {
@@ -24,9 +25,9 @@ type departure struct {
 
 // Left says so if the machine has left its cluster, or has begun to.
 func Left(h *host.Host) (result.Finding, bool) {
-	left, _ := host.Load[departure](h, leftPath)
-	return result.Failed.Because("Left", "the daemon stays off, as %s ran `okenode leave` at %s", left.By, left.At.Local().Format(time.DateTime)).
-		Fix("If that did not finish, run it again, with --to-slurm if Slurm is to have the machine. `okenode join` makes it a node again."), h.Exists(leftPath)
+	left := leftFile.LoadOrZero(h)
+	return result.Failed.Because(ReasonLeft, "the daemon stays off, as %s ran `okenode leave` at %s", left.By, left.At.Local().Format(time.DateTime)).
+		Fix("If that did not finish, run it again, with --to-slurm if Slurm is to have the machine. `okenode join` makes it a node again."), h.Exists(leftFile.Path)
 }
 
 // Installed returns the daemon's unit, or an error if there is none to start.
@@ -41,14 +42,14 @@ func Installed(ctx context.Context, h *host.Host) (host.Unit, error) {
 // Start has the daemon run with the config as it is now, and after every boot.
 func Start(ctx context.Context, m *step.Machine) error {
 	unit, err := Installed(ctx, m.Host)
-	if err == nil && m.Exists(leftPath) {
+	if err == nil && m.Exists(leftFile.Path) {
 		err = m.ForgetUndone()
 	}
 	if err == nil && !unit.Enabled {
 		err = m.Enable(ctx, service)
 	}
 	if err == nil {
-		err = m.Remove(leftPath)
+		err = m.Remove(leftFile.Path)
 	}
 	if err != nil {
 		return err

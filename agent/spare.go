@@ -9,7 +9,7 @@ import (
 // keepSpare copies kubelet's credential to the boot volume, where it would lie had okenode not moved it to the array.
 func (d *Daemon) keepSpare(pem string) {
 	h := d.Machine.Host
-	if old, _ := h.Read(cluster.SparePath); string(old) == pem || !h.Exists(disk.RecordPath) {
+	if old, _ := h.Read(cluster.SparePath); string(old) == pem || !h.Exists(disk.RecordFile.Path) {
 		return
 	}
 	if err := d.Machine.Write(step.File{Path: cluster.SparePath, Content: pem, Secret: true}); err != nil {

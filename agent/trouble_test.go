@@ -11,6 +11,7 @@ import (
 	"okenode/bootstrap/step"
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 	"okenode/test/fakehost"
 )
 
@@ -21,13 +22,13 @@ func TestStatusOnAFullDiskSaysSoAndIsNeverAnOldOne(t *testing.T) {
 		disk, b := h.SmallDisk(host.RunDir), newBoard(h.Host, zap.New(core), func(string) {})
 		status := func(f result.Finding) report.Report {
 			b.setCheck(result.Result{Name: "gpu.count", Finding: f})
-			r, err := host.Load[report.Report](h.Host, report.StatusPath)
+			r, err := report.StatusFile.Load(h.Host)
 			if err != nil || r.PID == 0 {
 				t.Fatalf("the status is %+v: %v", r, err)
 			}
 			return r
 		}
-		lost := result.Failed.Because("GPULost", "gone")
+		lost := result.Failed.Because(result.Reason{Code: "GPULost"}, "gone")
 		status(result.OK.Say("all there"))
 		disk.Fill()
 		for range 2 {
@@ -63,7 +64,7 @@ func TestDamagedFileIsNamedAndOutlastsItsReplacement(t *testing.T) {
 		core, logs := observer.New(zap.WarnLevel)
 		b := newBoard(h.Host, zap.New(core), func(string) {})
 		b.keepDamaged()
-		if err := step.Store(&step.Machine{Host: h.Host}, name, host.V1); err != nil {
+		if err := state.Of[state.Marker](state.Install).At(name).Save(&step.Machine{Host: h.Host}, host.V1); err != nil {
 			t.Fatal(err)
 		}
 		if kept, err := h.Read(name + ".damaged"); err != nil || string(kept) != damage {

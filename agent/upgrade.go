@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"okenode/agent/config"
+	"okenode/agent/report"
+	"okenode/bootstrap/oke"
 	"okenode/bootstrap/repos"
 	"okenode/bootstrap/step"
 	"okenode/bootstrap/upgrade"
@@ -38,9 +40,9 @@ func (u Upgrade) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	daemon, unitErr := Installed(ctx, h)
 	standing, err := node.Look(ctx)
 	if _, left := Left(h); left || errors.Is(err, cluster.ErrNotJoined) {
-		return step.Only(result.Blocked.Because("NotJoined", "the machine is not a node").Fix("`okenode join --kubernetes-version %s`.", to))
+		return step.Only(result.Blocked.Because(cluster.ReasonNotJoined, "the machine is not a node").Fix("`okenode join --kubernetes-version %s`.", to))
 	} else if !h.Exists(config.DefaultPath) {
-		return step.Only(result.Blocked.Because("NoConfig", "okenode does not look after this node, as there is no %s", config.DefaultPath).
+		return step.Only(result.Blocked.Because(report.ReasonNoConfig, "okenode does not look after this node, as there is no %s", config.DefaultPath).
 			Fix("`okenode join` takes it over and restarts nothing; then run this again."))
 	} else if err = cmp.Or(statusErr, unitErr, err); err != nil {
 		return step.Only(unconfirmed(err))
@@ -84,11 +86,11 @@ func (u Upgrade) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 func (u Upgrade) refusal(ctx context.Context, h *host.Host, present []string, request upgrade.Request) (result.Finding, bool) {
 	for _, name := range []string{"packages", "join"} {
 		if mode := u.Config.Steps[name]; mode == step.Off || mode == step.Observe {
-			return result.Blocked.Because("StepOff", "steps.%s is %s, and an upgrade is its work", name, mode).Fix("Remove that key from the config."), true
+			return result.Blocked.Because(step.ReasonStepOff, "steps.%s is %s, and an upgrade is its work", name, mode).Fix("Remove that key from the config."), true
 		}
 	}
 	if u.Config.Repos.ImageOnly(h) {
-		return result.Blocked.Because("NoRepository", "the node's software came with its image, and there is no repository to get %s from", request.To).
+		return result.Blocked.Because(repos.ReasonNoRepository, "the node's software came with its image, and there is no repository to get %s from", request.To).
 			Fix("Replace its boot volume with the OKE image for %s, or, except on Canonical's images, "+
 				"put a repository's URL in repos.mirrors. Nothing was changed.", request.To), true
 	}
@@ -100,12 +102,12 @@ func (u Upgrade) refusal(ctx context.Context, h *host.Host, present []string, re
 	newer := slices.IndexFunc(present, func(version string) bool { return cluster.Older(request.To, version) })
 	switch minor := cluster.Minor(request.To); {
 	case err != nil || newest == 0:
-		return result.Blocked.Because("VersionUnconfirmed", "the control plane does not tell its version: %v", cmp.Or(err, errors.New(server))).Fix("Try again when it answers."), true
+		return result.Blocked.Because(oke.ReasonVersionUnconfirmed, "the control plane does not tell its version: %v", cmp.Or(err, errors.New(server))).Fix("Try again when it answers."), true
 	case minor > newest || minor < oldest:
-		return result.Blocked.Because("VersionSkew", "kubelet %s cannot work with a control plane at %s", request.To, server).
+		return result.Blocked.Because(cluster.ReasonVersionSkew, "kubelet %s cannot work with a control plane at %s", request.To, server).
 			Fix("Choose a version from 1.%d to 1.%d, or upgrade the control plane first.", oldest, newest), true
 	case newer >= 0 && !request.Downgrade:
-		return result.Blocked.Because("Downgrade", "%s is older than the node's %s", request.To, present[newer]).Fix("If that is meant, add --allow-downgrade."), true
+		return result.Blocked.Because(ReasonDowngrade, "%s is older than the node's %s", request.To, present[newer]).Fix("If that is meant, add --allow-downgrade."), true
 	}
 	return result.Finding{}, false
 }
@@ -120,9 +122,9 @@ func (u Upgrade) ask(ctx context.Context, m *step.Machine, request upgrade.Reque
 		err = m.Replace(u.File)
 	}
 	if err == nil && request.To == "" {
-		err = m.Remove(upgrade.Path)
+		err = m.Remove(upgrade.RequestFile.Path)
 	} else if err == nil {
-		err = step.Store(m, upgrade.Path, request)
+		err = upgrade.RequestFile.Save(m, request)
 	}
 	return errors.Join(err, Start(context.WithoutCancel(ctx), m))
 }
@@ -155,7 +157,7 @@ func (u Upgrade) confirmDrain(ctx context.Context, h *host.Host) error {
 }
 
 func unconfirmed(err error) result.Finding {
-	return result.Blocked.Because("DrainUnconfirmed", "cannot tell whether the node may be upgraded: %v", err).
+	return result.Blocked.Because(ReasonDrainUnconfirmed, "cannot tell whether the node may be upgraded: %v", err).
 		Fix("See `okenode status`. Nothing was changed.")
 }
 

@@ -36,7 +36,7 @@ func TestARefusedUpgradeChangesNothing(t *testing.T) {
 		"a deleted Node":             {(*node).deleteNode, "1.34.3", "has been deleted"},
 		"a refused credential":       {(*node).expire, "1.34.3", "DrainUnconfirmed"},
 		"no node":                    {(*node).loseCredential, "1.34.3", "NotJoined"},
-		"a node that is leaving":     {func(n *node) { n.WriteFile(leftPath, "{}") }, "1.34.3", "NotJoined"},
+		"a node that is leaving":     {func(n *node) { n.WriteFile(leftFile.Path, "{}") }, "1.34.3", "NotJoined"},
 		"no config":                  {func(n *node) { n.Remove(config.DefaultPath) }, "1.34.3", "NoConfig"},
 		"a step that only observes":  {func(n *node) { n.cfg.Steps = map[string]step.Mode{"packages": step.Observe} }, "1.34.3", "StepOff"},
 		"back, as dpkg starts":       {func(n *node) { n.askUpgrade(); n.Units[step.JobUnit("packages")] = host.Unit{State: "activating"} }, "1.33.4", "Downgrade"},
@@ -104,7 +104,7 @@ func TestAnUpgradeWaitsOnceTheNodeCanGetAPod(t *testing.T) {
 		{n.asItIs, ""},
 		{n.uncordon, "1 containers run, such as the one under conmon (pid 7)"},
 		{func() { n.Remove("/proc/7") }, "the Node is not known to be drained"},
-		{func() { n.Remove(upgrade.Path) }, ""},
+		{func() { n.Remove(upgrade.RequestFile.Path) }, ""},
 	} {
 		c.change()
 		if got := workload(t.Context()); got != c.want {
@@ -147,7 +147,7 @@ func TestNoUpgradeIsAskedIfTheCordonLiftsAsTheDaemonStops(t *testing.T) {
 	n.cordonForAFault()
 	n.Once("systemctl stop "+service, func([]string) (string, error) { n.uncordon(); return "", nil })
 	res := n.run(n.upgrade("1.34.3", false)).Steps[0]
-	if res.Reason != "NotDrained" || n.Exists(upgrade.Path) || strings.Contains(n.Text(config.DefaultPath), "1.34.3") {
+	if res.Reason != "NotDrained" || n.Exists(upgrade.RequestFile.Path) || strings.Contains(n.Text(config.DefaultPath), "1.34.3") {
 		t.Errorf("got %+v, and the config %q", res.Finding, n.Text(config.DefaultPath))
 	}
 	if !n.live(service) {
@@ -163,7 +163,7 @@ func TestAJoinCannotDropAnUnfinishedUpgrade(t *testing.T) {
 	if err := CheckJoinKeepsUpgrade(n.Host.Host, n.cfg); !strings.Contains(fmt.Sprint(err), "--kubernetes-version 1.34.3") {
 		t.Errorf("got %v", err)
 	}
-	n.Remove(upgrade.Path)
+	n.Remove(upgrade.RequestFile.Path)
 	n.must(CheckJoinKeepsUpgrade(n.Host.Host, n.cfg))
 }
 

@@ -103,7 +103,7 @@ func Steps(h *host.Host, s Settings, inst instance.Instance, shape instance.Shap
 		{Name: "tuning", Needs: []string{"slurm"}, HandsOff: takenOver, Planner: tuning.Step{Settings: s.Tuning, Shape: shape, HasGPUs: hasGPUs}},
 		{Name: "packages", Needs: []string{"download", "storage"}, HandsOff: unlessUpgrading, Planner: &packages.Install{Node: node}},
 		{Name: "runtime", Needs: []string{"packages"}, HandsOff: unlessUpgrading, Planner: runtime},
-		{Name: "mig", Needs: []string{"slurm"}, Careful: true, Optional: true, Planner: cut},
+		{Name: "mig", Needs: []string{"slurm"}, WaitsForWorkloads: true, Optional: true, Planner: cut},
 		{Name: "cdi", Needs: []string{"mig"}, Optional: true, Planner: cut.CDI},
 		{Name: "join", Needs: []string{"runtime", "tuning", "cdi"}, HandsOff: unlessUpgrading, Planner: &oke.Step{
 			Labels: s.ownerLabels(resource), Taint: s.GPU.DefaultTaint(resource), Find: findLabels, NoPackage: !s.manages("packages") || s.Repos.ImageOnly(h),

@@ -119,7 +119,7 @@ func (m *machine) installed(version string) {
 func (m *machine) ask(request upgrade.Request) {
 	m.t.Helper()
 	request.Versioned, m.settings.Cluster.KubernetesVersion = host.V1, request.To
-	if err := step.Store(&step.Machine{Host: m.Host.Host}, upgrade.Path, request); err != nil {
+	if err := upgrade.RequestFile.Save(&step.Machine{Host: m.Host.Host}, request); err != nil {
 		m.t.Fatal(err)
 	}
 }
@@ -231,7 +231,7 @@ func TestUpgradeDownloadsInstallsRestartsAndConfirms(t *testing.T) {
 			m.runs = "v1.34.2"
 			m.pass()
 			m.did()
-			if m.Exists(upgrade.Path) || !strings.Contains(m.Text(repos.SourcePath), "kubernetes-1.34") || !strings.Contains(m.Text(dropIn), "short_name_mode") {
+			if m.Exists(upgrade.RequestFile.Path) || !strings.Contains(m.Text(repos.SourcePath), "kubernetes-1.34") || !strings.Contains(m.Text(dropIn), "short_name_mode") {
 				t.Errorf("the upgrade is not whole: %q", m.Tree())
 			}
 		})
@@ -253,7 +253,7 @@ func TestUpgradeLapsesWhenTheConfigNamesAnotherVersion(t *testing.T) {
 	m.ask(upgrade.Request{To: "1.34.2"})
 	m.settings.Cluster.KubernetesVersion = "1.35.0"
 	m.pass("packages warning VersionDiffers")
-	if m.did(); m.Exists(upgrade.Path) {
+	if m.did(); m.Exists(upgrade.RequestFile.Path) {
 		t.Error("a later edit of the config would start the upgrade")
 	}
 }

@@ -15,7 +15,7 @@ const (
 	interval = time.Minute
 )
 
-var firstRun = result.Waiting.Because("FirstRun", "its first run has not ended")
+var firstRun = result.Waiting.Because(ReasonFirstRun, "its first run has not ended")
 
 // Outcome is what one look gives.
 type Outcome struct {
@@ -116,7 +116,7 @@ func (g *group) run(ctx context.Context, last Outcome) Outcome {
 	o := Outcome{Group: last.Group, Results: slices.Clone(last.Results), Devices: last.Devices}
 	for i := range o.Results {
 		if res := &o.Results[i]; i == g.lead && !res.State.Bad() {
-			res.Finding = result.Unknown.Because("CheckTimeout", "no answer within %v; a device or its driver may be hung", deadline+g.takes).Fix("Look at the kernel log.")
+			res.Finding = result.Unknown.Because(result.ReasonCheckTimeout, "no answer within %v; a device or its driver may be hung", deadline+g.takes).Fix("Look at the kernel log.")
 		} else if !res.State.Bad() { // a fault that was seen stands until a look shows otherwise
 			res.Finding = result.NotChecked(o.Results[g.lead].Name)
 		}

@@ -15,6 +15,7 @@ import (
 	"okenode/probes/rdma"
 	"okenode/probes/result"
 	"okenode/probes/site"
+	"okenode/probes/state"
 	"okenode/probes/system"
 )
 
@@ -37,7 +38,7 @@ type Health struct {
 }
 
 // New returns every check. Without keep they are for a single look.
-func New(h *host.Host, shape instance.Shape, inst instance.Instance, settings Settings, keep host.Keep) *Suite {
+func New(h *host.Host, shape instance.Shape, inst instance.Instance, settings Settings, keep state.Queue) *Suite {
 	s := &Suite{host: h, modes: settings.Health.Checks, Log: &kmsg.Log{Host: h, Settings: settings.Health.Log, PortWindow: settings.RDMA.BootWindow, Keep: keep}}
 	gpus := &gpu.Probe{Host: h, Shape: shape, Settings: settings.GPU, Keep: keep}
 	ports := &rdma.Probe{Host: h, Shape: shape, Instance: inst, Settings: settings.RDMA, Keep: keep}

@@ -67,7 +67,7 @@ func TestAHungLookIsUnknownAndNeverRunsTwiceAtOnce(t *testing.T) {
 }
 
 func TestModesAndHangs(t *testing.T) {
-	ok, failed := result.OK.Say(""), result.Failed.Because("Bad", "")
+	ok, failed := result.OK.Say(""), result.Failed.Because(result.Reason{Code: "Bad"}, "")
 	for name, c := range map[string]struct {
 		a, b       string
 		finding    result.Finding
@@ -78,7 +78,7 @@ func TestModesAndHangs(t *testing.T) {
 		"off":                            {"off", "", ok, "skipped CheckOff ok", "skipped CheckOff unknown CheckTimeout"},
 		"warn":                           {"warn", "", ok, "ok ok", "unknown NotChecked unknown CheckTimeout"},
 		"warn softens a fault":           {"off", "warn", failed, "skipped CheckOff warning Bad", "skipped CheckOff warning CheckTimeout"},
-		"warn softens a wait":            {"warn", "", result.Waiting.Because("Soon", ""), "warning Soon waiting Soon", "unknown NotChecked unknown CheckTimeout"},
+		"warn softens a wait":            {"warn", "", result.Waiting.Because(result.Reason{Code: "Soon"}, ""), "warning Soon waiting Soon", "unknown NotChecked unknown CheckTimeout"},
 		"all off, so nothing looks":      {"off", "off", failed, "skipped CheckOff skipped CheckOff", "skipped CheckOff skipped CheckOff"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -175,7 +175,7 @@ func TestAGPUOffTheBusIsAFaultWithOrWithoutItsRecord(t *testing.T) {
 		probetest.Write(t, h, probetest.Files{"/dev/kmsg": log})
 		s := New(h, h100.Shape, instance.Instance{}, Settings{}, nil)
 		s.Once(t.Context())
-		probetest.Want(t, find(s.Results(), "gpu.count"), result.Failed.Because("GPUMissing", "").On(lost).Needs(result.Reboot))
+		probetest.Want(t, find(s.Results(), "gpu.count"), result.Failed.Because(result.Reason{Code: "GPUMissing"}, "").On(lost).Needs(result.Reboot))
 		if got := find(s.Results(), "gpu.xid"); got.State != want {
 			t.Errorf("got %+v, want %s", got, want)
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"okenode/probes/disk"
+	"okenode/probes/gpu"
 	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/probes/kmsg"
@@ -57,11 +58,11 @@ func (s *Suite) Results() (results []result.Result) {
 
 // moderate applies health.checks.
 func (s *Suite) moderate(res result.Result) result.Result {
-	hasOwnVerdict := res.State != result.Pending && !res.Echoes()
+	hasOwnVerdict := res.State != result.Pending && !res.BlockedByOtherCheck()
 	worseThanAWarning := hasOwnVerdict && !res.State.Passes()
 	switch mode := s.modes[res.Name]; {
 	case mode == "off":
-		res.Finding = result.Skipped.Because("CheckOff", "health.checks turns it off")
+		res.Finding = result.Skipped.Because(result.ReasonCheckOff, "health.checks turns it off")
 	case mode == "warn" && res.Reason == firstRun.Reason:
 		res.State = result.Skipped // it could do no more than warn, so nothing waits for it
 	case mode == "warn" && worseThanAWarning:
@@ -93,7 +94,7 @@ func (s *Suite) logGroup() *group { return s.groups[len(s.groups)-1] }
 func (s *Suite) look(ctx context.Context, g *group, unanswered ...string) (o Outcome) {
 	unanswered = append(unanswered, s.host.Unanswered(func() { o = g.run(ctx, g.last) })...) // only this goroutine writes g.last
 	for i, res := range o.Results {
-		res.Finding = res.Without(unanswered, "CannotProbe")
+		res.Finding = res.Without(unanswered, result.ReasonCannotProbe)
 		o.Results[i] = s.moderate(res)
 	}
 	s.mu.Lock()
@@ -175,7 +176,7 @@ func (s *Suite) keepLooking(ctx context.Context, g *group, publish func(Outcome)
 		}
 		next, gap := g.every, cmp.Or(g.gap, eventGap)
 		for _, r := range o.Results {
-			if r.Reason == "Paused" || !g.apart && r.Holds() && !r.State.Bad() {
+			if r.Is(gpu.ReasonPaused) || !g.apart && r.Holds() && !r.State.Bad() {
 				next = min(next, soon)
 			} else if !g.apart && r.State.Bad() {
 				next = min(next, interval)

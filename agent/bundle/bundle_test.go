@@ -79,8 +79,8 @@ func TestABundleGivesTheNodesOwnVerdictsAnywhereAndLater(t *testing.T) {
 	m.write(map[string]string{
 		config.DefaultPath:                  m.config("gpu: {mig: {config: all-1g.10gb}}\nhealth:\n  site: [{name: disk, command: [sh, -c, 'echo worn; exit 1']}]\n"),
 		"/etc/crio/crio.conf.d/10-own.conf": "[crio.runtime.runtimes.nvidia]\nruntime_path = \"/gone\"\n",
-		gpu.LastSamplePath:                  `{"version":1,"sample":{"driver":"before"}}`,
-		report.StatusPath:                   `{"version":1,"phase":"Unhealthy"}`,
+		gpu.LastSampleFile.Path:             `{"version":1,"sample":{"driver":"before"}}`,
+		report.StatusFile.Path:              `{"version":1,"phase":"Unhealthy"}`,
 	})
 	m.On("journalctl", func(argv []string) (string, error) { return "lines of " + argv[len(argv)-1] + "\n", nil })
 	b, h := m.replays(check, plan)
@@ -94,7 +94,7 @@ func TestABundleGivesTheNodesOwnVerdictsAnywhereAndLater(t *testing.T) {
 	verdict(t, plan.on(t, h), "download", "ok")
 	for name, text := range map[string]string{
 		"nvml.json": `"driver": "570.148.08"`, "dev/kmsg": "fallen off", "journal/okenode.log": "--unit=okenode", "journal/kernel-previous-boot.log": "--boot=-1",
-		gpu.LastSamplePath[1:]: "before", "etc/crio/crio.conf.d/10-own.conf": "/gone",
+		gpu.LastSampleFile.Path[1:]: "before", "etc/crio/crio.conf.d/10-own.conf": "/gone",
 		"report.txt": "The daemon was not seen to run. This is the last report that it left.\nPhase     Unhealthy",
 	} {
 		wantFile(t, b, name, text)

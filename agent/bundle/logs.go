@@ -40,7 +40,7 @@ func (t *taker) keepDaemon(ctx context.Context) {
 			t.gap("a stored file is left out: %v", err)
 		}
 	}
-	if last, _ := host.Load[report.Report](h, report.StatusPath); last.Version != 0 { // a damaged one is there as a file
+	if last := report.StatusFile.LoadOrZero(h); last.Version != 0 { // a damaged one is there as a file
 		text := last.Tables(false)
 		if daemon, _ := h.Unit(ctx, "okenode.service"); daemon.State != "active" {
 			text = "The daemon was not seen to run. This is the last report that it left.\n" + text

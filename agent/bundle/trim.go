@@ -23,7 +23,7 @@ func (t *taker) trim(name string, data []byte) []byte {
 	text := string(data)
 	isCommandLine, _ := path.Match("/proc/*/cmdline", name) // the pattern is valid
 	switch {
-	case name == report.StatusPath || quotesSiteCheck(name, text):
+	case name == report.StatusFile.Path || quotesSiteCheck(name, text):
 		return withoutQuotes(data)
 	case name == crioconf.Main || host.Under(name, crioconf.DropInDir):
 		text = t.trimCRIOFile(name, text)

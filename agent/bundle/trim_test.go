@@ -34,7 +34,7 @@ func TestWhatNoVerdictNeedsIsNotCollected(t *testing.T) {
 		"/proc/40/comm":         "slurmstepd\n",
 		"/proc/40/cmdline":      "slurmstepd\x00" + strings.ReplaceAll(said, " ", "\x00"),
 		"/run/okenode/join.log": said,
-		report.StatusPath:       `{"version":1,"steps":[{"name":"repos","changes":[{"diff":"PLANTED"}]}]}`,
+		report.StatusFile.Path:  `{"version":1,"steps":[{"name":"repos","changes":[{"diff":"PLANTED"}]}]}`,
 	})
 	m.WriteFile("/dev/kmsg", m.Text("/dev/kmsg")+"\n12,2,82900000000,-;"+said+"\n")
 	m.Units["slurmd.service"] = host.Unit{Loaded: true, Enabled: true, State: "active"}
@@ -157,7 +157,7 @@ func TestASiteChecksOutputIsLeftOutEverywhere(t *testing.T) {
 	m.write(map[string]string{
 		config.DefaultPath: m.config("health:\n  site:\n  - {name: a, command: [sh, -c, 'echo " + said + "; exit 1']}\n" +
 			"  - {name: b, command: [sh, -c, 'echo " + said + " >&2; exit 2']}\n"),
-		report.StatusPath:              `{"version":1,"phase":"Unhealthy","checks":[` + failed + `]}`,
+		report.StatusFile.Path:         `{"version":1,"phase":"Unhealthy","checks":[` + failed + `]}`,
 		host.StateDir + "/faults.json": `{"version":1,"faults":[` + failed + `]}`,
 		host.StateDir + "/lines.json":  `{"version":1,"baseline":["site.a failed (SiteCheckFailed): ` + said + `"]}`,
 	})

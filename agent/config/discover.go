@@ -19,7 +19,7 @@ func (c *Config) Discover(ctx context.Context, h *host.Host) (fresh oci.Cluster,
 	if valid := c.Err() == nil; !valid || c.Cluster.ID == "" || !slices.ContainsFunc(required, missing) { // Complete tells of the mistakes
 		return fresh, nil
 	}
-	found, _ := host.Load[oci.Cluster](h, oci.ClusterPath) // without it, a node has Oracle's files
+	found := oci.ClusterFile.LoadOrZero(h) // without it, a node has Oracle's files
 	source, joined := "cluster.id", h.Exists(cluster.KubeletConfig)
 	if !joined || found.ID != "" && found.ID != c.Cluster.ID {
 		api := oci.API{Host: h, Proxy: c.Proxy.Env()}
@@ -29,7 +29,7 @@ func (c *Config) Discover(ctx context.Context, h *host.Host) (fresh oci.Cluster,
 		case err == nil:
 			found, fresh = answer, answer
 		case joined: // it stays in the cluster that it has joined
-			source = "file " + oci.ClusterPath
+			source = "file " + oci.ClusterFile.Path
 		case errors.Is(err, instance.ErrNotOCI):
 			return fresh, nil
 		default:

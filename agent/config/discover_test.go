@@ -57,7 +57,7 @@ func TestTheIDGivesWhatIsNotGiven(t *testing.T) {
 		"port: 7443":                "192.0.2.100 7443 1.34.2, cluster.id, cluster.id, cluster.id",
 	} {
 		// What an image has left behind is of no account.
-		got, fresh := discovered(t, idOnly+"  "+given, map[string]string{oke.EndpointPath: "192.0.2.9", oci.ClusterPath: kept(t, standin.ClusterID)})
+		got, fresh := discovered(t, idOnly+"  "+given, map[string]string{oke.EndpointPath: "192.0.2.9", oci.ClusterFile.Path: kept(t, standin.ClusterID)})
 		if got != want || fresh.ID != standin.ClusterID || fresh.Endpoint != "192.0.2.100:6443" {
 			t.Errorf("with %q: got %s and %+v, want %s", given, got, fresh, want)
 		}
@@ -75,8 +75,8 @@ func TestAWholeOrFaultyConfigAsksNothing(t *testing.T) {
 
 func TestANewMachineDoesNotGuessWithoutAnAnswer(t *testing.T) {
 	withCluster(t).Revoke(standin.UseClusters)
-	_, err := load(t, idOnly).Discover(t.Context(), fakehost.New(t, map[string]string{oci.ClusterPath: kept(t, standin.ClusterID)}).Host)
-	if f := result.Of(err, "", ""); f.State != result.Waiting || f.Reason != oci.NotAuthorized {
+	_, err := load(t, idOnly).Discover(t.Context(), fakehost.New(t, map[string]string{oci.ClusterFile.Path: kept(t, standin.ClusterID)}).Host)
+	if f := result.In(err); f.State != result.Waiting || f.Reason != "OCINotAuthorized" {
 		t.Errorf("got %+v", f)
 	}
 }
@@ -100,7 +100,7 @@ func TestANodeAsksNothing(t *testing.T) {
 			"/var/lib/dpkg/status": "Package: oci-oke-node-all-1.33.4\nStatus: install ok installed\nVersion: 1.33.4\n",
 		}
 		if stored != "" {
-			files[oci.ClusterPath] = stored
+			files[oci.ClusterFile.Path] = stored
 		}
 		if got, fresh := discovered(t, idOnly, files); got != want || fresh.ID != "" || api.Calls(standin.Any) > 0 {
 			t.Errorf("with %.20q: got %s after %d calls, want %s", stored, got, api.Calls(standin.Any), want)
@@ -112,7 +112,7 @@ func TestANodeWithAChangedIDAsksButNeedsNoAnswer(t *testing.T) {
 	api := withCluster(t)
 	api.Fail(standin.GetCluster, 1, standin.Fault{Status: 503, RetryAfter: 3600})
 	for _, want := range []string{"192.0.2.50 6443 1.33.1, cluster.json, cluster.json, cluster.json", "192.0.2.100 6443 1.34.2, cluster.id, cluster.id, cluster.id"} {
-		got, fresh := discovered(t, idOnly, map[string]string{cluster.KubeletConfig: "{}", oci.ClusterPath: kept(t, standin.ClusterID+"0")})
+		got, fresh := discovered(t, idOnly, map[string]string{cluster.KubeletConfig: "{}", oci.ClusterFile.Path: kept(t, standin.ClusterID+"0")})
 		if got != want || fresh.ID != "" {
 			t.Errorf("got %s and %+v, want %s and nothing to keep", got, fresh, want)
 		}

@@ -55,7 +55,7 @@ func TestANewNodeIsHeldUntilItsChecksPassAndOnlyThatOnce(t *testing.T) {
 	m := newMachine(t)
 	m.reporter.Policy = lifecycle.OnJoin
 	m.set("gpu.count", lost)
-	m.set("rdma.link", result.Waiting.Because("PortsStarting", "soon"))
+	m.set("rdma.link", result.Waiting.Because(result.Reason{Code: "PortsStarting"}, "soon"))
 	m.bootstrap(api.URL)
 	stop := m.start()
 	m.awaitFinding(result.Waiting, "NodeNotSeen")
@@ -67,7 +67,7 @@ func TestANewNodeIsHeldUntilItsChecksPassAndOnlyThatOnce(t *testing.T) {
 	m.must(stop().Farewell())
 	stop = m.restart()
 	m.wantCordon(held(lifecycle.Join))
-	m.firstLook(result.Warning.Because("UnexpectedGPUs", "nine"))
+	m.firstLook(result.Warning.Because(result.Reason{Code: "UnexpectedGPUs"}, "nine"))
 	m.wantCordon(open)
 
 	m.set("gpu.count", lost)
@@ -172,7 +172,7 @@ func TestAnUncordonIsNeverFought(t *testing.T) {
 				m.firstLook(lost)
 				m.wantCordon(want)
 				if policy == lifecycle.Always {
-					m.set("gpu.xid", result.Failed.Because("Xid79", "another fault"))
+					m.set("gpu.xid", result.Failed.Because(result.Reason{Code: "Xid79"}, "another fault"))
 					m.wantCordon(held(lifecycle.Fault))
 				}
 			})

@@ -44,7 +44,7 @@ var (
 	serial  atomic.Int32
 
 	fine = result.OK.Say("fine")
-	lost = result.Failed.Because("GPULost", "it is gone").On("0000:0f:00.0").Needs(result.Reboot)
+	lost = result.Failed.Because(result.Reason{Code: "GPULost"}, "it is gone").On("0000:0f:00.0").Needs(result.Reboot)
 )
 
 func TestMain(m *testing.M) {

@@ -106,7 +106,7 @@ func TestTheNodeIsCordonedForEachMIGChangeUnlessAPersonOverrulesIt(t *testing.T)
 
 	state("pending")
 	m.wantCordon(held(lifecycle.MIG))
-	m.set("gpu.count", result.Unknown.Because("Paused", "for the change"))
+	m.set("gpu.count", result.Unknown.Because(result.Reason{Code: "Paused"}, "for the change"))
 	state("success")
 	m.wantCordon(held(lifecycle.MIG))
 	m.set("gpu.count", fine)

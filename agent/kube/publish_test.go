@@ -53,7 +53,7 @@ func TestConditionsFollowTheChecksAndLeaveTheOthers(t *testing.T) {
 		m.store(name, "lastTransitionTime: '"+longAgo+"'")
 	}
 	m.rest()
-	m.set("rdma.link", result.Warning.Because("Slow", "it is slow"))
+	m.set("rdma.link", result.Warning.Because(result.Reason{Code: "Slow"}, "it is slow"))
 	m.set("gpu.count", lost)
 	node := m.awaitCondition("GPUHealthy", corev1.ConditionFalse, "GPULost")
 	m.mentions(condition(node, "GPUHealthy").Message, "it is gone", "device=0000:0f:00.0", "action=reboot")
@@ -147,7 +147,7 @@ func TestTheLossOfTheArrayIsReportedWithTheCredentialThatLayOnIt(t *testing.T) {
 	m.awaitPhase("Ready")
 	m.must(os.RemoveAll(filepath.Join(m.root, "/var/lib/kubelet")))
 	m.rest()
-	m.set("disk.array", result.Failed.Because("ArrayBroken", "a disk is gone"))
+	m.set("disk.array", result.Failed.Because(result.Reason{Code: "ArrayBroken"}, "a disk is gone"))
 	m.awaitCondition("StorageHealthy", corev1.ConditionFalse, "ArrayBroken")
 
 	m.write("/var/lib/kubelet", "not a directory, so a read fails with another error")

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"okenode/agent/lifecycle"
+	"okenode/probes/cluster"
 	"okenode/probes/result"
 )
 
@@ -29,7 +30,7 @@ func (r *Reporter) reconcile(ctx context.Context, c *client, node *corev1.Node) 
 		return nil, nil
 	}
 	if id := foreign(node, r.Instance); id != "" {
-		r.Observe(result.Blocked.Because("NodeOfOtherInstance", "the Node %s belongs to %s, and this is %s", name, id, r.Instance).
+		r.Observe(result.Blocked.Because(ReasonNodeOfOtherInstance, "the Node %s belongs to %s, and this is %s", name, id, r.Instance).
 			Fix("If that instance is gone, `kubectl delete node %s`, then `systemctl restart kubelet` here.", name), "", lifecycle.Status{})
 		return node, nil
 	}
@@ -50,7 +51,7 @@ func (r *Reporter) reconcile(ctx context.Context, c *client, node *corev1.Node) 
 	// A webhook that is down must not hold back the conditions. Only a new Node waits, as it has one chance of its cordon.
 	broken := apierrors.IsInternalError(err) && !r.joining(node)
 	if broken || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
-		finding = result.Warning.Because("CordonRefused", "the cluster does not let this node set its own cordon: %v", err).
+		finding = result.Warning.Because(ReasonCordonRefused, "the cluster does not let this node set its own cordon: %v", err).
 			Fix("Allow it, or set health.cordon to never and act on the conditions.")
 		patched, err = node, nil
 	}
@@ -75,13 +76,13 @@ func (r *Reporter) absent(name string) result.Finding {
 	}
 	switch {
 	case r.onSpare: // the machine has lost its disks, and may be about to join again
-		return result.Pending.Because("NotJoined", "kubelet has no credential, and the cluster has no Node %s", name)
+		return result.Pending.Because(cluster.ReasonNotJoined, "kubelet has no credential, and the cluster has no Node %s", name)
 	case r.seen:
-		return result.Blocked.Because("NodeDeleted", "the Node %s was deleted from the cluster", name).
+		return result.Blocked.Because(ReasonNodeDeleted, "the Node %s was deleted from the cluster", name).
 			Fix("okenode does not undo that. To rejoin, `systemctl restart kubelet`.")
 	case time.Since(r.absentSince) >= registerWait:
-		return result.Blocked.Because("NodeMissing", "kubelet has a credential, and the cluster has no Node %s: it was deleted, or kubelet cannot register", name).
+		return result.Blocked.Because(ReasonNodeMissing, "kubelet has a credential, and the cluster has no Node %s: it was deleted, or kubelet cannot register", name).
 			Fix("See `journalctl -u kubelet`. To register again, `systemctl restart kubelet`.")
 	}
-	return result.Waiting.Because("NodeNotSeen", "kubelet has not registered the Node %s yet", name)
+	return result.Waiting.Because(ReasonNodeNotSeen, "kubelet has not registered the Node %s yet", name)
 }

@@ -99,7 +99,7 @@ func (r *Reporter) Run(ctx context.Context) {
 		case ctx.Err() != nil:
 			return
 		case errors.Is(err, cluster.ErrNotJoined):
-			r.Observe(result.Pending.Because("NotJoined", "%v", err), "", lifecycle.Status{})
+			r.Observe(result.Pending.Because(cluster.ReasonNotJoined, "%v", err), "", lifecycle.Status{})
 			early = r.Changed
 		case err != nil:
 			r.Observe(explain(err), "", lifecycle.Status{})
@@ -124,11 +124,11 @@ func (r *Reporter) Run(ctx context.Context) {
 
 func explain(err error) result.Finding {
 	if apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
-		return result.Unknown.Because("CredentialRefused", "the API server refuses kubelet's credential: %v", err).
+		return result.Unknown.Because(ReasonCredentialRefused, "the API server refuses kubelet's credential: %v", err).
 			Fix("See `journalctl -u kubelet`, and check the clock. okenode takes up a renewed certificate by itself.")
 	}
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
-		return result.Unknown.Because("ClockSkew", "by this machine's clock the API server's certificate is not valid: it holds from %s to %s",
+		return result.Unknown.Because(cluster.ReasonClockSkew, "by this machine's clock the API server's certificate is not valid: it holds from %s to %s",
 			invalid.Cert.NotBefore.Format(time.DateTime), invalid.Cert.NotAfter.Format(time.DateTime)).
 			Fix("Set the clock: see `chronyc tracking` or `timedatectl`. If it is right, the cluster's certificate has expired.")
 	}
@@ -139,7 +139,7 @@ func explain(err error) result.Finding {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		err = op.Err
 	}
-	return result.Of(err, result.Unknown, "APIUnreachable").
+	return result.Of(err, result.Unknown, ReasonAPIUnreachable).
 		Fix("Check the way to the cluster's endpoint. okenode sends its latest report when the API server is back.")
 }
 
@@ -150,7 +150,7 @@ func (r *Reporter) session(ctx context.Context) error {
 		return err
 	}
 	if r.Name != "" && r.Name != credential.Node {
-		r.Observe(result.Blocked.Because("NodeNameMismatch", "node.name is %s, and kubelet's certificate is for %s", r.Name, credential.Node).
+		r.Observe(result.Blocked.Because(ReasonNodeNameMismatch, "node.name is %s, and kubelet's certificate is for %s", r.Name, credential.Node).
 			Fix("A Node cannot be renamed. Remove node.name or set it to %s, then `systemctl restart okenode`.", credential.Node), "", lifecycle.Status{})
 		return nil
 	}

@@ -15,11 +15,11 @@ var findings = map[string]result.Finding{
 	"ok": {State: result.OK}, "warning": {State: result.Warning}, "skipped": {State: result.Skipped},
 	"failed": {State: result.Failed}, "blocked": {State: result.Blocked}, "waiting": {State: result.Waiting},
 	"unseen": result.Unseen, "blind": result.NotChecked("gpu.driver"),
-	"paused": result.Unknown.Because("Paused", ""), "newShape": result.Unknown.Because("ExpectedCountUnknown", ""),
-	"unreadable": result.Unknown.Because("CannotProbe", ""), "crashed": result.Unknown.Because("SiteCheckUnknown", ""),
-	"running": {State: result.Running}, "after": result.Pending.Because("AfterOtherSteps", ""),
-	"deferred": result.Waiting.Because("WorkloadRunning", ""), "noDriver": result.Skipped.Because("DriverNotLoaded", ""),
-	"changeFailed": result.Warning.Because("ChangeFailed", ""),
+	"paused": result.Unknown.Because(result.Reason{Code: "Paused"}, ""), "newShape": result.Unknown.Because(result.Reason{Code: "ExpectedCountUnknown"}, ""),
+	"unreadable": result.Unknown.Because(result.Reason{Code: "CannotProbe"}, ""), "crashed": result.Unknown.Because(result.Reason{Code: "SiteCheckUnknown"}, ""),
+	"running": {State: result.Running}, "after": result.Pending.Because(result.Reason{Code: "AfterOtherSteps"}, ""),
+	"deferred": result.Waiting.Because(result.Reason{Code: "WorkloadRunning"}, ""), "noDriver": result.Skipped.Because(result.Reason{Code: "DriverNotLoaded"}, ""),
+	"changeFailed": result.Warning.Because(result.Reason{Code: "ChangeFailed"}, ""),
 }
 
 // machine reads "name=finding[@device]... ...". A name with a dot is a check's; +mig, +upgrade, +paused and +rebooted are what they say.

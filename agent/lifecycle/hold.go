@@ -70,8 +70,8 @@ func HoldsOf(steps, checks []result.Result) Holds {
 	for _, step := range steps {
 		preparesGPUs := step.Name == "mig" || step.Name == "cdi"
 		switch {
-		case step.Reason == "AfterOtherSteps": // the step that it waits for has the hold
-		case step.Reason == "WorkloadRunning":
+		case step.HoldsNothing:
+		case step.Is(result.ReasonWorkloadRunning):
 			add(step, StepDeferred, preparesGPUs)
 		case !step.State.Passes(), preparesGPUs && hasWorkLeft(step, checks):
 			add(step, StepUnfinished, preparesGPUs)
@@ -99,7 +99,7 @@ func gpusAnswer(checks []result.Result) bool {
 		if !slices.Contains([]string{"gpu.count", "gpu.driver", "gpu.recovery"}, check.Name) {
 			continue
 		}
-		if check.Holds() || check.State == result.Warning || check.Reason == "CheckOff" {
+		if check.Holds() || check.State == result.Warning || check.Is(result.ReasonCheckOff) {
 			return false
 		}
 		driverAnswers = driverAnswers || check.Name == "gpu.driver" && check.State == result.OK

@@ -24,9 +24,9 @@ import (
 func sick() report.Report {
 	r := report.New([]result.Result{{Name: "join", Finding: result.OK.Say(""), Seconds: 12.5}}, []result.Result{
 		{Name: "gpu.count", Finding: result.OK.Say("all there")},
-		{Name: "gpu.thermal", Finding: result.Warning.Because("GPUHot", "hot").On("g0", "g1")},
-		{Name: "gpu.xid", Finding: result.Failed.Because("Xid79", "off the bus").On("g0").Needs(result.Reboot)},
-		{Name: "site.rttcc", Subject: "rdma", Finding: result.Unknown.Because("CheckTimeout", "no answer")},
+		{Name: "gpu.thermal", Finding: result.Warning.Because(result.Reason{Code: "GPUHot"}, "hot").On("g0", "g1")},
+		{Name: "gpu.xid", Finding: result.Failed.Because(result.Reason{Code: "Xid79"}, "off the bus").On("g0").Needs(result.Reboot)},
+		{Name: "site.rttcc", Subject: "rdma", Finding: result.Unknown.Because(result.Reason{Code: "CheckTimeout"}, "no answer")},
 	})
 	r.Phase, r.Node, r.Cordon, r.Instance, r.Shape, r.HostSerial = report.Unhealthy, "n", "fault", "ocid1", "BM", "S1"
 	r.GPUs = []result.Device{{ID: "g0", Model: "H100", UUID: "GPU-0", Serial: "165"}, {ID: "g1"}, {ID: "g2"}}

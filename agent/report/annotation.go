@@ -41,7 +41,7 @@ func (r Report) Annotation() string {
 				if len(res.Devices) > limit/16 { // the rest would read as ok
 					res.Devices, r.GPUs, r.Ports = res.Devices[:limit/16], nil, nil
 				}
-				if limit < 1024 && (res.State == result.OK || res.State == result.Skipped || res.Echoes()) { // the first to go
+				if limit < 1024 && (res.State == result.OK || res.State == result.Skipped || res.BlockedByOtherCheck()) { // the first to go
 					res.Message = ""
 				}
 				if limit < 256 {

@@ -14,7 +14,7 @@ func TestOutsideTextCannotSteerTheTerminalOrForgeARow(t *testing.T) {
 	const escapes = "\x1b[2J\u009b\u202e\r"
 	res := result.Result{
 		Name:    "storage",
-		Finding: result.Blocked.Because("Busy", "%s\nforged", escapes).Fix("%s", escapes),
+		Finding: result.Blocked.Because(result.Reason{Code: "Busy"}, "%s\nforged", escapes).Fix("%s", escapes),
 		Notes:   []string{escapes},
 		Changes: []result.Change{{Summary: escapes, Diff: "+" + escapes + "x\n"}},
 	}

@@ -23,11 +23,11 @@ func check(name string, f result.Finding) result.Result { return result.Result{N
 func TestEachConditionSpeaksForItsWorstCheck(t *testing.T) {
 	var (
 		ok      = result.OK.Say("fine")
-		warning = result.Warning.Because("Hot", "it is hot")
-		reset   = result.Failed.Because("Remap", "a row").Needs(result.ResetGPU)
-		service = result.Failed.Because("SRAM", "too many").Needs(result.Service)
+		warning = result.Warning.Because(result.Reason{Code: "Hot"}, "it is hot")
+		reset   = result.Failed.Because(result.Reason{Code: "Remap"}, "a row").Needs(result.ResetGPU)
+		service = result.Failed.Because(result.Reason{Code: "SRAM"}, "too many").Needs(result.Service)
 		echo    = result.NotChecked("gpu.driver")
-		noGPUs  = result.Skipped.Because("NoGPUs", "it has none")
+		noGPUs  = result.Skipped.Because(result.Reason{Code: "NoGPUs"}, "it has none")
 	)
 	for name, c := range map[string]struct {
 		findings []result.Finding
@@ -41,10 +41,10 @@ func TestEachConditionSpeaksForItsWorstCheck(t *testing.T) {
 		"a fault without the devices": {[]result.Finding{noGPUs, reset}, "False Remap gpu.1 failed (Remap): a row | action=reset-gpu"},
 		"a fault before the rest ran": {[]result.Finding{result.Unseen, reset}, "False Remap gpu.1 failed (Remap): a row | action=reset-gpu"},
 		"not looked at":               {[]result.Finding{ok, result.Unseen}, "Unknown NotYetRun gpu.1 pending (NotYetRun): not looked at yet"},
-		"a wait":                      {[]result.Finding{warning, result.Waiting.Because("Booting", "soon")}, "Unknown Booting gpu.1 waiting (Booting): soon"},
-		"the cause, not its echo":     {[]result.Finding{echo, result.Unknown.Because("Paused", "by root")}, "Unknown Paused gpu.1 unknown (Paused): by root"},
+		"a wait":                      {[]result.Finding{warning, result.Waiting.Because(result.Reason{Code: "Booting"}, "soon")}, "Unknown Booting gpu.1 waiting (Booting): soon"},
+		"the cause, not its echo":     {[]result.Finding{echo, result.Unknown.Because(result.Reason{Code: "Paused"}, "by root")}, "Unknown Paused gpu.1 unknown (Paused): by root"},
 		"a warning hides no echo":     {[]result.Finding{echo, warning}, "Unknown NotChecked gpu.0 unknown (NotChecked): see gpu.driver"},
-		"someone else's text":         {[]result.Finding{result.Unknown.Because("Odd", "a\n\xffb\x1b")}, "Unknown Odd gpu.0 unknown (Odd): a b"},
+		"someone else's text":         {[]result.Finding{result.Unknown.Because(result.Reason{Code: "Odd"}, "a\n\xffb\x1b")}, "Unknown Odd gpu.0 unknown (Odd): a b"},
 		"no checks yet":               {nil, "Unknown NotYetRun not looked at yet"},
 	} {
 		var r report.Report
@@ -77,7 +77,7 @@ func TestAFaultTurnsOnlyItsOwnCondition(t *testing.T) {
 }
 
 func TestWithoutChecksEveryConditionIsUnknownAndSaysWhy(t *testing.T) {
-	unconfigured := report.New(nil, []result.Result{check("config.valid", result.Blocked.Because("InvalidConfig", "line 3"))})
+	unconfigured := report.New(nil, []result.Result{check("config.valid", result.Blocked.Because(result.Reason{Code: "InvalidConfig"}, "line 3"))})
 	for reason, r := range map[string]report.Report{"DaemonStopped": machine(0).Stop(), "InvalidConfig": unconfigured} {
 		all := r.Conditions()
 		if len(all) != 4 || slices.ContainsFunc(all, func(c report.Condition) bool { return c.Status != "Unknown" || c.Reason != reason }) {
@@ -90,13 +90,13 @@ func TestThePageIsOneLineWithWhatATicketNeeds(t *testing.T) {
 	r := report.Report{Instance: "ocid1.i", Shape: "BM.GPU.H100.8", HostSerial: "2400XL",
 		GPUs: []result.Device{{ID: "0000:0f:00.0", UUID: "GPU-1", Serial: "165"}}, Ports: []result.Device{{ID: "mlx5_3", Address: "0000:2a:00.0"}}}
 	const where = " | instance=ocid1.i shape=BM.GPU.H100.8 host-serial=2400XL"
-	lost := result.Failed.Because("Xid79", "off the bus").On("0000:0f:00.0").Needs(result.Reboot)
+	lost := result.Failed.Because(result.Reason{Code: "Xid79"}, "off the bus").On("0000:0f:00.0").Needs(result.Reboot)
 	lost.Since = firstSeen
 	for want, f := range map[string]result.Finding{
 		"(Xid79): off the bus | device=0000:0f:00.0 uuid=GPU-1 serial=165 | first-seen=2026-03-04T05:06:07Z action=reboot": lost,
-		"(Down): x | device=mlx5_3 pci=0000:2a:00.0 | device=b | device=c | device=d | more-devices=2":                     result.Failed.Because("Down", "x").On("mlx5_3", "b", "c", "d", "e", "f"),
-		`(Odd): "a" b | device=c d`:                   result.Failed.Because("Odd", "\"a\"\r\n\x00b").On("c\nd"),
-		"(Long): " + strings.Repeat("x", 383) + "...": result.Failed.Because("Long", "%s", strings.Repeat("x", 9000)),
+		"(Down): x | device=mlx5_3 pci=0000:2a:00.0 | device=b | device=c | device=d | more-devices=2":                     result.Failed.Because(result.Reason{Code: "Down"}, "x").On("mlx5_3", "b", "c", "d", "e", "f"),
+		`(Odd): "a" b | device=c d`:                   result.Failed.Because(result.Reason{Code: "Odd"}, "\"a\"\r\n\x00b").On("c\nd"),
+		"(Long): " + strings.Repeat("x", 383) + "...": result.Failed.Because(result.Reason{Code: "Long"}, "%s", strings.Repeat("x", 9000)),
 	} {
 		if got := r.Page(check("c", f)); got != "c failed "+want+where {
 			t.Errorf("got  %s\nwant c failed %s%s", got, want, where)
@@ -105,13 +105,13 @@ func TestThePageIsOneLineWithWhatATicketNeeds(t *testing.T) {
 }
 
 func TestTheTableHasACellForEachGPUAndPort(t *testing.T) {
-	lost := result.Failed.Because("GPULost", "one is gone").On("0000:2d:00.0").Needs(result.Reboot).Fix("Reboot.")
-	down := result.Waiting.Because("PortDown", "not up yet").On("mlx5_12")
+	lost := result.Failed.Because(result.Reason{Code: "GPULost"}, "one is gone").On("0000:2d:00.0").Needs(result.Reboot).Fix("Reboot.")
+	down := result.Waiting.Because(result.Reason{Code: "PortDown"}, "not up yet").On("mlx5_12")
 	down.Others = map[string]result.State{"mlx5_0": result.Warning}
 	r := report.New(nil, []result.Result{
 		check("gpu.count", lost), check("gpu.driver", result.OK.Say("it answers")), check("gpu.ecc", result.NotChecked("gpu.count").On("0000:2d:00.0")),
-		check("gpu.fabric", result.Skipped.Because("NoSwitch", "no NVSwitch")),
-		{Name: "site.dcgmi-diag-level-1", Subject: "gpu", Finding: result.Failed.Because("SiteCheckFailed", "PCIe")},
+		check("gpu.fabric", result.Skipped.Because(result.Reason{Code: "NoSwitch"}, "no NVSwitch")),
+		{Name: "site.dcgmi-diag-level-1", Subject: "gpu", Finding: result.Failed.Because(result.Reason{Code: "SiteCheckFailed"}, "PCIe")},
 		check("rdma.link", down), check("disk.array", result.OK.Say("whole")),
 	})
 	r.GPUs = []result.Device{{ID: "0000:0f:00.0"}, {ID: "0000:2d:00.0", Serial: "165"}, {ID: "0008:01:00.0"}}
@@ -184,7 +184,7 @@ func TestAHealthyH100FitsTheAnnotationWhole(t *testing.T) {
 
 // fail gives a check a long fault on every port.
 func fail(res *result.Result) {
-	res.Finding = result.Failed.Because("UncorrectedErrors", "%s", strings.Repeat("m", 600)).Fix("%s", strings.Repeat("r", 120)).
+	res.Finding = result.Failed.Because(result.Reason{Code: "UncorrectedErrors"}, "%s", strings.Repeat("m", 600)).Fix("%s", strings.Repeat("r", 120)).
 		On(h100.Shape.PortNames...).Needs(result.ResetGPU)
 	res.Since = firstSeen
 }

@@ -10,10 +10,11 @@ import (
 	"okenode/agent/lifecycle"
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
 
-// StatusPath holds the daemon's latest report, for `okenode status`.
-const StatusPath = host.RunDir + "/status.json"
+// StatusFile is the stored Report.
+var StatusFile = state.Of[Report](state.Status)
 
 // DaemonCheck is there only while the daemon itself is in trouble. No condition is True then.
 const DaemonCheck = "daemon.alive"
@@ -136,7 +137,7 @@ func (r Report) Stop() Report { return r.StopAs("does not run") }
 
 // StopAs is Stop with what became of the daemon, such as "was killed".
 func (r Report) StopAs(fate string) Report {
-	stopped := result.Failed.Because("DaemonStopped", "the daemon %s, so nothing is known", fate).
+	stopped := result.Failed.Because(ReasonDaemonStopped, "the daemon %s, so nothing is known", fate).
 		Fix("`systemctl start okenode`; `journalctl -u okenode` says why it stopped.")
 	r.Phase, r.RetryAt, r.GPUs, r.Ports, r.Holds = Stopped, time.Time{}, nil, nil, nil
 	r.Steps, r.Checks = []result.Result{}, []result.Result{{Name: DaemonCheck, Finding: stopped}}
@@ -180,7 +181,7 @@ func PhaseOf(r Report, wasSeen bool) Phase {
 func (r Report) Cause() (result.Result, bool) {
 	for _, state := range []result.State{result.Blocked, result.Failed, result.Running, result.Waiting, result.Unknown, result.Warning} {
 		for _, res := range r.All() {
-			if res.State == state && !res.Echoes() {
+			if res.State == state && !res.BlockedByOtherCheck() {
 				return res, true
 			}
 		}

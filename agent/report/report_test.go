@@ -22,9 +22,9 @@ func results(text string) (all []result.Result) {
 		case "unseen":
 			f = result.Unseen
 		case "deferred":
-			f = result.Waiting.Because("WorkloadRunning", "containers run")
+			f = result.Waiting.Because(result.Reason{Code: "WorkloadRunning"}, "containers run")
 		case "after":
-			f = result.Pending.Because("AfterOtherSteps", "after runtime")
+			f = result.Pending.Because(result.Reason{Code: "AfterOtherSteps"}, "after runtime")
 		}
 		all = append(all, result.Result{Name: name, Finding: f})
 	}
@@ -94,7 +94,7 @@ func TestLineNamesWhatMostNeedsAPerson(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	r.Phase, r.Steps = report.Blocked, results("repos=running download=failed")
-	r.Checks = []result.Result{{Name: report.NodeCheck, Finding: result.Blocked.Because("NodeDeleted", "it is gone")}}
+	r.Checks = []result.Result{{Name: report.NodeCheck, Finding: result.Blocked.Because(result.Reason{Code: "NodeDeleted"}, "it is gone")}}
 	if got := r.Line(); got != "Blocked: cluster.node blocked (NodeDeleted): it is gone" {
 		t.Errorf("got %q", got)
 	}
@@ -102,7 +102,7 @@ func TestLineNamesWhatMostNeedsAPerson(t *testing.T) {
 
 func TestAnnotationLeavesOutOnlyWhatIsLocal(t *testing.T) {
 	build := func() report.Report {
-		return report.New([]result.Result{{Name: "storage", Finding: result.Blocked.Because("DiskHasData", "xfs").Fix("Wipe it.").On("S1")}}, nil)
+		return report.New([]result.Result{{Name: "storage", Finding: result.Blocked.Because(result.Reason{Code: "DiskHasData"}, "xfs").Fix("Wipe it.").On("S1")}}, nil)
 	}
 	r := build()
 	r.PID, r.RetryAt, r.Steps[0].Changes = 7, time.Now(), []result.Change{{Summary: "write", Diff: "+x"}}
@@ -163,7 +163,7 @@ func TestNotesArePrintedAndKeptOffTheNode(t *testing.T) {
 func TestAPlanEndsWithItsChangesAndWhatIsInTheWay(t *testing.T) {
 	r := report.New(results("repos=pending storage=blocked join=ok"), nil)
 	r.Steps[0].Changes = []result.Change{{Risk: result.Safe}, {Risk: result.Safe}, {Risk: result.Disruptive}}
-	r.Steps[1].Finding = result.Blocked.Because("DisksHoldData", "LAB0 has XFS")
+	r.Steps[1].Finding = result.Blocked.Because(result.Reason{Code: "DisksHoldData"}, "LAB0 has XFS")
 	const want = "Changes: 2 safe, 1 disruptive, 0 destructive. None was made.\nIn the way:\n  storage blocked (DisksHoldData): LAB0 has XFS\n"
 	var text strings.Builder
 	if err := r.Print(&text, true); err != nil || !strings.HasSuffix(text.String(), want) {

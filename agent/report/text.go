@@ -110,7 +110,7 @@ func table(out *strings.Builder, heading string, results []result.Result, g grid
 	row(heading, "STATE", g.line(func(i int) string { return g.labels[i] }))
 	for _, res := range results {
 		text := res.Message
-		if res.Reason != "" && res.State != result.Skipped && res.State != result.Pending && !res.Echoes() {
+		if res.Reason != "" && res.State != result.Skipped && res.State != result.Pending && !res.BlockedByOtherCheck() {
 			text = res.Reason + ": " + text
 		} else if text == "" && len(res.Changes) > 0 {
 			text = "to do:"
@@ -124,7 +124,7 @@ func table(out *strings.Builder, heading string, results []result.Result, g grid
 			row(res.Name, string(res.State), text)
 		case res.State == result.OK:
 			row(res.Name, string(res.State), cells)
-		case res.Echoes():
+		case res.BlockedByOtherCheck():
 			row(res.Name, string(res.State), cells+" "+text)
 		default:
 			row(res.Name, string(res.State), cells)

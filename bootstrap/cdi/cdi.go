@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"okenode/bootstrap/step"
+	"okenode/probes/crioconf"
 	"okenode/probes/gpu"
 	"okenode/probes/gpu/cdi"
 	"okenode/probes/gpu/sample"
@@ -40,11 +41,11 @@ type Step struct {
 func (s Step) aside(h *host.Host) (result.Finding, bool) {
 	switch {
 	case !s.Wanted:
-		return result.Skipped.Because("NotOurs", "there is no NVIDIA runtime for okenode to set up"), true
+		return result.Skipped.Because(step.ReasonNotOurs, "there is no NVIDIA runtime for okenode to set up"), true
 	case gpu.OperatorLibrary(h) != "":
-		return result.Skipped.Because("NotOurs", "the driver is the GPU Operator's, and so is its CDI spec"), true
+		return result.Skipped.Because(step.ReasonNotOurs, "the driver is the GPU Operator's, and so is its CDI spec"), true
 	case h.Program(toolkit) == "":
-		return result.Skipped.Because("ToolkitMissing", "%s is not installed", toolkit), true
+		return result.Skipped.Because(crioconf.ReasonToolkitMissing, "%s is not installed", toolkit), true
 	}
 	return result.Finding{}, false
 }
@@ -54,15 +55,15 @@ func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if finding, aside := s.aside(h); aside {
 		return step.Only(finding)
 	} else if err := gpu.Paused(h); err != nil {
-		return step.Only(result.Skipped.Because("Paused", "%v", err))
+		return step.Only(result.Skipped.Because(gpu.ReasonPaused, "%v", err))
 	}
 	now, err := s.NVML.Look(ctx)
 	if err != nil {
 		return step.Plan{}, err
 	} else if gpu.NoDriver(now) {
-		return step.Only(result.Skipped.Because("DriverNotLoaded", "the spec follows when there is a driver"))
+		return step.Only(result.Skipped.Because(gpu.ReasonDriverNotLoaded, "the spec follows when there is a driver"))
 	} else if err := gpu.Whole(h, now); err != nil {
-		plan := step.Plan{Finding: result.Skipped.Because("GPUsUnwell", "%v", err)}
+		plan := step.Plan{Finding: result.Skipped.Because(ReasonGPUsUnwell, "%v", err)}
 		link(h, &plan) // pods can still get the other GPUs
 		return plan, nil
 	}

@@ -120,7 +120,7 @@ func TestStandsAside(t *testing.T) {
 		"skipped ToolkitMissing":  func(m machine) { m.Remove("/usr/bin/nvidia-ctk") },
 		"skipped DriverNotLoaded": func(m machine) { m.Remove(fakegpu.StatePath) },
 		"skipped Paused": func(m machine) {
-			if err := step.Store(&step.Machine{Host: m.Host.Host}, gpu.ChangePausePath, gpu.NewPause(m.Host.Host, time.Hour, "the Operator")); err != nil {
+			if err := gpu.ChangePauseFile.Save(&step.Machine{Host: m.Host.Host}, gpu.NewPause(m.Host.Host, time.Hour, "the Operator")); err != nil {
 				t.Error(err)
 			}
 		},

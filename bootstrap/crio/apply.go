@@ -38,7 +38,7 @@ func (s Step) guarded(write step.Change, files []crioconf.File, crio host.Unit) 
 		if !inService { // A start validates too, so that is asked for only to tell why it failed.
 			trial := step.Job{Step: "runtime", Argv: s.onCandidate("--listen", host.RunDir+"/crio.sock"), Timeout: trialTimeout, Trial: true}
 			if _, err := m.RunJob(ctx, trial); err != nil {
-				return cmp.Or(s.validate(ctx, m), s.refused(err, "RuntimeDidNotStart", "CRI-O does not start with our drop-in, which was not written"))
+				return cmp.Or(s.validate(ctx, m), s.refused(err, ReasonRuntimeDidNotStart, "CRI-O does not start with our drop-in, which was not written"))
 			}
 			return write.Apply(ctx, m)
 		}
@@ -59,7 +59,7 @@ func (s Step) guarded(write step.Change, files []crioconf.File, crio host.Unit) 
 		if undo := errors.Join(m.Write(step.File{Path: dropInPath, Content: string(before)}), m.Control(ctx, step.Restart, unit)); undo != nil {
 			outcome = "it was rolled back, and CRI-O does not start without it either"
 		}
-		return result.Blocked.Because("RuntimeDidNotStart", "CRI-O does not start with our drop-in; %s: %v", outcome, err).Fix(remedy).Err()
+		return result.Blocked.Because(ReasonRuntimeDidNotStart, "CRI-O does not start with our drop-in; %s: %v", outcome, err).Fix(remedy).Err()
 	}
 	return change
 }
@@ -75,13 +75,13 @@ func (s Step) onCandidate(args ...string) []string {
 // validate has CRI-O check the staged copy, without starting.
 func (s Step) validate(ctx context.Context, m *step.Machine) error {
 	_, err := m.Run(ctx, s.onCandidate("config")...)
-	return s.refused(err, "RuntimeConfigInvalid", "CRI-O refuses its configuration with our drop-in, which was not written")
+	return s.refused(err, crioconf.ReasonRuntimeConfigInvalid, "CRI-O refuses its configuration with our drop-in, which was not written")
 }
 
 const remedy = "Mend what CRI-O names (`okenode plan` shows the drop-in), or set runtime.nvidia to off; then `systemctl restart okenode`."
 
 // refused is for CRI-O's own no. Any other error is tried again.
-func (s Step) refused(err error, reason, what string) error {
+func (s Step) refused(err error, reason result.Reason, what string) error {
 	if _, ran := errors.AsType[*host.ExitError](err); !ran {
 		return err
 	}

@@ -16,7 +16,7 @@ func (s Step) PlanAtBoot(ctx context.Context, h *host.Host) (step.Plan, error) {
 		return step.Plan{}, err
 	}
 	if current.dropIn.Text == "" {
-		return step.Only(result.Skipped.Because("NotOurs", "okenode has not set CRI-O up"))
+		return step.Only(result.Skipped.Because(step.ReasonNotOurs, "okenode has not set CRI-O up"))
 	}
 	wanted, err := s.wantedSetup(h, current)
 	if err != nil {

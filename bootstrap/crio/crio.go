@@ -75,7 +75,7 @@ func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		return s.planSetup(h, crio, current, wanted, s.verdict(h, wanted))
 	}
 	if gate, _ := h.Unit(ctx, mig.Gate); gate.Live() && gate.State != "active" {
-		return step.Only(result.Waiting.Because("GateRunning", "%s is still setting CRI-O up for this boot", mig.Gate))
+		return step.Only(result.Waiting.Because(step.ReasonGateRunning, "%s is still setting CRI-O up for this boot", mig.Gate))
 	}
 	obstacle, err := s.obstacle(ctx, h, crio, change)
 	if err != nil {
@@ -103,7 +103,7 @@ func (s Step) planPostponed(
 	}
 	if handler, ours := kept.handler(); ours && h.Program(handler.RuntimePath) == "" && kept.isDefault() {
 		return step.Only(result.Blocked.
-			Because("RuntimePathMissing", "CRI-O's default runtime is %s, which does not exist", handler.RuntimePath).
+			Because(crioconf.ReasonRuntimePathMissing, "CRI-O's default runtime is %s, which does not exist", handler.RuntimePath).
 			Fix("Install the NVIDIA Container Toolkit again, or drain the node and reboot it."))
 	}
 	return s.planSetup(h, crio, current, kept, warning)

@@ -141,7 +141,7 @@ func (s Step) obstacle(ctx context.Context, h *host.Host, crio host.Unit, change
 
 func pending(change routingChange, obstacle string) result.Finding {
 	return result.Warning.
-		Because("RuntimeChangePending", "%s; this waits for the next boot, as %s", change.summary, obstacle).
+		Because(ReasonRuntimeChangePending, "%s; this waits for the next boot, as %s", change.summary, obstacle).
 		Fix("Drain the node and reboot it, as `kubectl okenode reboot NODE` does. Do not edit CRI-O's files instead: " +
 			"its next restart would kill containers or run them twice. Unless runtime.nvidia is default, first give " +
 			"the device plugin the values in /usr/share/okenode/gpu, or the node offers no GPUs after the reboot.")
@@ -162,7 +162,7 @@ func (s Step) CheckRestart(ctx context.Context, h *host.Host) error {
 		return nil
 	}
 	return result.Blocked.
-		Because("RuntimeChangePending", "CRI-O is not restarted, as it would lose the containers that run: by its files, %s",
+		Because(ReasonRuntimeChangePending, "CRI-O is not restarted, as it would lose the containers that run: by its files, %s",
 			change.summary).
 		Fix("Reboot the drained node, or undo that change in /etc/crio. The upgrade then goes on by itself.").Err()
 }

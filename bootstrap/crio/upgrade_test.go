@@ -25,7 +25,7 @@ func runcNode(t *testing.T) *node {
 	n.answerWith(defaultRuntime("runc") + runcTable("/run/runc") +
 		table("nvidia", nvidia, conmon) + "runtime_type = 'oci'\nruntime_root = '/run/runc'\n")
 	request := upgrade.Request{Versioned: host.V1, To: n.step.Cluster.KubernetesVersion}
-	if err := step.Store(&step.Machine{Host: n.Host.Host}, upgrade.Path, request); err != nil {
+	if err := upgrade.RequestFile.Save(&step.Machine{Host: n.Host.Host}, request); err != nil {
 		t.Fatal(err)
 	}
 	return n

@@ -18,12 +18,12 @@ func (s Step) verdict(h *host.Host, final setup) result.Finding {
 
 	if s.HasGPUs && !slices.Contains(e.Ulimits, memlock) {
 		return result.Warning.
-			Because("RuntimeOverridden", "%s replaces default_ulimits, so RDMA jobs cannot lock their memory", e.UlimitsFrom).
+			Because(ReasonRuntimeOverridden, "%s replaces default_ulimits, so RDMA jobs cannot lock their memory", e.UlimitsFrom).
 			Fix("Add %q to that list.", memlock)
 	}
 	if theirs && ours && s.Settings.Owner == "okenode" {
 		return result.Warning.
-			Because("RuntimeOverridden", "runtime.owner is okenode, and the nvidia handler is the one in %s", nvidia.From).
+			Because(ReasonRuntimeOverridden, "runtime.owner is okenode, and the nvidia handler is the one in %s", nvidia.From).
 			Fix("Label the Node nvidia.com/gpu.deploy.container-toolkit=false, drain it, remove that file and reboot; " +
 				"or set runtime.owner to shared.")
 	}
@@ -40,13 +40,13 @@ func (s Step) verdict(h *host.Host, final setup) result.Finding {
 		return result.OK.Say("CRI-O is set up, with no nvidia handler")
 	case !declared:
 		return result.Warning.
-			Because("ToolkitMissing", "the NVIDIA container toolkit is not installed, so CRI-O has no nvidia handler").
+			Because(crioconf.ReasonToolkitMissing, "the NVIDIA container toolkit is not installed, so CRI-O has no nvidia handler").
 			Fix("Install nvidia-container-toolkit, or let the GPU Operator do it and set runtime.owner to operator.")
 	case available:
 		return result.OK.Say("pods get GPUs through CDI, and the nvidia handler is there for a RuntimeClass")
 	case !final.isDefault():
 		return result.Warning.
-			Because("RuntimeOverridden", "%s makes %s the default runtime, not nvidia", e.DefaultFrom, e.DefaultRuntime).
+			Because(ReasonRuntimeOverridden, "%s makes %s the default runtime, not nvidia", e.DefaultFrom, e.DefaultRuntime).
 			Fix("Drain the node, remove default_runtime from that file and reboot; or set runtime.nvidia to available.")
 	}
 	if settings, _ := parseToolkit(final.toolkit); !settings.acceptsVariable() {
@@ -59,7 +59,7 @@ func (s Step) verdict(h *host.Host, final setup) result.Finding {
 func gpusExposed(h *host.Host, final setup, nvidia crioconf.Handler) (result.Finding, bool) {
 	if final.isDefault() {
 		return result.Warning.
-			Because("RuntimeOverridden", "%s makes nvidia the default runtime, and runtime.nvidia is available",
+			Because(ReasonRuntimeOverridden, "%s makes nvidia the default runtime, and runtime.nvidia is available",
 				final.effective().DefaultFrom).
 			Fix("Drain the node, remove default_runtime from that file and reboot; or set runtime.nvidia to default."), true
 	}
@@ -76,7 +76,7 @@ func gpusExposed(h *host.Host, final setup, nvidia crioconf.Handler) (result.Fin
 		return result.Finding{}, false
 	}
 	return result.Warning.
-		Because("GPUsExposed", "with the settings in %s, a pod of the RuntimeClass nvidia can take other pods' GPUs", config).
+		Because(ReasonGPUsExposed, "with the settings in %s, a pod of the RuntimeClass nvidia can take other pods' GPUs", config).
 		Fix("Give the GPU Operator or the device plugin the values in /usr/share/okenode/gpu. Without the Operator, " +
 			"then set " + variableKey + " = false and " + annotationsKey + " = [] in that file."), true
 }

@@ -35,8 +35,8 @@ func (r RecordBefore) Plan(ctx context.Context, h *host.Host) (step.Plan, error)
 	var first step.Plan
 	// Once Oracle's units are held, the package may have run, and it is too late to record.
 	firstJoin := len(plan.Changes) > 0 && !oke.Ours(h)
-	afterLeave := h.Exists(restoredPath)
-	if due := firstJoin || afterLeave; due && !h.Exists(beforePath) {
+	afterLeave := h.Exists(restoredFile.Path)
+	if due := firstJoin || afterLeave; due && !h.Exists(beforeFile.Path) {
 		first.Add(result.Safe, "record swap and the firewall, for `okenode leave`", recordBefore)
 	}
 	if afterLeave {
@@ -48,10 +48,10 @@ func (r RecordBefore) Plan(ctx context.Context, h *host.Host) (step.Plan, error)
 }
 
 func recordBefore(ctx context.Context, m *step.Machine) error {
-	if err := m.Remove(afterPath); err != nil {
+	if err := m.Remove(afterFile.Path); err != nil {
 		return err
 	}
-	return recordNow(ctx, m, beforePath)
+	return recordNow(ctx, m, beforeFile.Path)
 }
 
 func recordNow(ctx context.Context, m *step.Machine, path string) error {
@@ -71,19 +71,19 @@ type RecordAfter struct {
 // Plan does not read the records, which only root may.
 func (r RecordAfter) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	plan, err := r.Planner.Plan(ctx, h)
-	if err != nil || !h.Exists(beforePath) || h.Exists(afterPath) {
+	if err != nil || !h.Exists(beforeFile.Path) || h.Exists(afterFile.Path) {
 		return plan, err
 	}
 	if joined, _ := r.Kubelet.Joined(); joined {
 		plan.Add(result.Safe, "record what the join has turned off, for `okenode leave`",
-			func(ctx context.Context, m *step.Machine) error { return recordNow(ctx, m, afterPath) })
+			func(ctx context.Context, m *step.Machine) error { return recordNow(ctx, m, afterFile.Path) })
 	}
 	return plan, nil
 }
 
 // turnOffAgain repeats what Oracle's package did at the first join.
 func (r RecordBefore) turnOffAgain(ctx context.Context, m *step.Machine) error {
-	restored, err := host.Load[record](m.Host, restoredPath)
+	restored, err := restoredFile.Load(m.Host)
 	if err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ func (r RecordBefore) turnOffAgain(ctx context.Context, m *step.Machine) error {
 			return err
 		}
 	}
-	return m.Remove(restoredPath)
+	return m.Remove(restoredFile.Path)
 }
 
 func turnOffUnits(ctx context.Context, m *step.Machine, r record, now snapshot) error {

@@ -18,42 +18,42 @@ func Restore(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if err != nil {
 		return step.Plan{}, err
 	}
-	if done := h.Exists(restoredPath) && !h.Exists(beforePath); done {
+	if done := h.Exists(restoredFile.Path) && !h.Exists(beforeFile.Path); done {
 		// What is off by now is the admin's choice, so only the notes on what was left are shown.
-		r, err := host.Load[record](h, restoredPath)
+		r, err := restoredFile.Load(h)
 		plan := planRestore(ctx, h, r, now)
 		plan.Changes = nil
 		return plan, err
 	}
 
-	before, beforeErr := host.Load[snapshot](h, beforePath)
-	after, afterErr := host.Load[snapshot](h, afterPath)
+	before, beforeErr := beforeFile.Load(h)
+	after, afterErr := afterFile.Load(h)
 	if err := cmp.Or(beforeErr, afterErr); err != nil {
 		return step.Plan{}, err
 	}
-	recorded := h.Exists(beforePath)
+	recorded := h.Exists(beforeFile.Path)
 	if !recorded && !oracleInstalled(h) {
 		return step.Only(result.OK.Say("Oracle's package has not run here, so it has turned nothing off"))
 	}
 	r := record{Versioned: host.V1, Before: before, After: after}
 	var first step.Plan
-	if !recorded || !h.Exists(afterPath) { // the join did not finish, or made no record
+	if !recorded || !h.Exists(afterFile.Path) { // the join did not finish, or made no record
 		r.After = now
 		if !recorded {
 			r.Before = infer(ctx, h, now)
 		}
 		first.Add(result.Safe, "record what the join has turned off", func(_ context.Context, m *step.Machine) error {
-			if err := store(m, afterPath, r.After); err != nil {
+			if err := store(m, afterFile.Path, r.After); err != nil {
 				return err
 			}
-			return store(m, beforePath, r.Before)
+			return store(m, beforeFile.Path, r.Before)
 		})
 	}
 
 	// This comes before anything is turned on, as a join may follow a leave that did not finish.
-	if !h.Exists(restoredPath) {
+	if !h.Exists(restoredFile.Path) {
 		first.Add(result.Safe, "record what a later join must turn off again",
-			func(_ context.Context, m *step.Machine) error { return store(m, restoredPath, r) })
+			func(_ context.Context, m *step.Machine) error { return store(m, restoredFile.Path, r) })
 	}
 
 	plan := planRestore(ctx, h, r, now)
@@ -68,18 +68,18 @@ func Restore(ctx context.Context, h *host.Host) (step.Plan, error) {
 }
 
 func forget(_ context.Context, m *step.Machine) error {
-	if err := m.Remove(beforePath); err != nil {
+	if err := m.Remove(beforeFile.Path); err != nil {
 		return err
 	}
-	return m.Remove(afterPath)
+	return m.Remove(afterFile.Path)
 }
 
 func withRemedy(change step.Change) func(context.Context, *step.Machine) error {
 	return func(ctx context.Context, m *step.Machine) error {
 		if err := change.Apply(ctx, m); err != nil {
-			return result.Failed.Because("SettingNotRestored", "cannot %s: %v", change.Summary, err).
+			return result.Failed.Because(ReasonSettingNotRestored, "cannot %s: %v", change.Summary, err).
 				Fix("Fix that and run `okenode leave` again. To go on without it, `cp %s %s` first.",
-					beforePath, afterPath).Err()
+					beforeFile.Path, afterFile.Path).Err()
 		}
 		return nil
 	}
@@ -235,7 +235,7 @@ func planRules(plan *step.Plan, r record, now snapshot) {
 		case edited != "":
 			plan.Note("%s has been edited since the join, so the %s rules from before it are not restored; "+
 				"they are in %s",
-				edited, family, restoredPath)
+				edited, family, restoredFile.Path)
 		default:
 			plan.Add(result.Disruptive, "put back the "+family+" rules that the join flushed",
 				func(ctx context.Context, m *step.Machine) error {

@@ -95,7 +95,7 @@ func (m *machine) install() step.Planner {
 func (m *machine) join() {
 	m.t.Helper()
 	m.passes(m.install())
-	if err := recordNow(m.t.Context(), &step.Machine{Host: m.Host.Host}, afterPath); err != nil {
+	if err := recordNow(m.t.Context(), &step.Machine{Host: m.Host.Host}, afterFile.Path); err != nil {
 		m.t.Fatal(err)
 	}
 }
@@ -187,7 +187,7 @@ func TestEachLeaveTurnsOnWhatEachJoinTurnsOff(t *testing.T) {
 func TestTheRecordIsForRootAlone(t *testing.T) {
 	m := newMachine(t)
 	m.join()
-	if info, err := os.Stat(m.Path(beforePath)); err != nil || info.Mode().Perm() != 0o600 {
+	if info, err := os.Stat(m.Path(beforeFile.Path)); err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("got %v, %v", info, err)
 	}
 }
@@ -307,7 +307,7 @@ func TestAJoinThatBeganWithoutARecordMakesNone(t *testing.T) {
 	m := newMachine(t)
 	m.passes(m.install().(RecordBefore).Planner)
 	m.Remove("/usr/bin/oke")
-	if m.passes(m.install()); m.Exists(beforePath) {
+	if m.passes(m.install()); m.Exists(beforeFile.Path) {
 		t.Error("what the package had turned off already would pass for the machine's own state")
 	}
 }
@@ -326,10 +326,10 @@ func TestAFailureToRestoreHasARemedyThatWorks(t *testing.T) {
 	m.join()
 	m.On("swapon", fakehost.Exit(255, "it has holes"))
 	res := m.PassOne(step.PlanFunc(Restore))
-	if res.Reason != "SettingNotRestored" || !strings.Contains(res.Remedy, "cp "+beforePath+" "+afterPath) {
+	if res.Reason != "SettingNotRestored" || !strings.Contains(res.Remedy, "cp "+beforeFile.Path+" "+afterFile.Path) {
 		t.Fatalf("got %+v", res.Finding)
 	}
-	m.WriteFile(afterPath, m.Text(beforePath))
+	m.WriteFile(afterFile.Path, m.Text(beforeFile.Path))
 	m.leave()
 }
 
@@ -363,7 +363,7 @@ func TestTheSecondRecordIsMadeOnceWhenTheMachineIsANode(t *testing.T) {
 	m.passes(m.install())
 	m.Unchanged("a pass before the bootstrap", func() { m.passes(joinStep) })
 	kubelet.Join(t, m.Host)
-	if m.passes(joinStep); !m.Exists(afterPath) {
+	if m.passes(joinStep); !m.Exists(afterFile.Path) {
 		t.Error("there is no record")
 	}
 	m.WriteFile("/proc/swaps", swapOn)

@@ -15,16 +15,18 @@ import (
 
 	"okenode/bootstrap/step"
 	"okenode/probes/host"
+	"okenode/probes/state"
 )
+
+var beforeFile = state.Of[snapshot](state.HostSettingsBefore)
+
+var afterFile = state.Of[snapshot](state.HostSettingsAfter)
+
+var restoredFile = state.Of[record](state.HostSettingsRestored)
 
 const (
 	// dir keeps the site's firewall rules out of bundles, which take the files directly in StateDir.
 	dir = host.StateDir + "/host-settings"
-	// beforePath and afterPath hold a snapshot each, from the join until `okenode leave`.
-	beforePath = dir + "/before.json"
-	afterPath  = dir + "/after.json"
-	// restoredPath holds the record that `okenode leave` restores, until the next join.
-	restoredPath = dir + "/restored.json"
 
 	maxConfigFile = 4 << 20
 	ufwConfig     = "/etc/ufw/ufw.conf"

@@ -14,11 +14,12 @@ import (
 	"okenode/probes/gpu/sample"
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
 
+var progressFile = state.Of[progress](state.MIGChange)
+
 const (
-	// progressPath exists while a change is under way. It holds what the machine cannot tell after a crash, and a reboot makes it moot.
-	progressPath = host.RunDir + "/mig.json"
 	// changePause bounds how long a change that died keeps the checks away.
 	changePause = 20 * time.Minute
 	changer     = "okenode's MIG change"
@@ -42,7 +43,7 @@ type progress struct {
 }
 
 // UnderWay reports whether a change has begun in this boot, and has not ended.
-func UnderWay(h *host.Host) bool { return h.Exists(progressPath) }
+func UnderWay(h *host.Host) bool { return h.Exists(progressFile.Path) }
 
 // until polls, and reports whether it was done in time.
 func until(ctx context.Context, limit, every time.Duration, done func() bool) bool {
@@ -113,7 +114,7 @@ func (s *Step) begin(m *step.Machine, o *outlook) error {
 	if o.progress.Before == nil {
 		o.progress.Versioned, o.progress.Before = host.V1, layout.Current(o.now)
 	}
-	if err := errors.Join(step.Store(m, progressPath, o.progress), step.Store(m, gpu.ChangePausePath, gpu.NewPause(m.Host, changePause, changer))); err != nil {
+	if err := errors.Join(progressFile.Save(m, o.progress), gpu.ChangePauseFile.Save(m, gpu.NewPause(m.Host, changePause, changer))); err != nil {
 		return err // The spec stays: a full /run could not take it back.
 	}
 	return s.CDI.Withdraw(m)
@@ -176,8 +177,8 @@ func (s *Step) goBack(ctx context.Context, m *step.Machine, o *outlook, cause er
 			outcome = fmt.Sprintf("the earlier layout could not be restored either: %v", err)
 		}
 	}
-	finding := result.Of(cause, result.Warning, "MIGChangeFailed")
-	return result.Warning.Because("MIGChangeFailed", "%s failed: %s; %s", o.Config, finding.Message, strings.ReplaceAll(outcome, "\n", "; ")).
+	finding := result.Of(cause, result.Warning, ReasonMIGChangeFailed)
+	return result.Warning.Because(ReasonMIGChangeFailed, "%s failed: %s; %s", o.Config, finding.Message, strings.ReplaceAll(outcome, "\n", "; ")).
 		Fix("%s", strings.TrimSpace(finding.Remedy+" To try again, `systemctl restart okenode`, or name another layout."))
 }
 
@@ -199,7 +200,7 @@ func (s *Step) settle(h *host.Host, plan *step.Plan, o *outlook, state string) {
 	if underWay {
 		plan.Add(result.Safe, "restart the pods that have listed the GPUs, and the checks", func(ctx context.Context, m *step.Machine) error {
 			restarted = time.Now()
-			return errors.Join(s.restartEnumerators(ctx, o), step.Store(m, gpu.ChangePausePath, gpu.NewPause(m.Host, 0, changer)))
+			return errors.Join(s.restartEnumerators(ctx, o), gpu.ChangePauseFile.Save(m, gpu.NewPause(m.Host, 0, changer)))
 		})
 	}
 	if resume := relabel(o.labels, pausedValue, "true"); len(resume) > 0 && (o.Aside == "" || underWay) {
@@ -211,7 +212,7 @@ func (s *Step) settle(h *host.Host, plan *step.Plan, o *outlook, state string) {
 			if s.awaitPlugin(ctx, m.Host, o, restarted); ctx.Err() != nil {
 				return ctx.Err()
 			}
-			return m.Remove(progressPath)
+			return m.Remove(progressFile.Path)
 		})
 	}
 }

@@ -169,8 +169,8 @@ func (m *machine) has(summary, state string) {
 	if slices.ContainsFunc(now.GPUs, func(g sample.GPU) bool { return g.MIG.Value != g.MIGAfterReset }) {
 		m.t.Error("the next reset would change a mode")
 	}
-	if err := gpu.Paused(m.Host.Host); err != nil || m.Exists(progressPath) || strings.Contains(m.Text(labelsPath), pausedValue) {
-		m.t.Errorf("the change has not ended: %v, %s, %s", err, m.Text(progressPath), m.Text(labelsPath))
+	if err := gpu.Paused(m.Host.Host); err != nil || m.Exists(progressFile.Path) || strings.Contains(m.Text(labelsPath), pausedValue) {
+		m.t.Errorf("the change has not ended: %v, %s, %s", err, m.Text(progressFile.Path), m.Text(labelsPath))
 	}
 	for _, spec := range specs.Read(m.Host.Host) {
 		if why := spec.Stale(now); why != "" {

@@ -19,7 +19,10 @@ import (
 	"okenode/probes/gpu/sample"
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
+
+var reachedFile = state.Of[reached](state.MIGReached)
 
 // Gate is the unit that has this step done at boot, before kubelet starts.
 const Gate = "okenode-gate.service"
@@ -46,9 +49,6 @@ type Step struct {
 	lateSince time.Time
 }
 
-// reachedPath names the last layout that was seen to be right.
-const reachedPath = host.StateDir + "/mig-reached.json"
-
 type reached struct {
 	host.Versioned
 	Config string `json:"config"`
@@ -56,7 +56,7 @@ type reached struct {
 
 // Cut returns the last layout that okenode has reached, or "" if that has left the GPUs whole.
 func Cut(h *host.Host) string {
-	if last, _ := host.Load[reached](h, reachedPath); last.Config != layout.Disabled {
+	if last := reachedFile.LoadOrZero(h); last.Config != layout.Disabled {
 		return last.Config
 	}
 	return ""
@@ -75,20 +75,20 @@ type outlook struct {
 // Plan is either a change of layout, or all that must follow one however it ended.
 func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if !s.NVIDIA {
-		return step.Only(result.Skipped.Because("NoMIG", "this machine has no NVIDIA GPU"))
+		return step.Only(result.Skipped.Because(ReasonNoMIG, "this machine has no NVIDIA GPU"))
 	}
 	if gate, _ := h.Unit(ctx, Gate); s.Cluster != nil && gate.Live() && gate.State != "active" {
-		return step.Only(result.Waiting.Because("GateRunning", "%s is still preparing the GPUs for this boot", Gate))
+		return step.Only(result.Waiting.Because(step.ReasonGateRunning, "%s is still preparing the GPUs for this boot", Gate))
 	}
 	o := &outlook{Standing: s.Standing(ctx, h)}
-	if o.reached, _ = host.Load[reached](h, reachedPath); s.fallBack { // without it there is nothing to fall back on
+	if o.reached = reachedFile.LoadOrZero(h); s.fallBack { // without it there is nothing to fall back on
 		o.Config = o.reached.Config
 	}
 	if o.Config != s.failure.config {
 		s.failure.goal = ""
 	}
 	var err error
-	if o.progress, err = host.Load[progress](h, progressPath); err != nil {
+	if o.progress, err = progressFile.Load(h); err != nil {
 		o.progress.Versioned = host.V1 // The change is still to be ended, though a failure cannot go back as far.
 	}
 	verdict, state := s.judge(ctx, h, o)
@@ -105,7 +105,7 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		s.noteLatePlugin(ctx, h, &plan, o)
 	}
 	if state == success && o.reached.Config != o.Config {
-		plan.Add(result.Safe, "note in "+reachedPath+" that the GPUs have "+o.Config, step.Storing(reachedPath, reached{host.V1, o.Config}))
+		plan.Add(result.Safe, "note in "+reachedFile.Path+" that the GPUs have "+o.Config, step.Storing(reachedFile, reached{host.V1, o.Config}))
 	}
 	s.settle(h, &plan, o, state)
 	return plan, nil
@@ -114,7 +114,7 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 // judge returns Pending if the GPUs are to be cut, and the value for the state label if it is to have one.
 func (s *Step) judge(ctx context.Context, h *host.Host, o *outlook) (result.Finding, string) {
 	if o.Aside != "" {
-		return result.Skipped.Because("NotOurs", "%s", o.Aside), ""
+		return result.Skipped.Because(step.ReasonNotOurs, "%s", o.Aside), ""
 	}
 	if joined, _ := s.Kubelet.Joined(); o.Config == "" && o.progress.Version == 0 && (joined || h.Partial()) {
 		return result.OK.Say("no layout is asked for"), ""
@@ -137,22 +137,22 @@ func (s *Step) judge(ctx context.Context, h *host.Host, o *outlook) (result.Find
 	case o.Config == "":
 		return result.OK.Say("no layout is asked for, so this one stays: %s", layout.Summary(layout.Current(o.now))), ""
 	case errors.Is(err, host.ErrCaptured):
-		return result.Unknown.Because("CannotPlan", "%s asks for %s; %v", o.Source, o.Config, err), ""
+		return result.Unknown.Because(result.ReasonCannotPlan, "%s asks for %s; %v", o.Source, o.Config, err), ""
 	case s.failure.goal != "" && (err != nil || gpu.NoDriver(o.now)): // the change may be what lost them
 		return s.failure.Finding, failed
-	case err != nil && result.Of(err, "", "").Reason == "Paused":
-		return result.Skipped.Because("Paused", "%v", err), undecided
+	case err != nil && result.In(err).Is(gpu.ReasonPaused):
+		return result.Skipped.Because(gpu.ReasonPaused, "%v", err), undecided
 	case err != nil:
-		return result.Warning.Because("GPUsUnwell", "%s cannot be confirmed or applied: %v", o.Config, err).Fix("Mend the GPUs first; okenode then goes on by itself."), undecided
+		return result.Warning.Because(cdi.ReasonGPUsUnwell, "%s cannot be confirmed or applied: %v", o.Config, err).Fix("Mend the GPUs first; okenode then goes on by itself."), undecided
 	case gpu.NoDriver(o.now):
-		return result.Skipped.Because("DriverNotLoaded", "%s follows when there is a driver", o.Config), pending
+		return result.Skipped.Because(gpu.ReasonDriverNotLoaded, "%s follows when there is a driver", o.Config), pending
 	}
 	file, err := s.Settings.File(h)
 	if err == nil {
 		o.want, err = file.Resolve(o.Config, layout.OfSample(o.now))
 	}
 	if err != nil {
-		return result.Warning.Because("MIGConfigRefused", "%s is refused, and the GPUs stay as they are: %v", o.Source, err).Fix("Correct %s.", o.Source), failed
+		return result.Warning.Because(ReasonMIGConfigRefused, "%s is refused, and the GPUs stay as they are: %v", o.Source, err).Fix("Correct %s.", o.Source), failed
 	}
 	if s.failure.goal != o.goal() {
 		s.failure.goal = ""

@@ -207,7 +207,7 @@ func TestGPUsThatCannotBeAskedKeepTheirSuccessAndGetNoChange(t *testing.T) {
 	for verdict, prepare := range map[string]func(*machine){
 		"warning GPUsUnwell": func(m *machine) { m.Set("lost") },
 		"skipped Paused": func(m *machine) {
-			if err := step.Store(&step.Machine{Host: m.Host.Host}, gpu.PausePath, gpu.NewPause(m.Host.Host, time.Hour, "root")); err != nil {
+			if err := gpu.PauseFile.Save(&step.Machine{Host: m.Host.Host}, gpu.NewPause(m.Host.Host, time.Hour, "root")); err != nil {
 				t.Error(err)
 			}
 		},
@@ -219,7 +219,7 @@ func TestGPUsThatCannotBeAskedKeepTheirSuccessAndGetNoChange(t *testing.T) {
 			m.Unchanged(verdict, func() { m.pass(verdict, "") })
 			m.ask("all-1g.10gb", verdict, "")
 			m.Set("")
-			m.Remove(gpu.PausePath)
+			m.Remove(gpu.PauseFile.Path)
 			m.has(halves, pending)
 		})
 	}

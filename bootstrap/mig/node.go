@@ -13,7 +13,10 @@ import (
 	"okenode/probes/gpu"
 	"okenode/probes/gpu/layout"
 	"okenode/probes/host"
+	"okenode/probes/state"
 )
+
+var requestFile = state.Of[wish](state.MIGRequest)
 
 // The GPU Operator's labels.
 const (
@@ -74,9 +77,6 @@ func relabel(labels map[string]string, from, to string) map[string]string {
 	return changed
 }
 
-// WishPath keeps the Node's labels for the next boot, when there is no Node to ask.
-const WishPath = host.StateDir + "/mig.json"
-
 type wish struct {
 	host.Versioned
 	Config  string `json:"config,omitempty"`
@@ -126,13 +126,13 @@ func (f *Follower) save(labels map[string]string) (err error) {
 		if !theirs {
 			pause = gpu.NewPause(m.Host, 0, pause.By)
 		}
-		if err = step.Store(m, gpu.ChangePausePath, pause); err == nil {
+		if err = gpu.ChangePauseFile.Save(m, pause); err == nil {
 			f.theirs = theirs
 		}
 	}
 	seen := wish{Versioned: host.V1, Config: labels[ConfigLabel], Manager: labels[ManagerLabel]}
-	if stored, damage := host.Load[wish](m.Host, WishPath); damage != nil || stored.Config != seen.Config || stored.Manager != seen.Manager {
-		err = errors.Join(err, step.Store(m, WishPath, seen))
+	if stored, damage := requestFile.Load(m.Host); damage != nil || stored.Config != seen.Config || stored.Manager != seen.Manager {
+		err = errors.Join(err, requestFile.Save(m, seen))
 	}
 	return err
 }

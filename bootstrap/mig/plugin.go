@@ -89,6 +89,6 @@ func (s *Step) noteLatePlugin(ctx context.Context, h *host.Host, plan *step.Plan
 		s.lateSince = time.Time{}
 		return
 	}
-	plan.Finding = result.Warning.Because("DevicesNotOffered", "%s, and the device plugin does not offer these devices", plan.Message).
+	plan.Finding = result.Warning.Because(ReasonDevicesNotOffered, "%s, and the device plugin does not offer these devices", plan.Message).
 		Fix("Delete the plugin's pod on this node, and read its log: its MIG strategy may refuse the layout.")
 }

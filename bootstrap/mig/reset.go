@@ -46,7 +46,7 @@ func (s *Step) release(ctx context.Context, m *step.Machine, o *outlook) error {
 			o.progress.Stopped = append(o.progress.Stopped, name)
 		}
 	}
-	if err := step.Store(m, progressPath, o.progress); err != nil {
+	if err := progressFile.Save(m, o.progress); err != nil {
 		return err
 	}
 	if err := m.Control(ctx, step.Stop, running...); err != nil {
@@ -78,7 +78,7 @@ func startServices(ctx context.Context, m *step.Machine, p *progress) (err error
 		return ctx.Err()
 	}
 	p.Stopped = nil // one that does not start is for a person, and for the checks to tell of
-	return errors.Join(err, step.Store(m, progressPath, p))
+	return errors.Join(err, progressFile.Save(m, *p))
 }
 
 // reset takes all of the GPUs at once, as those that NVSwitches join must be while Fabric Manager is stopped.

@@ -24,9 +24,9 @@ type Standing struct {
 
 // Standing asks the Node, and falls back on what it last said.
 func (s *Step) Standing(ctx context.Context, h *host.Host) Standing {
-	stored, err := host.Load[wish](h, WishPath)
+	stored, err := requestFile.Load(h)
 	if err != nil { // until the Node says it again, or a boot would go back to the config's layout
-		last, _ := host.Load[reached](h, reachedPath)
+		last := reachedFile.LoadOrZero(h)
 		stored.Config = last.Config
 	}
 	labels := map[string]string{ConfigLabel: stored.Config, ManagerLabel: stored.Manager}

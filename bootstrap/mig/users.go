@@ -15,12 +15,12 @@ func (s *Step) inUse(ctx context.Context, h *host.Host, o *outlook) (result.Find
 	if err != nil {
 		return o.podsUnknown(err), true
 	}
-	return result.Waiting.Because("GPUsInUse", "%s waits for %s", o.Config, host.Some(users)).
+	return result.Waiting.Because(ReasonGPUsInUse, "%s waits for %s", o.Config, host.Some(users)).
 		Fix("okenode ends no work. Let it finish or evict it; okenode lifts its cordon after the change, even after `kubectl drain`. To call the change off, put the label %s back.", ConfigLabel), len(users) > 0
 }
 
 func (o *outlook) podsUnknown(err error) result.Finding {
-	return result.Waiting.Because("PodsUnknown", "%s waits until the cluster says which pods have GPUs: %v", o.Config, err)
+	return result.Waiting.Because(ReasonPodsUnknown, "%s waits until the cluster says which pods have GPUs: %v", o.Config, err)
 }
 
 // users names the pods that have a GPU or, if there is none, the processes that compute on one.

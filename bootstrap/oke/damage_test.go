@@ -8,9 +8,9 @@ import (
 
 func TestDamagedFileBringsNoSecondJoin(t *testing.T) {
 	for _, c := range []struct{ name, content, verdict, text string }{
-		{hooksPath, "\x00\x00\x00", "unknown CannotPlan", hooksPath + " is damaged; remove it"},
-		{hooksPath, `{"version": 1, "after": -1}`, "ok", ""},
-		{upgrade.Path, `{"version": 1, "to`, "ok", ""},
+		{hooksFile.Path, "\x00\x00\x00", "unknown CannotPlan", hooksFile.Path + " is damaged; remove it"},
+		{hooksFile.Path, `{"version": 1, "after": -1}`, "ok", ""},
+		{upgrade.RequestFile.Path, `{"version": 1, "to`, "ok", ""},
 	} {
 		h, s := machine(t)
 		s.Hooks = hooks

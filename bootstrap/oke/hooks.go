@@ -9,7 +9,10 @@ import (
 	"okenode/bootstrap/step"
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
+
+var hooksFile = state.Of[hookProgress](state.Hooks)
 
 // Hooks is the hooks part of the config.
 type Hooks struct {
@@ -22,8 +25,6 @@ type Hook struct {
 	Command []string      `yaml:"command"`
 	Timeout time.Duration `yaml:"timeout,omitempty" default:"5m"`
 }
-
-const hooksPath = host.StateDir + "/hooks.json"
 
 // hookProgress exists only while a join is under way, because the machine cannot tell which hooks
 // have run. Without it no hook runs on a joined node.
@@ -41,11 +42,11 @@ func planHooks(plan *step.Plan, key string, hooks []Hook, progress *hookProgress
 		plan.Add(result.Safe, "run "+name, func(ctx context.Context, m *step.Machine) error {
 			_, err := runPrivately(ctx, m, step.Job{Step: "join", Argv: hooks[i].Command, Timeout: hooks[i].Timeout})
 			if err != nil {
-				return result.Blocked.Because("HookFailed", "%s failed: %v", name, err).
+				return result.Blocked.Because(ReasonHookFailed, "%s failed: %v", name, err).
 					Fix("Its output is in %s/join.log. Mend the hook or its timeout, then `systemctl restart okenode`.", host.RunDir).Err()
 			}
 			*done = i + 1
-			return step.Store(m, hooksPath, progress)
+			return hooksFile.Save(m, *progress)
 		})
 	}
 }

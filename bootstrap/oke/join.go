@@ -51,7 +51,7 @@ type Step struct {
 
 // Plan asks the network only while the machine is not a node.
 func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
-	progress, err := host.Load[hookProgress](h, hooksPath)
+	progress, err := hooksFile.Load(h)
 	if err != nil {
 		return step.Plan{}, err
 	}
@@ -75,7 +75,7 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	}
 	if progress.Version == 0 && len(s.Hooks.BeforeJoin)+len(s.Hooks.AfterJoin) > 0 {
 		progress.Versioned = host.V1
-		plan.Add(result.Safe, "note that the hooks are due", step.Storing(hooksPath, progress))
+		plan.Add(result.Safe, "note that the hooks are due", step.Storing(hooksFile, progress))
 	}
 	// One that started by itself would register without our flags as soon as it found the inputs.
 	if err := planImageUnit(ctx, h, &plan); err != nil {
@@ -107,7 +107,7 @@ func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 
 func (s *Step) planJoined(ctx context.Context, h *host.Host, credential cluster.Credential, progress hookProgress) (step.Plan, error) {
 	if theirs, err := cluster.ParseCA(credential.CA); err == nil && !shareCertificate(theirs, s.Cluster.CA) {
-		return step.Only(result.Blocked.Because("OtherCluster", "kubelet belongs to the cluster at %s, whose CA is not cluster.ca", credential.Server).
+		return step.Only(result.Blocked.Because(ReasonOtherCluster, "kubelet belongs to the cluster at %s, whose CA is not cluster.ca", credential.Server).
 			Fix("Correct cluster.ca, then `systemctl restart okenode`. To move the node, drain it, `okenode leave` and `okenode join`."))
 	}
 	plan := step.Plan{Finding: result.OK.Say("kubelet has its credential as %s", credential.Node)}
@@ -120,7 +120,7 @@ func (s *Step) planJoined(ctx context.Context, h *host.Host, credential cluster.
 	}
 	if progress.Version != 0 {
 		planHooks(&plan, "afterJoin", s.Hooks.AfterJoin, &progress, &progress.After)
-		plan.Add(result.Safe, "note that the hooks have run", step.Removing(hooksPath))
+		plan.Add(result.Safe, "note that the hooks have run", step.Removing(hooksFile.Path))
 	}
 	err := s.planUpgrade(ctx, h, &plan)
 	return plan, err
@@ -192,7 +192,7 @@ func (s *Step) awaitingCredential(ctx context.Context, h *host.Host) (bool, erro
 }
 
 func noCredential() result.Finding {
-	return result.Waiting.Because("KubeletNotRegistered", "oke bootstrap has ended, but kubelet has no certificate, so there is no Node").
+	return result.Waiting.Because(ReasonKubeletNotRegistered, "oke bootstrap has ended, but kubelet has no certificate, so there is no Node").
 		Fix("If this lasts, see `journalctl -u kubelet -u crio` and `kubectl get csr`. okenode bootstraps again after %v.", credentialWait)
 }
 
@@ -232,11 +232,11 @@ func (s *Step) bootstrap(ctx context.Context, m *step.Machine) error {
 	switch {
 	case (err != nil || !m.Exists(cluster.KubeletConfig)) && notAuthorized.MatchString(out):
 		compartment := cmp.Or(s.Instance.Compartment, "COMPARTMENT")
-		return result.Waiting.Because("NotAuthorized", "the cluster refuses to bootstrap instance %s (HTTP 403): no IAM policy lets it join", cmp.Or(s.Instance.ID, "(unknown)")).
+		return result.Waiting.Because(ReasonNotAuthorized, "the cluster refuses to bootstrap instance %s (HTTP 403): no IAM policy lets it join", cmp.Or(s.Instance.ID, "(unknown)")).
 			Fix("Put the instance in a dynamic group (ALL {instance.compartment.id = '%s'}) and add the policy "+
 				"`Allow dynamic-group GROUP to {CLUSTER_JOIN} in compartment id CLUSTER_COMPARTMENT`. It can take minutes to apply; okenode keeps trying.", compartment).Err()
 	case err != nil:
-		return result.Failed.Because("BootstrapFailed", "%v", err).
+		return result.Failed.Because(ReasonBootstrapFailed, "%v", err).
 			Fix("Its whole output is in %s/join.log, or after a script in `journalctl -u oke`. "+
 				"okenode keeps trying.", host.RunDir).Err()
 	}

@@ -12,13 +12,14 @@ import (
 	"okenode/probes/cluster"
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
+
+var wasEnabledFile = state.Of[state.Marker](state.OKEWasEnabled)
 
 const (
 	// PodSlice holds every container that kubelet starts. Neither its stop nor CRI-O's ends them.
 	PodSlice = "kubepods.slice"
-	// enabledPath exists from when `okenode leave` disables oke.service until the next join enables it again.
-	enabledPath = host.StateDir + "/oke-was-enabled.json"
 	// monitorWait is how long a container's monitor may outlive it.
 	monitorWait = 15 * time.Second
 )
@@ -42,8 +43,8 @@ func (l Leave) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 			live = append(live, name)
 		}
 	}
-	if slices.Contains(enabled, "oke.service") && !h.Exists(enabledPath) {
-		plan.Add(result.Safe, "note that oke.service was enabled", step.Storing(enabledPath, host.V1))
+	if slices.Contains(enabled, "oke.service") && !h.Exists(wasEnabledFile.Path) {
+		plan.Add(result.Safe, "note that oke.service was enabled", step.Storing(wasEnabledFile, host.V1))
 	}
 	plan.Disable(enabled...)
 	for _, name := range live {
@@ -52,7 +53,7 @@ func (l Leave) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if h.Exists(cluster.KubeletConfig) && h.Containers() > 0 { // otherwise they are Podman's
 		plan.Add(result.Safe, "see that no container is left", noContainerLeft)
 	}
-	for _, name := range append(l.Kubelet.Files(), hooksPath, upgrade.Path) {
+	for _, name := range append(l.Kubelet.Files(), hooksFile.Path, upgrade.RequestFile.Path) {
 		if h.Exists(name) {
 			plan.Add(result.Safe, "set "+name+" aside", func(_ context.Context, m *step.Machine) error {
 				return errors.Join(os.Rename(m.LinkPath(name), m.LinkPath(m.Unused(name+".left"))), m.SyncDirOf(name))
@@ -67,7 +68,7 @@ func noContainerLeft(ctx context.Context, m *step.Machine) error {
 	defer cancel()
 	for m.Containers() > 0 {
 		if !host.Sleep(ctx, 200*time.Millisecond) {
-			return result.Blocked.Because("ContainersLeft", "%d containers still run outside %s, and may hold a GPU", m.Containers(), PodSlice).
+			return result.Blocked.Because(ReasonContainersLeft, "%d containers still run outside %s, and may hold a GPU", m.Containers(), PodSlice).
 				Fix("Find them with `pgrep -a conmon` and stop them, or reboot; then run `okenode leave` again.").Err()
 		}
 	}
@@ -76,12 +77,12 @@ func noContainerLeft(ctx context.Context, m *step.Machine) error {
 
 // planReturn undoes what of Leave `oke bootstrap` does not. The hold keeps the unit from starting too soon.
 func planReturn(h *host.Host, plan *step.Plan) {
-	if h.Exists(enabledPath) {
+	if h.Exists(wasEnabledFile.Path) {
 		plan.Add(result.Safe, "enable oke.service again", func(ctx context.Context, m *step.Machine) error {
 			if err := m.Enable(ctx, "oke.service"); err != nil {
 				return err
 			}
-			return m.Remove(enabledPath)
+			return m.Remove(wasEnabledFile.Path)
 		})
 	}
 }

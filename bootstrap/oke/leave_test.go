@@ -69,7 +69,7 @@ func TestLeaveStopsTheNodeAndDeletesNothing(t *testing.T) {
 	}
 
 	expect(t, h.PassOne(s), "ok", "10.0.1.5")
-	if !h.Units["oke.service"].Enabled || h.Exists(enabledPath) {
+	if !h.Units["oke.service"].Enabled || h.Exists(wasEnabledFile.Path) {
 		t.Errorf("a new join does not bootstrap at the next boot: %q", h.Changing)
 	}
 }
@@ -83,7 +83,7 @@ func TestContainerThatOutlivesTheNodeHoldsTheLeaveBack(t *testing.T) {
 	for i := 0; i < len(plan.Changes) && err == nil; i++ {
 		err = plan.Changes[i].Apply(outOfTime, &step.Machine{Host: h.Host, Systemd: h})
 	}
-	if joined, _ := s.Kubelet.Joined(); !joined || result.Of(err, "", "").Reason != "ContainersLeft" {
+	if joined, _ := s.Kubelet.Joined(); !joined || result.In(err).Reason != "ContainersLeft" {
 		t.Errorf("got %v; joined: %v", err, joined)
 	}
 }

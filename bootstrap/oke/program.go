@@ -74,7 +74,7 @@ func (s *Step) command(h *host.Host, found map[string]string) (program, []string
 	p := s.chooseProgram(h)
 	switch p {
 	case "":
-		return p, nil, result.Blocked.Because("NoJoinProgram", "this machine cannot join: it has neither `oke` nor %s, its metadata has no oke_init_script, and no step installs Oracle's package", installScript).
+		return p, nil, result.Blocked.Because(ReasonNoJoinProgram, "this machine cannot join: it has neither `oke` nor %s, its metadata has no oke_init_script, and no step installs Oracle's package", installScript).
 			Fix("Start it from an OKE worker image, or let the packages step install from repos.mirrors.").Err()
 	case okeBootstrap:
 		return p, s.flags(h, found), nil
@@ -82,7 +82,7 @@ func (s *Step) command(h *host.Host, found map[string]string) (program, []string
 		args = []string{"--apiserver-endpoint", s.Cluster.Endpoint, "--kubelet-ca-cert", s.Cluster.CA}
 	}
 	if !s.scriptFitsConfig(h) {
-		return p, nil, result.Blocked.Because("FlagNotSupported", "this machine joins with %s, which takes neither bootstrap.crioExtraArgs nor bootstrap.manageGPUServices", p).
+		return p, nil, result.Blocked.Because(ReasonFlagNotSupported, "this machine joins with %s, which takes neither bootstrap.crioExtraArgs nor bootstrap.manageGPUServices", p).
 			Fix("Remove those keys, then `systemctl restart okenode`. CRI-O's settings can go into /etc/crio/crio.conf.d.").Err()
 	}
 	if extra := s.kubeletArgs(h, found); extra != "" {

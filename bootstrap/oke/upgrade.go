@@ -18,10 +18,10 @@ const versionWait = 3 * time.Minute
 // planUpgrade starts the new programs, and ends the request once the Node shows their version.
 func (s *Step) planUpgrade(ctx context.Context, h *host.Host, plan *step.Plan) error {
 	version := s.Cluster.KubernetesVersion
-	forget := step.Removing(upgrade.Path)
+	forget := step.Removing(upgrade.RequestFile.Path)
 	request, asked := upgrade.Asked(h, version)
 	if !asked {
-		if h.Exists(upgrade.Path) {
+		if h.Exists(upgrade.RequestFile.Path) {
 			plan.Add(result.Safe, "drop an upgrade that the config no longer asks for", forget)
 		}
 		return nil
@@ -35,14 +35,14 @@ func (s *Step) planUpgrade(ctx context.Context, h *host.Host, plan *step.Plan) e
 	}
 	switch running, err := s.KubeletVersion(ctx); {
 	case err != nil:
-		plan.Finding = result.Waiting.Because("VersionUnconfirmed", "the cluster cannot be asked which version the Node runs: %v", err).
+		plan.Finding = result.Waiting.Because(ReasonVersionUnconfirmed, "the cluster cannot be asked which version the Node runs: %v", err).
 			Fix("See `cluster.node` in `okenode status`. okenode keeps trying.")
 	case cluster.Runs(running, version):
 		plan.Add(result.Safe, "note that the Node runs kubelet "+running, forget)
 	case h.Now().Sub(request.RestartedAt).Abs() < versionWait || kubelet.Queued:
-		plan.Finding = result.Waiting.Because("VersionUnconfirmed", "the Node still shows kubelet %s", running)
+		plan.Finding = result.Waiting.Because(ReasonVersionUnconfirmed, "the Node still shows kubelet %s", running)
 	default:
-		plan.Finding = result.Blocked.Because("WrongVersionRuns", "the package for %s is installed, and the Node shows kubelet %s", version, running).
+		plan.Finding = result.Blocked.Because(ReasonWrongVersionRuns, "the package for %s is installed, and the Node shows kubelet %s", version, running).
 			Fix("See `kubelet --version` and `journalctl -u kubelet -u crio`. To go back, `okenode upgrade --kubernetes-version %s --allow-downgrade`.", strings.TrimPrefix(running, "v"))
 	}
 	return nil
@@ -65,7 +65,7 @@ func (s *Step) planRestart(ctx context.Context, h *host.Host, plan *step.Plan, r
 	plan.Unit(step.Restart, "kubelet.service")
 	plan.Add(result.Safe, "note that the services have restarted", func(_ context.Context, m *step.Machine) error {
 		request.RestartedAt = time.Now().UTC().Truncate(time.Second)
-		return step.Store(m, upgrade.Path, request)
+		return upgrade.RequestFile.Save(m, request)
 	})
 	return err
 }

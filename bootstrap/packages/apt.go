@@ -145,7 +145,7 @@ func (a apt) repair(ctx context.Context, m *step.Machine) error {
 	if readErr != nil || len(status.HalfInstalled) > 0 || strings.Contains(out, " is not installed.") {
 		return readErr // the install unpacks what is missing, and then its dependants can be configured
 	}
-	return result.Blocked.Because("DpkgBroken", "dpkg cannot configure %s: %v", strings.Join(status.Unconfigured, ", "), err).
+	return result.Blocked.Because(ReasonDpkgBroken, "dpkg cannot configure %s: %v", strings.Join(status.Unconfigured, ", "), err).
 		Fix("Mend or remove that package until `dpkg --configure -a` succeeds, then `systemctl restart okenode`.").Err()
 }
 

@@ -237,7 +237,7 @@ func TestDNFChangesANodesVersionOnlyWhenAsked(t *testing.T) {
 			m.preinstall(c.before...)
 			kubelet.Join(t, m.Host)
 			expect(t, m.install(), "warning VersionDiffers", to)
-			if err := step.Store(&step.Machine{Host: m.Host.Host}, upgrade.Path, upgrade.Request{Versioned: host.V1, To: to}); err != nil {
+			if err := upgrade.RequestFile.Save(&step.Machine{Host: m.Host.Host}, upgrade.Request{Versioned: host.V1, To: to}); err != nil {
 				t.Fatal(err)
 			}
 			expect(t, m.download(), "ok", "is downloaded")

@@ -30,7 +30,7 @@ func (d *Download) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	}
 	plan := step.Plan{Finding: result.OK.Say("%s is downloaded", d.name())}
 	if d.deadSource != "" {
-		plan.Finding = result.Warning.Because("UnrelatedSourceFailed", "a source that is not OKE's fails, and is left alone: %s", d.deadSource)
+		plan.Finding = result.Warning.Because(ReasonUnrelatedSourceFailed, "a source that is not OKE's fails, and is left alone: %s", d.deadSource)
 	}
 	justFetched := d.justFetched
 	// A local repository leaves nothing to fetch even for an install that would be refused.
@@ -57,7 +57,7 @@ func (d *Download) fetch(ctx context.Context, m *step.Machine, status distro.Sta
 		return unreachable("no OKE repository answers", failed.ours)
 	}
 	if err := d.guard(ctx, m.Host, status); err != nil {
-		if len(failed.ours) > 0 && result.Of(err, "", "").Reason == "PackageNotFound" {
+		if len(failed.ours) > 0 && result.In(err).Is(ReasonPackageNotFound) {
 			return unreachable(err.Error()+", and another OKE repository does not answer", failed.ours)
 		}
 		return err
@@ -68,6 +68,6 @@ func (d *Download) fetch(ctx context.Context, m *step.Machine, status distro.Sta
 }
 
 func unreachable(what string, complaints []string) error {
-	return result.Waiting.Because("RepositoryUnreachable", "%s: %s", what, host.Tail(strings.Join(complaints, "\n"), len(complaints))).
+	return result.Waiting.Because(ReasonRepositoryUnreachable, "%s: %s", what, host.Tail(strings.Join(complaints, "\n"), len(complaints))).
 		Fix("Check the route or the proxy to it, and repos.mirrors. okenode keeps trying.").Err()
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"okenode/bootstrap/oke"
+	"okenode/bootstrap/repos"
 	"okenode/probes/cluster"
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -22,7 +23,7 @@ func (n *Node) judgeImage(ctx context.Context, h *host.Host, joined bool) result
 		missing = append(missing, "Oracle's program to join with")
 	}
 	if len(missing) > 0 && !joined {
-		return result.Blocked.Because("NoRepository", "this %s machine cannot join: it lacks %s, and there is no repository to install from",
+		return result.Blocked.Because(repos.ReasonNoRepository, "this %s machine cannot join: it lacks %s, and there is no repository to install from",
 			n.source.Name, strings.Join(missing, ", ")).
 			Fix("Start it from an OKE worker image, or put the URL of a repository of Oracle's packages in repos.mirrors.")
 	}
@@ -36,6 +37,6 @@ func (n *Node) judgeImage(ctx context.Context, h *host.Host, joined bool) result
 	if !joined && cluster.Minor(runs) != cluster.Minor(n.Version) {
 		state = result.Blocked
 	}
-	return state.Because("VersionDiffers", "the config asks for Kubernetes %s, and the image has kubelet %s", n.Version, runs).
+	return state.Because(ReasonVersionDiffers, "the config asks for Kubernetes %s, and the image has kubelet %s", n.Version, runs).
 		Fix("Set cluster.kubernetesVersion to %s, or start the machine from the OKE image for %s.", runs, n.Version)
 }

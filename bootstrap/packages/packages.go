@@ -91,7 +91,7 @@ func (n *Node) survey(ctx context.Context, h *host.Host) (distro.Status, *result
 	}
 	request, asked := upgrade.Asked(h, n.Version)
 	if n.downgrade = asked && request.Downgrade; joined && !asked && (err == nil || errors.Is(err, fs.ErrNotExist)) {
-		return status, new(result.Warning.Because("VersionDiffers", "the config asks for %s, and this node has [%s]; an edit alone does not change the version of a node",
+		return status, new(result.Warning.Because(ReasonVersionDiffers, "the config asks for %s, and this node has [%s]; an edit alone does not change the version of a node",
 			n.name(), strings.Join(status.NodeVersions, " ")).Fix("Drain the node and run `okenode upgrade`, or set cluster.kubernetesVersion to what it runs.")), nil
 	}
 	if osErr != nil {
@@ -118,7 +118,7 @@ func (n *Node) guard(ctx context.Context, h *host.Host, status distro.Status) er
 		}
 	}
 	if len(refused) > 0 {
-		return result.Blocked.Because("WouldMoveOtherPackages", "installing %s would %s", n.name(), strings.Join(refused, ", ")).
+		return result.Blocked.Because(ReasonWouldMoveOtherPackages, "installing %s would %s", n.name(), strings.Join(refused, ", ")).
 			Fix("okenode never moves the driver or the kernel and removes nothing. Make that change yourself if you want it, then `systemctl restart okenode`.").Err()
 	}
 	return nil
@@ -126,7 +126,7 @@ func (n *Node) guard(ctx context.Context, h *host.Host, status distro.Status) er
 
 func (n *Node) notFound(offered []string) error {
 	slices.Sort(offered)
-	return result.Blocked.Because("PackageNotFound", "the repository has no %s; it has [%s]", n.name(), strings.Join(offered, " ")).
+	return result.Blocked.Because(ReasonPackageNotFound, "the repository has no %s; it has [%s]", n.name(), strings.Join(offered, " ")).
 		Fix("Set cluster.kubernetesVersion to one of those, then `systemctl restart okenode`.").Err()
 }
 
@@ -153,6 +153,6 @@ func (n *Node) runJob(ctx context.Context, m *step.Machine, job step.Job, locked
 	if waited > n.Settings.LockTimeout {
 		state = result.Failed
 	}
-	return out, state.Because("PackageLockHeld", "%s holds %s; waited %v", holder, strings.Join(lock[1:], ""), waited.Truncate(time.Second)).
+	return out, state.Because(ReasonPackageLockHeld, "%s holds %s; waited %v", holder, strings.Join(lock[1:], ""), waited.Truncate(time.Second)).
 		Fix("Let it finish; okenode tries again by itself. Never delete the lock file.").Err()
 }

@@ -47,12 +47,12 @@ func (s Step) planApt(h *host.Host, src Source, mustInstall bool) (step.Plan, er
 		}
 	}
 	if clash := conflict(files); clash != "" {
-		plan.Finding = installObstacle(mustInstall).Because("SourceConflict", "apt refuses all sources: %s", clash).
+		plan.Finding = installObstacle(mustInstall).Because(ReasonSourceConflict, "apt refuses all sources: %s", clash).
 			Fix("Remove one of the two. Neither is OKE's, so okenode leaves them alone.")
 	} else if len(src.URIs) == 0 && mustInstall {
 		local := fill(localRepository, src.Codename, src.minor)
 		plan.Finding = result.Blocked.
-			Because("NoRepository", "repos.mirrors has no URL for this machine and %s has no dists directory", local).
+			Because(ReasonNoRepository, "repos.mirrors has no URL for this machine and %s has no dists directory", local).
 			Fix("Add a mirror, or copy the repository there.")
 	}
 	if err := planMirrorLists(h, &plan, src); err != nil {

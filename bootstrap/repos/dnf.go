@@ -55,7 +55,7 @@ func (s Step) planDNF(h *host.Host, src Source, mustInstall bool) (step.Plan, er
 		// Of two files with one id, dnf takes the first, even if it is disabled there.
 		if twin := f.sections[RepoID]; twin != nil && len(src.URIs) > 0 {
 			plan.Finding = installObstacle(mustInstall).
-				Because("SourceConflict", "%s:%d defines %s too, and dnf reads only one of them", name, twin.header+1, RepoID).
+				Because(ReasonSourceConflict, "%s:%d defines %s too, and dnf reads only one of them", name, twin.header+1, RepoID).
 				Fix("Remove that section, or give it another name.")
 		}
 	}

@@ -11,7 +11,10 @@ import (
 	"okenode/probes/distro"
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
+
+var installFile = state.Of[state.Marker](state.Install)
 
 const (
 	// defaultAptMirror is the default of Settings.Mirrors.
@@ -124,15 +127,11 @@ func usesImage(h *host.Host, src Source, defaultMirrors bool) bool {
 }
 
 func hasSoftwareThatWeDidNotInstall(h *host.Host) bool {
-	return hasKubeletAndCRIO(h) && !h.Exists(installPath)
+	return hasKubeletAndCRIO(h) && !h.Exists(installFile.Path)
 }
 
-// installPath tells that okenode has begun to install the node's software. Unlike our source, it outlasts
-// `okenode leave`, as that software does.
-const installPath = host.StateDir + "/install.json"
-
 // RecordInstall is called before an install, so that its programs are never taken for the image's own.
-func RecordInstall(m *step.Machine) error { return step.Store(m, installPath, host.V1) }
+func RecordInstall(m *step.Machine) error { return installFile.Save(m, host.V1) }
 
 func hasKubeletAndCRIO(h *host.Host) bool {
 	return h.Program("kubelet") != "" && h.Program("crio") != ""
@@ -169,5 +168,5 @@ const (
 
 // UntrustedFinding is the verdict on the mirrors with these keys.
 func UntrustedFinding(state result.State, keys []string) result.Finding {
-	return state.Because("UnsignedHTTPMirror", "%s: %s", strings.Join(keys, ", "), UntrustedCause).Fix(UntrustedRemedy)
+	return state.Because(ReasonUnsignedHTTPMirror, "%s: %s", strings.Join(keys, ", "), UntrustedCause).Fix(UntrustedRemedy)
 }

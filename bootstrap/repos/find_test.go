@@ -63,7 +63,7 @@ func TestANodeLosesAnUnsignedHTTPMirrorAndOnlyWarnsUntilItMustInstall(t *testing
 
 		s.Version = "1.35.0"
 		request := upgrade.Request{Versioned: host.V1, To: s.Version}
-		if err := step.Store(&step.Machine{Host: h.Host}, upgrade.Path, request); err != nil {
+		if err := upgrade.RequestFile.Save(&step.Machine{Host: h.Host}, request); err != nil {
 			t.Fatal(err)
 		}
 		if res := h.PassOne(s); res.State != result.Blocked || res.Reason != "UnsignedHTTPMirror" {

@@ -39,7 +39,7 @@ func (s Step) planInstallSource(h *host.Host, plan *step.Plan, f *sourceFile) (b
 		unsignedHTTP := PlainHTTP(uri) && boolean(e.trusted) == "yes"
 		if unsignedHTTP && !retired && !s.Settings.AllowUnsignedHTTP {
 			line = unsignedPrefix + line
-			plan.Finding = result.Warning.Because("UnsignedHTTPMirror", "%s is disabled: %s", f.path, UntrustedCause).
+			plan.Finding = result.Warning.Because(ReasonUnsignedHTTPMirror, "%s is disabled: %s", f.path, UntrustedCause).
 				Fix("Put an https:// or signed source in that file, or delete it, " +
 					"or accept the risk with repos.allowUnsignedHTTP: true.")
 		}

@@ -162,5 +162,5 @@ func readSource(h *host.Host, path string) (string, error) {
 }
 
 func tooLarge(path, limit string) error {
-	return result.Unknown.Because("CannotPlan", "%s is over the limit of %s", path, limit).Fix("Split it or move it away, or set steps.repos to off.").Err()
+	return result.Unknown.Because(result.ReasonCannotPlan, "%s is over the limit of %s", path, limit).Fix("Split it or move it away, or set steps.repos to off.").Err()
 }

@@ -38,20 +38,20 @@ func faultReason(fault result.Result) string {
 }
 
 // NotInstalled is the verdict on a return to a Slurm that is not there.
-var NotInstalled = result.Blocked.Because("NoSlurm", "%s is not installed, or is masked", Unit).
+var NotInstalled = result.Blocked.Because(ReasonNoSlurm, "%s is not installed, or is masked", Unit).
 	Fix("Install or unmask it, or leave without --to-slurm.")
 
 // Plan resumes the node only if its checks pass, and nobody else has wanted it out of service, before or since.
 func (r Return) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	slurmd, unitErr := h.Unit(ctx, Unit)
-	stored, err := host.Load[record](h, recordPath)
+	stored, err := recordFile.Load(h)
 	switch err = cmp.Or(unitErr, err); {
 	case err != nil:
 		return step.Plan{}, err
 	case !r.Wanted && stored.Node != "":
-		return step.Only(result.Skipped.Because("NotAsked", "%s stays drained in Slurm; `okenode leave --to-slurm` gives it back", stored.Node))
+		return step.Only(result.Skipped.Because(ReasonNotAsked, "%s stays drained in Slurm; `okenode leave --to-slurm` gives it back", stored.Node))
 	case !r.Wanted:
-		return step.Only(result.Skipped.Because("NotAsked", "slurmd is left as it is"))
+		return step.Only(result.Skipped.Because(ReasonNotAsked, "slurmd is left as it is"))
 	case !slurmd.Loaded:
 		return step.Only(NotInstalled)
 	}
@@ -75,7 +75,7 @@ func (r Return) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	planStart(&plan, slurmd, stored)
 	planResume(&plan, n, stored)
 	if len(plan.Changes) == 0 && stored.Node != "" {
-		plan.Add(result.Safe, "forget the hand-over", step.Removing(recordPath))
+		plan.Add(result.Safe, "forget the hand-over", step.Removing(recordFile.Path))
 	}
 	return plan, nil
 }
@@ -100,7 +100,7 @@ func (r Return) planWithoutController(ctx context.Context, slurmd host.Unit, sto
 	var plan step.Plan
 	if mayBeUndrained := stored.Node == "" && !slurmd.Live(); mayBeUndrained {
 		if faults := r.Faults(ctx); len(faults) > 0 {
-			plan.Finding = result.Failed.Because("NodeUnfit",
+			plan.Finding = result.Failed.Because(ReasonNodeUnfit,
 				"slurmd is not started, as %s, and the node cannot be drained: %v", describe(faults[0]), askErr).
 				Fix("Repair that, or make `scontrol show node` work here; then run `okenode leave --to-slurm` again.")
 			return plan
@@ -111,7 +111,7 @@ func (r Return) planWithoutController(ctx context.Context, slurmd host.Unit, sto
 		plan.Note("Slurm's controller cannot be asked yet: %v", askErr)
 		return plan
 	}
-	plan.Finding = result.Of(askErr, result.Unknown, "CannotPlan").
+	plan.Finding = result.Of(askErr, result.Unknown, result.ReasonCannotPlan).
 		Fix("slurmd runs. Once `scontrol show node` works here, run `okenode leave --to-slurm` again, or resume the node yourself.")
 	return plan
 }
@@ -140,7 +140,7 @@ func planKeepDrained(n node, slurmd host.Unit, stored record, faults []result.Re
 	}
 	planStart(&plan, slurmd, stored)
 
-	plan.Finding = result.Failed.Because("NodeUnfit", "%s stays drained in Slurm, as %s", n.name, describe(faults[0])).
+	plan.Finding = result.Failed.Because(ReasonNodeUnfit, "%s stays drained in Slurm, as %s", n.name, describe(faults[0])).
 		Fix("%s %s To overrule okenode, `scontrol update NodeName=%s State=RESUME`.",
 			cmp.Or(faults[0].Remedy, "See `okenode check`."), next, n.name)
 	if len(plan.Changes) > 0 { // the changes of a plan that fails are not applied
@@ -181,7 +181,7 @@ func planResume(plan *step.Plan, n node, stored record) {
 	case addedFault.MatchString(n.reason) && stored.Node != "":
 		giveReasonBack(othersReason(n, stored))
 	case n.is("DRAIN", "DOWN", "FAIL"):
-		plan.Finding = result.Warning.Because("DrainNotOurs", "slurmd runs, and %s stays out of service for a reason that is not okenode's alone: %s", n.name, result.Plain(n.reason, 200)).
+		plan.Finding = result.Warning.Because(ReasonDrainNotOurs, "slurmd runs, and %s stays out of service for a reason that is not okenode's alone: %s", n.name, result.Plain(n.reason, 200)).
 			Fix("When that is dealt with, `scontrol update NodeName=%s State=RESUME`.", n.name)
 	default:
 		plan.Finding = result.OK.Say("slurmd runs, and %s takes jobs", n.name)

@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	lostGPU = result.Result{Name: "gpu.count", Finding: result.Failed.Because("GPULost", "7 of 8").Fix("Reboot the node.")}
-	hung    = result.Result{Name: "gpu.driver", Finding: result.Unknown.Because("NVMLTimeout", "no answer")}
+	lostGPU = result.Result{Name: "gpu.count", Finding: result.Failed.Because(result.Reason{Code: "GPULost"}, "7 of 8").Fix("Reboot the node.")}
+	hung    = result.Result{Name: "gpu.driver", Finding: result.Unknown.Because(result.Reason{Code: "NVMLTimeout"}, "no answer")}
 )
 
 func toSlurm(faults ...result.Result) Return {
@@ -57,7 +57,7 @@ func TestResumesOnlyItsOwnDrain(t *testing.T) {
 			m.undo()
 			m.expect(m.PassOne(toSlurm()), c.verdict)
 			m.stands(c.wants)
-			if m.Exists(stopPath) || m.Exists(recordPath) {
+			if m.Exists(stopPath) || m.Exists(recordFile.Path) {
 				t.Errorf("left behind: %q", m.Tree())
 			}
 		})

@@ -39,7 +39,7 @@ func (n node) drainedByUs() bool {
 func ask(ctx context.Context, h *host.Host, argv ...string) (string, error) {
 	out, err := h.Run(ctx, argv...)
 	if err != nil && !h.Partial() {
-		err = result.Failed.Because("SlurmUnreachable", "Slurm's controller cannot be asked, so the node does not count as idle: %v %s", err, host.Tail(out, 1)).
+		err = result.Failed.Because(ReasonSlurmUnreachable, "Slurm's controller cannot be asked, so the node does not count as idle: %v %s", err, host.Tail(out, 1)).
 			Fix("Make `sudo scontrol ping` work here; okenode keeps trying. If that cluster is gone for good, `systemctl disable --now slurmd`.").Err()
 	}
 	return out, err
@@ -82,7 +82,7 @@ func showNode(ctx context.Context, h *host.Host, name string) (node, error) {
 }
 
 func unknownNode(why string) error {
-	return result.Blocked.Because("SlurmNodeUnknown", "%s", why).
+	return result.Blocked.Because(ReasonSlurmNodeUnknown, "%s", why).
 		Fix("Give this machine's NodeName with `okenode join --from-slurm --slurm-node NAME`; `sinfo -N -o '%%N %%n %%o'` lists them.").Err()
 }
 

@@ -7,9 +7,9 @@ func TestDamagedRecordStopsTheHandOverUntilItIsRemoved(t *testing.T) {
 	m.queue = training
 	m.pass("waiting SlurmJobsRunning")
 	m.queue = ""
-	m.WriteFile(recordPath, "\x00\x00\x00")
-	m.Unchanged("the pass", func() { m.pass("unknown CannotPlan", recordPath+" is damaged; remove it") })
-	m.Remove(recordPath)
+	m.WriteFile(recordFile.Path, "\x00\x00\x00")
+	m.Unchanged("the pass", func() { m.pass("unknown CannotPlan", recordFile.Path+" is damaged; remove it") })
+	m.Remove(recordFile.Path)
 	m.pass("ok")
 	m.stands("inactive disabled IDLE+DRAIN " + ourReason)
 }

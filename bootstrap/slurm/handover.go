@@ -14,7 +14,7 @@ import (
 
 // planHandOver goes from drain to wait to stop. Where it stands is read from Slurm and systemd.
 func (s Step) planHandOver(ctx context.Context, h *host.Host, slurmd host.Unit) (step.Plan, error) {
-	stored, err := host.Load[record](h, recordPath)
+	stored, err := recordFile.Load(h)
 	if err != nil {
 		return step.Plan{}, err
 	}
@@ -74,7 +74,7 @@ func occupied(h *host.Host, n node, running []string) string {
 }
 
 func waitingFor(what string) result.Finding {
-	return result.Waiting.Because("SlurmJobsRunning", "the node takes no new job, and waits for %s", what).
+	return result.Waiting.Because(ReasonSlurmJobsRunning, "the node takes no new job, and waits for %s", what).
 		Fix("Nothing: okenode cancels no job, and goes on by itself. `okenode leave --to-slurm` calls the move off.")
 }
 
@@ -86,7 +86,7 @@ func (s Step) planDrain(ctx context.Context, h *host.Host, plan *step.Plan, n no
 	}
 	if s.preflight(ctx, h, plan); plan.State == "" || plan.State.Passes() {
 		for _, check := range s.Health(ctx) {
-			if !check.Echoes() && check.State != result.OK && check.State != result.Skipped {
+			if !check.BlockedByOtherCheck() && check.State != result.OK && check.State != result.Skipped {
 				r.Baseline = append(r.Baseline, fmt.Sprintf("%s %s (%s): %s", check.Name, check.State, check.Reason, check.Message))
 			}
 		}
@@ -99,7 +99,7 @@ func (s Step) planDrain(ctx context.Context, h *host.Host, plan *step.Plan, n no
 	}
 	// It is safe in that it disturbs nothing that runs, so it must not wait for a job's containers.
 	plan.Add(result.Safe, "drain "+n.name+" in Slurm: once its jobs have ended, slurmd is stopped for good", func(ctx context.Context, m *step.Machine) error {
-		if err := step.Store(m, recordPath, r); err != nil {
+		if err := recordFile.Save(m, r); err != nil {
 			return err
 		}
 		return drain(ctx, m.Host, n.name, reason)
@@ -120,11 +120,11 @@ func (s Step) preflight(ctx context.Context, h *host.Host, plan *step.Plan) {
 		}
 		theirs, err := later.Plan(ctx, h)
 		if err != nil {
-			theirs.Finding = result.Of(err, result.Unknown, "CannotPlan")
+			theirs.Finding = result.Of(err, result.Unknown, result.ReasonCannotPlan)
 		}
 		forJobs := theirs.State == result.Waiting && slices.Contains([]string{"DiskInUse", "WorkloadRunning"}, theirs.Reason)
 		if theirs.State != "" && !theirs.State.Passes() && !forJobs {
-			plan.Finding = result.Waiting.Because("PreflightFailed", "Slurm keeps the node while the %s step is %s (%s)", later.Name, theirs.State, theirs.Reason)
+			plan.Finding = result.Waiting.Because(ReasonPreflightFailed, "Slurm keeps the node while the %s step is %s (%s)", later.Name, theirs.State, theirs.Reason)
 			return
 		}
 	}

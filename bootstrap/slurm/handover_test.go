@@ -66,7 +66,7 @@ func TestPlanShowsTheJobsAndTheHealthBeforeTheDrain(t *testing.T) {
 	m := newMachine(t)
 	m.state, m.queue = "MIXED", training
 	m.step.Health = func(context.Context) []result.Result {
-		return []result.Result{{Name: "gpu.count", Finding: result.Failed.Because("GPUMissing", "7 of 8")}}
+		return []result.Result{{Name: "gpu.count", Finding: result.Failed.Because(result.Reason{Code: "GPUMissing"}, "7 of 8")}}
 	}
 	const baseline = "before the move, gpu.count failed (GPUMissing): 7 of 8"
 	m.expect(m.PlanOne(m.step), "pending", "will wait for job 41", baseline)
@@ -82,14 +82,14 @@ func TestSlurmKeepsTheNodeWhileALaterStepCannotFinish(t *testing.T) {
 		err     error
 		goesOn  bool
 	}{
-		"blocked":           {finding: result.Blocked.Because("DiskHasData", "")},
-		"failed":            {finding: result.Failed.Because("APIPortClosed", "")},
-		"waiting":           {finding: result.Waiting.Because("ArrayStarting", "")},
+		"blocked":           {finding: result.Blocked.Because(result.Reason{Code: "DiskHasData"}, "")},
+		"failed":            {finding: result.Failed.Because(result.Reason{Code: "APIPortClosed"}, "")},
+		"waiting":           {finding: result.Waiting.Because(result.Reason{Code: "ArrayStarting"}, "")},
 		"cannot tell":       {err: errors.New("no answer")},
-		"in use for good":   {finding: result.Blocked.Because("DiskInUse", "")},
-		"in use by the job": {finding: result.Waiting.Because("DiskInUse", ""), goesOn: true},
-		"a warning":         {finding: result.Warning.Because("ToolkitMissing", ""), goesOn: true},
-		"off":               {mode: step.Off, finding: result.Blocked.Because("DiskHasData", ""), goesOn: true},
+		"in use for good":   {finding: result.Blocked.Because(result.Reason{Code: "DiskInUse"}, "")},
+		"in use by the job": {finding: result.Waiting.Because(result.Reason{Code: "DiskInUse"}, ""), goesOn: true},
+		"a warning":         {finding: result.Warning.Because(result.Reason{Code: "ToolkitMissing"}, ""), goesOn: true},
+		"off":               {mode: step.Off, finding: result.Blocked.Because(result.Reason{Code: "DiskHasData"}, ""), goesOn: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, reason := range []string{"", ourReason} { // before the drain, and again before the stop

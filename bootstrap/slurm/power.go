@@ -26,7 +26,7 @@ func powerSaving(ctx context.Context, h *host.Host, n node) (result.Finding, err
 		return result.Finding{}, nil
 	}
 	if n.is("POWER_DOWN") { // this request ignores SuspendTime and every exclusion
-		return result.Blocked.Because("SlurmPowerSaving",
+		return result.Blocked.Because(ReasonSlurmPowerSaving,
 			"Slurm has been asked to power %s down, and will run %s on it once it is idle", n.name, program).
 			Fix("Move another machine, or see who asked, and whether its partition has PowerDownOnIdle. " +
 				"okenode goes on once `scontrol show node` no longer has POWER_DOWN."), nil
@@ -43,7 +43,7 @@ func powerSaving(ctx context.Context, h *host.Host, n node) (result.Finding, err
 	if excluded, err := excludedFromSuspend(ctx, h, n, config); excluded || err != nil {
 		return result.Finding{}, err
 	}
-	return result.Blocked.Because("SlurmPowerSaving",
+	return result.Blocked.Because(ReasonSlurmPowerSaving,
 		"once %s has had no job for %d s (%s), Slurm runs %s on it, which can terminate the machine under its pods",
 		n.name, limit.seconds, limit.source, program).
 		Fix("Add %s to SuspendExcNodes in slurm.conf, run `scontrol reconfigure`, and take it out of any autoscaler; "+

@@ -13,14 +13,16 @@ import (
 	"okenode/probes/gpu"
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
+
+var recordFile = state.Of[record](state.Slurm)
 
 const (
 	// Unit is slurmd's.
 	Unit = "slurmd.service"
 	// stopPath keeps slurmd from starting. Unlike a mask, it outlasts an Ansible run that writes and enables the unit.
-	stopPath   = step.UnitDir + "/" + Unit + ".d/10-okenode-stop.conf"
-	recordPath = host.StateDir + "/slurm.json"
+	stopPath = step.UnitDir + "/" + Unit + ".d/10-okenode-stop.conf"
 )
 
 // Settings is the slurm part of the config.
@@ -81,7 +83,7 @@ func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		noteLeftovers(ctx, h, &plan, watching)
 	}
 	if len(computing) > 0 && plan.State.Passes() && len(plan.Changes) == 0 {
-		plan.Finding = result.Waiting.Because("GPUsBusy", "the GPUs are in use outside any scheduler: %s", host.Some(computing)).
+		plan.Finding = result.Waiting.Because(ReasonGPUsBusy, "the GPUs are in use outside any scheduler: %s", host.Some(computing)).
 			Fix("Let that end, or end it yourself; okenode kills nothing, and goes on by itself.")
 	}
 	return plan, nil
@@ -93,16 +95,16 @@ func standAside(h *host.Host, slurmd host.Unit) result.Finding {
 	// A job step outlives its slurmd.
 	switch running := append(h.Processes("slurmd"), jobSteps(h)...); {
 	case slurmd.Live():
-		return result.Blocked.Because("SlurmActive", "slurmd is active, so Slurm can start a job here at any time").Fix(remedy)
+		return result.Blocked.Because(ReasonSlurmActive, "slurmd is active, so Slurm can start a job here at any time").Fix(remedy)
 	case len(running) > 0:
-		return result.Blocked.Because("SlurmActive", "Slurm still runs %s", running[0]).
+		return result.Blocked.Because(ReasonSlurmActive, "Slurm still runs %s", running[0]).
 			Fix("Drain the node in Slurm, let its jobs end, and stop any slurmd that was started by hand. okenode changes nothing until then.")
 	case slurmd.Enabled && !h.Exists(stopPath): // Otherwise a mere restart of slurmd could let the join begin.
-		return result.Blocked.Because("SlurmEnabled", "slurmd is enabled, so it would share the GPUs with kubelet after a reboot").Fix(remedy)
+		return result.Blocked.Because(ReasonSlurmEnabled, "slurmd is enabled, so it would share the GPUs with kubelet after a reboot").Fix(remedy)
 	case slurmd.State == "" || h.Partial() && !h.Exists("/etc"):
-		return result.Unknown.Because("CannotPlan", "the captured tree does not tell whether slurmd runs")
+		return result.Unknown.Because(result.ReasonCannotPlan, "the captured tree does not tell whether slurmd runs")
 	}
-	return result.Skipped.Because("NoSlurm", "Slurm does not run here")
+	return result.Skipped.Because(ReasonNoSlurm, "Slurm does not run here")
 }
 
 // jobSteps leaves out the one that, under cgroup v2, only keeps Slurm's scope alive and never ends.

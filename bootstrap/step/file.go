@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,6 +17,7 @@ import (
 
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
 
 const (
@@ -157,18 +157,14 @@ func (m *Machine) Write(f File) error {
 	return syncDir(dir)
 }
 
-// Store writes one of okenode's own files, which host.Load reads.
-func Store[T any](m *Machine, path string, value T) error {
-	data, err := json.MarshalIndent(value, "", "  ")
-	if err != nil {
-		return err
-	}
-	return m.Write(File{Path: path, Content: string(data) + "\n"})
+// WriteState stores one of okenode's own files, for state.File's Save.
+func (m *Machine) WriteState(path string, data []byte) error {
+	return m.Write(File{Path: path, Content: string(data)})
 }
 
 // Storing is a change's Apply that stores value as it is now.
-func Storing[T any](path string, value T) func(context.Context, *Machine) error {
-	return func(_ context.Context, m *Machine) error { return Store(m, path, value) }
+func Storing[T any](file state.File[T], value T) func(context.Context, *Machine) error {
+	return func(_ context.Context, m *Machine) error { return file.Save(m, value) }
 }
 
 // Remove takes a file away for good, if it is there. If it is a link, its target stays.

@@ -75,7 +75,7 @@ func (r *Runner) Pass(ctx context.Context) []result.Result {
 				plan.State = result.Warning
 			}
 			results[i] = r.report(s, &r.history[i], plan)
-			if !plan.State.Passes() && plan.Reason != reasonAfter {
+			if !plan.State.Passes() && !plan.Is(ReasonAfterOtherSteps) {
 				unmet[i] = append(unmet[i], s.Name)
 			}
 		})
@@ -83,12 +83,6 @@ func (r *Runner) Pass(ctx context.Context) []result.Result {
 	wg.Wait()
 	return results
 }
-
-const (
-	reasonAfter = "AfterOtherSteps"
-	// ReasonFailed is that of a change that is tried again.
-	ReasonFailed = "ChangeFailed"
-)
 
 func (r *Runner) report(s Step, h *history, plan Plan) result.Result {
 	res := result.Result{Name: s.Name, Finding: plan.Redacted(), Changes: plan.described(), Notes: plan.Notes, Seconds: h.applied.Round(100 * time.Millisecond).Seconds()}
@@ -101,12 +95,12 @@ func (r *Runner) report(s Step, h *history, plan Plan) result.Result {
 // run returns what is left of the step's plan, and how the step stands.
 func (r *Runner) run(ctx context.Context, s Step, h *history, unmet []string) Plan {
 	if s.Mode == Off {
-		return Plan{Finding: result.Skipped.Because("StepOff", "steps.%s is off", s.Name)}
+		return Plan{Finding: result.Skipped.Because(ReasonStepOff, "steps.%s is off", s.Name)}
 	}
 	if r.Systemd != nil && !h.ownsJobs {
 		// Only a trial is ever active. It has ended, and the daemon that would have stopped it is gone.
 		if u, _ := r.Host.Unit(ctx, JobUnit(s.Name)); u.Live() && (u.State != "active" || r.Systemd.Control(ctx, Stop, JobUnit(s.Name)) != nil) {
-			return Plan{Finding: result.Waiting.Because("JobRunning", "%s, started before okenode restarted, is still at work", JobUnit(s.Name))}
+			return Plan{Finding: result.Waiting.Because(ReasonJobRunning, "%s, started before okenode restarted, is still at work", JobUnit(s.Name))}
 		}
 		h.ownsJobs = true
 	}
@@ -123,7 +117,7 @@ func (r *Runner) run(ctx context.Context, s Step, h *history, unmet []string) Pl
 		}
 		if err := r.apply(ctx, s, h, plan); err != nil {
 			h.settled = false
-			finding := result.Of(err, result.Failed, ReasonFailed)
+			finding := result.Of(err, result.Failed, ReasonChangeFailed)
 			finding.Remedy = cmp.Or(diskRemedy(finding.Message), finding.Remedy)
 			if plan = r.plan(ctx, s); finding.State == result.Blocked {
 				h.refused, h.refusal = plan.described(), finding
@@ -136,7 +130,7 @@ func (r *Runner) run(ctx context.Context, s Step, h *history, unmet []string) Pl
 		applied := plan.described()
 		plan = r.plan(ctx, s)
 		if len(plan.Changes) > 0 && plan.Goal == h.goal && (round+1 == maxRounds || slices.Equal(applied, plan.described())) {
-			plan.Finding = result.Blocked.Because("NoEffect", "applied, and still to do: %s", plan.Changes[0].Summary).
+			plan.Finding = result.Blocked.Because(ReasonNoEffect, "applied, and still to do: %s", plan.Changes[0].Summary).
 				Fix("Find what undoes the change, then `systemctl restart okenode`.")
 			h.refused, h.refusal = plan.described(), plan.Finding
 			return plan
@@ -151,7 +145,7 @@ func (r *Runner) run(ctx context.Context, s Step, h *history, unmet []string) Pl
 func (r *Runner) plan(ctx context.Context, s Step) Plan {
 	plan, err := s.Plan(ctx, r.Host)
 	if err != nil {
-		plan.Finding = result.Of(err, result.Unknown, "CannotPlan")
+		plan.Finding = result.Of(err, result.Unknown, result.ReasonCannotPlan)
 	} else if plan.State == "" {
 		plan.State = result.OK
 	}
@@ -167,21 +161,21 @@ func (r *Runner) obstacle(ctx context.Context, s Step, h *history, plan Plan, un
 	h.repairs = slices.DeleteFunc(h.repairs, func(t time.Time) bool { return time.Since(t) > repairWindow })
 	switch {
 	case s.Mode == Observe && plan.State.Passes():
-		return result.Warning.Because("ObserveOnly", "steps.%s is observe, so this is left undone: %s", s.Name, todo), true
+		return result.Warning.Because(ReasonObserveOnly, "steps.%s is observe, so this is left undone: %s", s.Name, todo), true
 	case s.Mode == Observe, !plan.State.Passes() && !plan.CleansUp:
 		return plan.Finding, true
 	case !plan.safe() && s.HandsOff != nil && s.HandsOff():
-		return result.Warning.Because("TakenOver", "okenode restarts nothing on a node that it did not join, so this is left undone: %s", todo).
+		return result.Warning.Because(ReasonTakenOver, "okenode restarts nothing on a node that it did not join, so this is left undone: %s", todo).
 			Fix("To have it, drain the node, `okenode leave` and `okenode join`. To do without, set steps.%s to off.", s.Name), true
 	case slices.Equal(h.refused, plan.described()):
 		return h.refusal, true
 	case len(h.repairs) >= maxRepairs && round == 0: // a repair that has begun is finished
-		return result.Warning.Because("RepairsExhausted", "undone %d times within %v, so left alone for now: %s", maxRepairs, repairWindow, todo).
+		return result.Warning.Because(ReasonRepairsExhausted, "undone %d times within %v, so left alone for now: %s", maxRepairs, repairWindow, todo).
 			Fix("If that is meant, set steps.%s to observe.", s.Name), true
 	}
-	if !plan.safe() && !s.Careful && r.Workload != nil && len(unmet) == 0 {
+	if !plan.safe() && !s.WaitsForWorkloads && r.Workload != nil && len(unmet) == 0 {
 		if workload := r.Workload(ctx); workload != "" {
-			return result.Waiting.Because("WorkloadRunning", "%s, so this waits: %s", workload, todo).
+			return result.Waiting.Because(result.ReasonWorkloadRunning, "%s, so this waits: %s", workload, todo).
 				Fix("Drain the node, or stop those containers if it is not one yet. `okenode plan` shows what will then happen."), true
 		}
 	}
@@ -189,7 +183,7 @@ func (r *Runner) obstacle(ctx context.Context, s Step, h *history, plan Plan, un
 	case r.Systemd == nil && plan.State == result.Warning:
 		return plan.Finding, true
 	case len(unmet) > 0:
-		return result.Pending.Because(reasonAfter, "after %s", strings.Join(unmet, ", ")), true
+		return result.Pending.Because(ReasonAfterOtherSteps, "after %s", strings.Join(unmet, ", ")), true
 	case r.Systemd == nil:
 		return result.Finding{State: result.Pending}, true
 	}

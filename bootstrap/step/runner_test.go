@@ -86,7 +86,7 @@ func TestIndependentStepsRunSideBySide(t *testing.T) {
 
 func TestDryRunShowsEveryStepsChangesBehindABlocker(t *testing.T) {
 	unknown := planner(func(*host.Host) (step.Plan, error) { return step.Plan{}, errors.New("cannot look") })
-	free, blocked := &work{}, &work{verdict: result.Blocked.Because("Own", "")}
+	free, blocked := &work{}, &work{verdict: result.Blocked.Because(result.Reason{Code: "Own"}, "")}
 	got := fakehost.New(t, nil).Plan(named("a", blocked), named("b", unknown), named("c", &work{}, "a", "b"), named("d", blocked, "c"), named("e", free))
 	expect(t, got, "blocked Own 1", "unknown CannotPlan 0", "pending AfterOtherSteps 1", "blocked Own 1", "pending 1")
 	if got[2].Message != "after a, b" || free.applies+blocked.applies != 0 {
@@ -103,9 +103,9 @@ func TestWhatMayBeApplied(t *testing.T) {
 		applies    int
 	}{
 		"observe":               {mode: step.Observe, want: "warning ObserveOnly 1", next: "ok 0"},
-		"observe with blocker":  {mode: step.Observe, work: work{verdict: result.Blocked.Because("Own", "")}, want: "blocked Own 1", next: "pending AfterOtherSteps 1"},
+		"observe with blocker":  {mode: step.Observe, work: work{verdict: result.Blocked.Because(result.Reason{Code: "Own"}, "")}, want: "blocked Own 1", next: "pending AfterOtherSteps 1"},
 		"off":                   {mode: step.Off, want: "skipped StepOff 0", next: "ok 0"},
-		"warning":               {work: work{verdict: result.Warning.Because("Own", "")}, want: "warning Own 0", next: "ok 0", applies: 1},
+		"warning":               {work: work{verdict: result.Warning.Because(result.Reason{Code: "Own"}, "")}, want: "warning Own 0", next: "ok 0", applies: 1},
 		"safe under a workload": {workload: "2 pods run", want: "ok 0", next: "ok 0", applies: 1},
 		"disruptive under one":  {workload: "2 pods run", work: work{risk: result.Disruptive}, want: "waiting WorkloadRunning 1", next: "pending AfterOtherSteps 1"},
 		"destructive under one": {workload: "2 pods run", work: work{risk: result.Destructive}, want: "waiting WorkloadRunning 1", next: "pending AfterOtherSteps 1"},
@@ -148,7 +148,7 @@ func TestNewGoalIsNoRepairAndLiftsARefusal(t *testing.T) {
 		w.done, w.goal = false, fmt.Sprint(i%2)
 		expect(t, r.Pass(t.Context()), "ok 0")
 	}
-	w.done, w.do = false, result.Blocked.Because("Refused", "no").Err
+	w.done, w.do = false, result.Blocked.Because(result.Reason{Code: "Refused"}, "no").Err
 	expect(t, r.Pass(t.Context()), "blocked Refused 1")
 	w.goal, w.do = "another", nil
 	expect(t, r.Pass(t.Context()), "ok 0")
@@ -160,16 +160,16 @@ func TestOptionalStepHoldsOthersBackOnlyWhileItWaits(t *testing.T) {
 		want, next string
 	}{
 		{failing(errors.New("no space")), "warning ChangeFailed 1", "ok 0"},
-		{&work{verdict: result.Blocked.Because("Own", "")}, "warning Own 1", "ok 0"},
-		{&work{verdict: result.Unknown.Because("Own", "")}, "warning Own 1", "ok 0"},
-		{&work{verdict: result.Waiting.Because("Own", "")}, "waiting Own 1", "pending AfterOtherSteps 1"},
+		{&work{verdict: result.Blocked.Because(result.Reason{Code: "Own"}, "")}, "warning Own 1", "ok 0"},
+		{&work{verdict: result.Unknown.Because(result.Reason{Code: "Own"}, "")}, "warning Own 1", "ok 0"},
+		{&work{verdict: result.Waiting.Because(result.Reason{Code: "Own"}, "")}, "waiting Own 1", "pending AfterOtherSteps 1"},
 	} {
 		expect(t, fakehost.New(t, nil).Pass(step.Step{Name: "a", Optional: true, Planner: c.work}, named("b", &work{}, "a")), c.want, c.next)
 	}
 }
 
 func TestCarefulStepIsNotHeldByOtherWork(t *testing.T) {
-	r := fakehost.New(t, nil).Runner(step.Step{Name: "a", Careful: true, Planner: &work{risk: result.Disruptive}})
+	r := fakehost.New(t, nil).Runner(step.Step{Name: "a", WaitsForWorkloads: true, Planner: &work{risk: result.Disruptive}})
 	r.Workload = func(context.Context) string { return "2 pods run" }
 	expect(t, r.Pass(t.Context()), "ok 0")
 }
@@ -208,7 +208,7 @@ func TestChangeWithoutEffectBlocksAndIsNotRepeated(t *testing.T) {
 }
 
 func TestBlockedApplyIsNotRetriedUntilItHasBeenResolved(t *testing.T) {
-	w := failing(result.Blocked.Because("Refused", "no").Err())
+	w := failing(result.Blocked.Because(result.Reason{Code: "Refused"}, "no").Err())
 	r := fakehost.New(t, nil).Runner(named("a", w))
 	expect(t, r.Pass(t.Context()), "blocked Refused 1")
 	w.do = nil
@@ -241,7 +241,9 @@ func TestResultsAndProgressHoldNoSecrets(t *testing.T) {
 	r := fakehost.New(t, nil).Runner(named("a", planner(func(*host.Host) (step.Plan, error) {
 		return step.Plan{Changes: []step.Change{{
 			Change: result.Change{Summary: "fetch " + url, Path: "/lists/x_p_hunter2_n_y", Diff: "+" + url, Risk: result.Safe},
-			Apply:  func(context.Context, *step.Machine) error { return result.Failed.Because("Fetch", url).Fix(url).Err() },
+			Apply: func(context.Context, *step.Machine) error {
+				return result.Failed.Because(result.Reason{Code: "Fetch"}, url).Fix(url).Err()
+			},
 		}}}, nil
 	})))
 	var seen []result.Result

@@ -41,8 +41,8 @@ type Step struct {
 	Mode  Mode
 	// HandsOff, if set, tells of a node that someone else has joined, where only safe changes are made.
 	HandsOff func() bool
-	// Careful is set if the planner itself waits for the work that it would disturb.
-	Careful bool
+	// WaitsForWorkloads is set if the planner itself waits for the work that it would disturb.
+	WaitsForWorkloads bool
 	// Optional makes a warning of a failure: the node is of more use joined, and saying what is wrong.
 	Optional bool
 	Planner

@@ -17,7 +17,7 @@ func TestFullOrReadOnlyDiskIsNamedAndLosesNothing(t *testing.T) {
 				disk, edit := h.SmallDisk(dir), files(step.File{Path: "/etc/fstab", Content: "ours"})
 				spoil(disk)
 				res := h.PassOne(edit)
-				if res.Reason != step.ReasonFailed || !strings.Contains(res.Message, cause) || !strings.Contains(res.Remedy, "the step can go on") {
+				if res.Reason != "ChangeFailed" || !strings.Contains(res.Message, cause) || !strings.Contains(res.Remedy, "the step can go on") {
 					t.Errorf("%s in %s gives %+v", cause, dir, res.Finding)
 				}
 				if left, _ := h.List("/etc"); len(left) != 1 || h.Text("/etc/fstab") != "theirs" {

@@ -62,7 +62,7 @@ func (s Step) pick(h *host.Host, found survey, volumes []disk.Volume, used []dis
 			return there[0], err
 		}
 	}
-	return disk.Volume{}, result.Blocked.Because("NotAdoptable", "there is no one XFS or ext4 filesystem to adopt: %s", found.describeAll(h, volumes, used)).
+	return disk.Volume{}, result.Blocked.Because(ReasonNotAdoptable, "there is no one XFS or ext4 filesystem to adopt: %s", found.describeAll(h, volumes, used)).
 		On(serials(used)...).Fix("Name its disks in storage.disks, or its path in storage.mountPoint; or set storage.existing to leave.").Err()
 }
 
@@ -101,7 +101,7 @@ func (s Step) planAdopt(ctx context.Context, h *host.Host, plan *step.Plan, foun
 	case v.Signature.Type == disk.RAIDMember:
 		return nil, planStopped(ctx, h, plan, found, stopped{v.Signature.UUID, cmp.Or(arrayName(h, v.Signature.UUID), adoptedDevice), a.point, v.Disks, v.Members, gone})
 	case len(gone) > 0 && !v.IsArray():
-		plan.Finding = incomplete(late(h), "ArrayIncomplete", len(a.record.Serials)-len(gone), len(a.record.Serials), gone)
+		plan.Finding = incomplete(late(h), disk.ReasonArrayIncomplete, len(a.record.Serials)-len(gone), len(a.record.Serials), gone)
 		return nil, nil
 	case v.Stopped():
 		plan.Add(result.Safe, "activate the LVM volume group, to adopt its filesystem", func(ctx context.Context, m *step.Machine) error { return activate(ctx, m, v) })
@@ -114,7 +114,7 @@ func (s Step) planAdopt(ctx context.Context, h *host.Host, plan *step.Plan, foun
 		}
 	}
 	if _, err := ParseDir(a.point); err != nil || !adoptable(v) {
-		return nil, result.Blocked.Because("NotAdoptable", "%s: it is not XFS or ext4 in a directory of its own", v).On(serials(v.Disks)...).
+		return nil, result.Blocked.Because(ReasonNotAdoptable, "%s: it is not XFS or ext4 in a directory of its own", v).On(serials(v.Disks)...).
 			Fix("If it should be, see the kernel log. Otherwise set storage.existing to leave.").Err()
 	}
 	if a.home == "" {
@@ -182,7 +182,7 @@ func openToUsers(h *host.Host, dir string) bool {
 func private(info fs.FileInfo) bool { return info.IsDir() && ownedByUs(info) && info.Mode()&0o077 == 0 }
 
 func exposed(dir string) error {
-	return result.Blocked.Because("HomeExposed", "%s is not root's alone, so a user could reach kubelet's files", dir).
+	return result.Blocked.Because(ReasonHomeExposed, "%s is not root's alone, so a user could reach kubelet's files", dir).
 		Fix("Look at who made it. Move it away, or make it root's and take others' rights off it; then `systemctl restart okenode`.").Err()
 }
 

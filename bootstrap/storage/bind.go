@@ -21,7 +21,7 @@ func (b bind) bind(ctx context.Context, m *step.Machine, point string) error {
 		return err
 	}
 	if m.Exists(cluster.KubeletConfig) {
-		if err := step.Store(m, servicesDue, host.V1); err != nil {
+		if err := servicesDueFile.Save(m, host.V1); err != nil {
 			return err
 		}
 	}
@@ -43,7 +43,7 @@ func (b bind) fill(ctx context.Context, m *step.Machine, point string) error {
 		return errors.New("the array is not mounted")
 	}
 	if inside := append(mounts.Within(b.target), mounts.Within(staging)...); len(inside) > 0 {
-		return result.Waiting.Because("MountPointTaken", "%s is mounted inside what is to move to the array", inside[0]).Fix("Unmount it.").Err()
+		return result.Waiting.Because(ReasonMountPointTaken, "%s is mounted inside what is to move to the array", inside[0]).Fix("Unmount it.").Err()
 	}
 	if m.Exists(b.source) {
 		return nil

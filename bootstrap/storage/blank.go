@@ -85,14 +85,14 @@ func (s Step) enough(h *host.Host, found survey) error {
 	here := s.candidates(found)
 	if len(here) < expected {
 		gone := missing(remembered, here)
-		finding := late(h).Because("DisksMissing", "%d of the %d local NVMe disks expected are here [%s]", len(here), expected, strings.Join(serials(here), " "))
+		finding := late(h).Because(ReasonDisksMissing, "%d of the %d local NVMe disks expected are here [%s]", len(here), expected, strings.Join(serials(here), " "))
 		if len(gone) > 0 {
 			finding.Message += "; missing: " + strings.Join(gone, ", ")
 		}
 		return finding.On(gone...).Fix("Have the disk replaced. To build a smaller array on purpose, set storage.expectedDisks.").Err()
 	}
 	if len(here) == 1 && s.Settings.Level == "raid10" {
-		return result.Blocked.Because("DisksMissing", "RAID10 needs two disks or more, and there is only %s", here[0]).Fix("Set storage.level to raid0.").Err()
+		return result.Blocked.Because(ReasonDisksMissing, "RAID10 needs two disks or more, and there is only %s", here[0]).Fix("Set storage.level to raid0.").Err()
 	}
 	return nil
 }
@@ -106,40 +106,40 @@ func openers(h *host.Host, nodes []string) []host.User {
 
 // proveBlank names every disk that may not be formatted, and why. A probe that fails proves nothing.
 func proveBlank(h *host.Host, disks []disk.Disk, found survey) error {
-	var reason string
+	var reason result.Reason
 	var refused, lines []string
 	var unproven error
 	open := openers(h, nodes(disks))
 	for _, d := range disks {
 		code, why := objection(d, found, open)
-		if code == "" {
+		if why == "" {
 			switch err := cmp.Or(disk.ProveIdle(h, d.Name), found.samples[d.Name].err); {
 			case errors.Is(err, host.ErrCaptured):
 				unproven = errors.New("a captured tree cannot show that a disk is blank")
 			case errors.Is(err, disk.ErrClaimed):
-				code, why = "DiskInUse", "is in use: "+err.Error()
+				code, why = ReasonDiskInUse, "is in use: "+err.Error()
 			case err != nil:
-				code, why = "DiskUnreadable", "cannot be shown to be blank: "+err.Error()
+				code, why = ReasonDiskUnreadable, "cannot be shown to be blank: "+err.Error()
 			}
 		}
-		if code != "" {
+		if why != "" {
 			refused, lines = append(refused, d.Serial), append(lines, fmt.Sprintf("%s %s", d, why))
-			if reason == "" {
+			if reason.Code == "" {
 				reason = code
 			}
 		}
 	}
-	if reason == "" {
+	if reason.Code == "" {
 		return unproven
 	}
 	remedy := "To use only other disks, list their serials in storage.disks; to use none, set steps.storage to off."
-	if reason == "BootDisk" {
+	if reason == ReasonBootDisk {
 		remedy = "List the other disks' serials in storage.disks, or give their number as storage.expectedDisks."
 	}
 	return result.Blocked.Because(reason, "%s", strings.Join(lines, "; ")).On(refused...).Fix("%s", remedy).Err()
 }
 
-func objection(d disk.Disk, found survey, open []host.User) (reason, why string) {
+func objection(d disk.Disk, found survey, open []host.User) (reason result.Reason, why string) {
 	var holds []string
 	if found.holdsRawData(d) {
 		holds = append(holds, "without a signature")
@@ -161,13 +161,13 @@ func objection(d disk.Disk, found survey, open []host.User) (reason, why string)
 	}
 	switch {
 	case d.Boot:
-		return "BootDisk", "is the boot disk: " + strings.Join(d.Uses, ", ")
+		return ReasonBootDisk, "is the boot disk: " + strings.Join(d.Uses, ", ")
 	case len(uses) > 0 && len(holds) > 0:
-		return "DiskInUse", fmt.Sprintf("holds data (%s) and is in use: %s", strings.Join(holds, ", "), strings.Join(uses, ", "))
+		return ReasonDiskInUse, fmt.Sprintf("holds data (%s) and is in use: %s", strings.Join(holds, ", "), strings.Join(uses, ", "))
 	case len(uses) > 0:
-		return "DiskInUse", "is in use: " + strings.Join(uses, ", ")
+		return ReasonDiskInUse, "is in use: " + strings.Join(uses, ", ")
 	case len(holds) > 0:
-		return "DiskHasData", fmt.Sprintf("holds data (%s)", strings.Join(holds, ", "))
+		return ReasonDiskHasData, fmt.Sprintf("holds data (%s)", strings.Join(holds, ", "))
 	}
-	return "", ""
+	return result.Reason{}, ""
 }

@@ -63,7 +63,7 @@ func TestDataWithoutASignatureIsRefused(t *testing.T) {
 		}, "blocked DiskHasData", "S01"},
 		"a first boot that has had an array": {func(m *machine) {
 			m.firstBoot()
-			m.WriteFile(disk.RecordPath, `{"version": 1, "uuid": "earlier"}`)
+			m.WriteFile(disk.RecordFile.Path, `{"version": 1, "uuid": "earlier"}`)
 		}, "blocked DiskHasData", "S01"},
 		"a first boot, beside a signature": {func(m *machine) {
 			m.firstBoot()
@@ -155,7 +155,7 @@ func TestFirstBootTakesNoiseForErasedDisks(t *testing.T) {
 	m.firstBoot()
 	m.Replays(func() step.Planner { return m.step })
 	m.expect(m.pass(), "ok", "RAID0 over 2 disks")
-	if record := m.Text(disk.RecordPath); strings.Contains(record, "noise") {
+	if record := m.Text(disk.RecordFile.Path); strings.Contains(record, "noise") {
 		t.Errorf("the finished record is %s", record)
 	}
 }

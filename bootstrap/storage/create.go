@@ -43,17 +43,17 @@ func (s Step) newUUID(h *host.Host, found survey, disks []disk.Disk) string {
 func (s Step) planNew(h *host.Host, plan *step.Plan, found survey) *array {
 	disks, passedOver, err := s.choose(h, found)
 	if err != nil {
-		if plan.Finding = result.Of(err, result.Unknown, "CannotPlan"); plan.State != result.Unknown {
+		if plan.Finding = result.Of(err, result.Unknown, result.ReasonCannotPlan); plan.State != result.Unknown {
 			return nil
 		}
 	} else if len(disks) == 0 {
-		plan.Finding = result.Skipped.Because("NoLocalDisks", "%s", strings.Join(append([]string{"there are no local NVMe disks to use"}, passedOver...), "; "))
+		plan.Finding = result.Skipped.Because(disk.ReasonNoLocalDisks, "%s", strings.Join(append([]string{"there are no local NVMe disks to use"}, passedOver...), "; "))
 		return nil
 	}
 	a := s.own()
 	table, err := readFstab(h)
 	if err = cmp.Or(tools(h), err, table.check(h, a.dirs(s.CrioRoot))); err != nil {
-		plan.Finding = result.Of(err, result.Unknown, "CannotPlan")
+		plan.Finding = result.Of(err, result.Unknown, result.ReasonCannotPlan)
 	}
 	record := disk.Record{Versioned: host.V1, UUID: s.newUUID(h, found, disks), Serials: serials(disks), Replaces: found.record.Replaces}
 	summary := fmt.Sprintf("create %s over the blank disks %s", strings.ToUpper(s.Settings.Level), strings.Trim(fmt.Sprint(disks), "[]"))
@@ -76,7 +76,7 @@ func (s Step) planNew(h *host.Host, plan *step.Plan, found survey) *array {
 func tools(h *host.Host) error {
 	for _, program := range []string{"mdadm", "mkfs.xfs"} {
 		if !h.Partial() && h.Program(program) == "" {
-			return result.Failed.Because("ToolMissing", "%s is not installed", program).Fix("Install mdadm and xfsprogs.").Err()
+			return result.Failed.Because(ReasonToolMissing, "%s is not installed", program).Fix("Install mdadm and xfsprogs.").Err()
 		}
 	}
 	return labellers(h)
@@ -97,7 +97,7 @@ func (s Step) create(ctx context.Context, m *step.Machine, disks []disk.Disk, re
 		return errors.New("the disks have changed since they were planned")
 	}
 	record.Unfinished, record.Noise = true, now.noise(disks)
-	if err := step.Store(m, disk.RecordPath, record); err != nil {
+	if err := disk.RecordFile.Save(m, record); err != nil {
 		return err
 	}
 	// Without --run, mdadm too refuses a disk on which it finds something.
@@ -122,7 +122,7 @@ func planFormat(plan *step.Plan, record disk.Record) {
 			return err
 		}
 		defer unlock()
-		stored, err := host.Load[disk.Record](m.Host, disk.RecordPath)
+		stored, err := disk.RecordFile.Load(m.Host)
 		if err != nil {
 			return err
 		}
@@ -141,7 +141,7 @@ func planFormat(plan *step.Plan, record disk.Record) {
 		if _, err := m.RunJob(ctx, step.Job{Step: "storage", Argv: argv, Timeout: formatTimeout}); err != nil {
 			return err
 		}
-		return step.Store(m, disk.RecordPath, record)
+		return disk.RecordFile.Save(m, record)
 	})
 }
 

@@ -114,7 +114,7 @@ func TestNothingIsWrittenUnlessEveryDiskIsProvenBlank(t *testing.T) {
 		}, "blocked StaleFstabEntry", "/etc/fstab:3 requires LABEL=locscratch0"},
 		"fstab requires our directory": {func(m *machine) { m.WriteFile("/etc/fstab", "LABEL=old /mnt/nvme/ xfs\n") }, "blocked StaleFstabEntry", "/etc/fstab:1"},
 		"no mount table":               {func(m *machine) { m.Remove(mountTable) }, "unknown CannotPlan", "cannot tell which disks are mounted"},
-		"damaged record":               {func(m *machine) { m.WriteFile(disk.RecordPath, "{") }, "unknown CannotPlan", "is damaged"},
+		"damaged record":               {func(m *machine) { m.WriteFile(disk.RecordFile.Path, "{") }, "unknown CannotPlan", "is damaged"},
 		"no disks":                     {func(m *machine) { none(m); m.step.Shape.Disks = instance.NotKnown }, "skipped NoLocalDisks", "no local NVMe"},
 		"none by choice":               {func(m *machine) { m.step.Settings.ExpectedDisks = new(0) }, "skipped NoLocalDisks", "no local NVMe"},
 		"none but expected":            {none, "blocked DisksMissing", "0 of the 2"},
@@ -168,7 +168,7 @@ func TestDisksThatChangeAfterThePlanAreNotTouched(t *testing.T) {
 			m := newMachine(t, 2)
 			m.expect(m.racing("create", func() { happen(m) }), "failed ChangeFailed")
 			m.neverFormatted()
-			if m.Exists(disk.RecordPath) {
+			if m.Exists(disk.RecordFile.Path) {
 				t.Error("the record permits formatting")
 			}
 		})
@@ -219,18 +219,18 @@ func TestOurArrayIsAdoptedWithoutFormatting(t *testing.T) {
 func TestDeletingTheStateCausesNoFormat(t *testing.T) {
 	m := newMachine(t, 2)
 	m.built()
-	record, changes := m.Text(disk.RecordPath), len(m.Changing)
+	record, changes := m.Text(disk.RecordFile.Path), len(m.Changing)
 	m.Remove(host.StateDir)
 	m.expect(m.pass(), "ok")
-	if m.Text(disk.RecordPath) != record || len(m.Changing) > changes {
-		t.Errorf("ran %q, and recorded %s", m.Changing[changes:], m.Text(disk.RecordPath))
+	if m.Text(disk.RecordFile.Path) != record || len(m.Changing) > changes {
+		t.Errorf("ran %q, and recorded %s", m.Changing[changes:], m.Text(disk.RecordFile.Path))
 	}
 }
 
 func TestRenumberedDisksChangeNothing(t *testing.T) {
 	m := newMachine(t, 2)
 	m.built()
-	record, err := host.Load[disk.Record](m.Host.Host, disk.RecordPath)
+	record, err := disk.RecordFile.Load(m.Host.Host)
 	must(t, err)
 	must(t, os.Rename(m.Path("/sys/block/nvme0n1"), m.Path("/sys/block/nvme2n1")))
 	m.superblocks(record.UUID, "any:okenode", "nvme2n1")
@@ -268,13 +268,13 @@ func TestDisksThatComeBackBlankAreRebuiltAndTheLossIsReported(t *testing.T) {
 	m.WriteFile(mdadmConf, otherEntry)
 	m.slurmArray("md0", "sdb")
 	m.built()
-	old, err := host.Load[disk.Record](m.Host.Host, disk.RecordPath)
+	old, err := disk.RecordFile.Load(m.Host.Host)
 	must(t, err)
 	m.blanked()
 	m.justBooted()
 	m.SetUnit("mnt-nvme.mount", func(u *host.Unit) { u.Queued = true })
 	m.expect(m.pass(), "ok", "data was lost")
-	now, err := host.Load[disk.Record](m.Host.Host, disk.RecordPath)
+	now, err := disk.RecordFile.Load(m.Host.Host)
 	must(t, err)
 	if want := otherEntry + "ARRAY /dev/md/okenode UUID=" + mdUUID(now.UUID); now.UUID == old.UUID || now.Replaces != old.UUID || m.Text("/boot/initrd.img") != want {
 		t.Errorf("%+v, and in the initramfs %q", now, m.Text("/boot/initrd.img"))
@@ -291,7 +291,7 @@ func TestInterruptedCreationIsFinished(t *testing.T) {
 	}{
 		"before any superblock": {"mdadm --create", func(*machine, []string) {}, "mdadm --create"},
 		"after one superblock": {"mdadm --create", func(m *machine, _ []string) {
-			record, err := host.Load[disk.Record](m.Host.Host, disk.RecordPath)
+			record, err := disk.RecordFile.Load(m.Host.Host)
 			must(m.t, err)
 			m.superblocks(record.UUID, "any:okenode", "nvme0n1")
 			m.assembled("md127", "", "inactive", "nvme0n1")
@@ -310,7 +310,7 @@ func TestInterruptedCreationIsFinished(t *testing.T) {
 			res := m.pass()
 			m.expect(res, "ok")
 			m.contains(strings.Join(m.Calls, "\n"), c.want)
-			if record := m.Text(disk.RecordPath); strings.Contains(record, "unfinished") || strings.Contains(res.Message, "lost") {
+			if record := m.Text(disk.RecordFile.Path); strings.Contains(record, "unfinished") || strings.Contains(res.Message, "lost") {
 				t.Errorf("%s: %s", res.Message, record)
 			}
 		})

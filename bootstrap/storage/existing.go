@@ -38,7 +38,7 @@ func (s Step) planExisting(ctx context.Context, h *host.Host, plan *step.Plan, f
 		}
 		a.record.Serials = slices.Sorted(slices.Values(append(a.record.Serials, gone...)))
 	} else if level != s.Settings.Level {
-		plan.Finding = result.Warning.Because("LevelDiffers", "storage.level is %s, and the array is kept as it is: %s", s.Settings.Level, plan.Message)
+		plan.Finding = result.Warning.Because(ReasonLevelDiffers, "storage.level is %s, and the array is kept as it is: %s", s.Settings.Level, plan.Message)
 	}
 
 	c, err := probeArray(ctx, h, a.device)
@@ -52,13 +52,13 @@ func (s Step) planExisting(ctx context.Context, h *host.Host, plan *step.Plan, f
 	case unfinished && slices.ContainsFunc(c.signatures, func(sig disk.Signature) bool { return sig.UUID != filesystemUUID(a.record.UUID) }):
 		// Wiping a member erases only its md superblock, so a new array can show an old filesystem
 		// whose blocks are no longer where it left them.
-		plan.Finding = result.Blocked.Because("FilesystemUnknown", "the new array /dev/%s shows %s %q, left from an earlier array", a.device, c.signatures[0].Type, c.signatures[0].Label).
+		plan.Finding = result.Blocked.Because(ReasonFilesystemUnknown, "the new array /dev/%s shows %s %q, left from an earlier array", a.device, c.signatures[0].Type, c.signatures[0].Label).
 			On(serials(members)...).Fix("If its data is not needed, `wipefs --all /dev/%s`, and okenode formats the array.", a.device)
 		return nil, nil
 	case len(c.signatures) == 1 && c.signatures[0].Type == "xfs" && c.signatures[0].Label == label && !c.halfMade:
 		a.filesystem = c.signatures[0].UUID
 		if found.record.Unfinished { // Nothing is mounted while formatting is still permitted.
-			plan.Add(result.Safe, "record that the array is formatted", step.Storing(disk.RecordPath, a.record))
+			plan.Add(result.Safe, "record that the array is formatted", step.Storing(disk.RecordFile, a.record))
 		}
 	case h.Partial() && len(c.signatures) == 0:
 		return nil, fmt.Errorf("the captured tree does not tell what /dev/%s holds", a.device)
@@ -67,7 +67,7 @@ func (s Step) planExisting(ctx context.Context, h *host.Host, plan *step.Plan, f
 		if len(c.signatures) > 0 && !c.halfMade {
 			holds = fmt.Sprintf("%s %q, not okenode's filesystem", c.signatures[0].Type, c.signatures[0].Label)
 		}
-		plan.Finding = result.Blocked.Because("FilesystemUnknown", "the array /dev/%s holds %s", a.device, holds).On(serials(members)...).
+		plan.Finding = result.Blocked.Because(ReasonFilesystemUnknown, "the array /dev/%s holds %s", a.device, holds).On(serials(members)...).
 			Fix("It may be damaged data: try `xfs_repair -n /dev/%s`. If none is needed, `mkfs.xfs -f -L %s /dev/%[1]s`.", a.device, label)
 		return nil, nil
 	}

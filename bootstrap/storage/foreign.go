@@ -43,13 +43,13 @@ func (s Step) planForeign(ctx context.Context, h *host.Host, plan *step.Plan, fo
 		if v, ok := remembered(volumes, record); ok {
 			return s.planAdopt(ctx, h, plan, found, volumes, v, record.Home)
 		} else if gone := missing(record.Serials, found.disks); len(gone) > 0 {
-			plan.Finding = incomplete(late(h), "ArrayIncomplete", len(record.Serials)-len(gone), len(record.Serials), gone)
+			plan.Finding = incomplete(late(h), disk.ReasonArrayIncomplete, len(record.Serials)-len(gone), len(record.Serials), gone)
 			return nil, nil
 		}
 	}
 	switch {
 	case s.Settings.Existing == leave:
-		plan.Finding = result.Skipped.Because("DisksLeftAlone", "kubelet and CRI-O use the boot volume, as storage.existing leaves alone: %s", found.describeAll(h, volumes, used))
+		plan.Finding = result.Skipped.Because(ReasonDisksLeftAlone, "kubelet and CRI-O use the boot volume, as storage.existing leaves alone: %s", found.describeAll(h, volumes, used))
 		return nil, nil
 	case s.Settings.Existing == adopt && len(volumes) > 0:
 		v, err := s.pick(h, found, volumes, used)
@@ -59,7 +59,7 @@ func (s Step) planForeign(ctx context.Context, h *host.Host, plan *step.Plan, fo
 		return s.planAdopt(ctx, h, plan, found, volumes, v, "")
 	}
 	a := s.planNew(h, plan, found)
-	if plan.Reason == "DiskHasData" || plan.Reason == "DiskInUse" {
+	if plan.Is(ReasonDiskHasData) || plan.Is(ReasonDiskInUse) {
 		s.offerChoices(h, plan, found, volumes, used)
 	}
 	return a, nil

@@ -154,7 +154,7 @@ func (t fstab) check(h *host.Host, ours []string) error {
 		// A captured tree may have no device nodes at all.
 		gone := strings.HasPrefix(e.node(), "/dev/") && e.node() != "/dev/root" && h.Exists("/dev/disk") && !h.Exists(e.node())
 		if !e.optional() && (slices.Contains(ours, e.point) || gone) {
-			return result.Blocked.Because("StaleFstabEntry", "/etc/fstab:%d requires %s at %s, which would stop the next boot before SSH", e.line+1, e.source, e.point).
+			return result.Blocked.Because(ReasonStaleFstabEntry, "/etc/fstab:%d requires %s at %s, which would stop the next boot before SSH", e.line+1, e.source, e.point).
 				Fix("Comment that line out, or add nofail to its options.").Err()
 		}
 	}

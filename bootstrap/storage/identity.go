@@ -14,6 +14,7 @@ import (
 	"okenode/probes/disk"
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
 
 // mark says on the array itself whose it is, for when the boot volume has been replaced.
@@ -54,7 +55,7 @@ func (a *array) certificate(h *host.Host) cluster.Certificate {
 
 // identify goes by the mark and, where that is missing or a CA may have been rotated, by kubelet's certificate.
 func (s Step) identify(h *host.Host, a *array, stored disk.Record) (identity, error) {
-	old, markErr := host.Load[mark](h, a.markPath())
+	old, markErr := markFile.At(a.markPath()).Load(h)
 	ca, caErr := cluster.ParseCA([]byte(s.Cluster.CA))
 	joined, joinErr := s.Kubelet.Joined()
 	mounts, mountsErr := h.Mounts()
@@ -103,7 +104,7 @@ func (s Step) claim(a *array, stored disk.Record) func(context.Context, *step.Ma
 			return err
 		}
 		if stored.UUID != a.record.UUID { // or, after a crash, our own mark would tell of an earlier boot volume
-			if err := step.Store(m, disk.RecordPath, a.record); err != nil {
+			if err := disk.RecordFile.Save(m, a.record); err != nil {
 				return err
 			}
 		}
@@ -121,7 +122,7 @@ func (s Step) claim(a *array, stored disk.Record) func(context.Context, *step.Ma
 		if id.wanted == id.old {
 			return nil
 		}
-		return step.Store(m, a.markPath(), id.wanted)
+		return markFile.At(a.markPath()).Save(m, id.wanted)
 	}
 }
 
@@ -139,3 +140,5 @@ func (s Step) planClaim(plan *step.Plan, a *array, stored disk.Record, id *ident
 		plan.Note("%s", id.old.Origin)
 	}
 }
+
+var markFile = state.Of[mark](state.ArrayMark)

@@ -112,7 +112,7 @@ func (m *machine) released() (files map[string]string) {
 		m.WriteFile(name, content)
 	}
 	m.WriteLink(step.UnitDir+"/local-fs.target.wants/mnt-nvme.mount", step.UnitDir+"/mnt-nvme.mount")
-	record, err := host.Load[disk.Record](m.Host.Host, disk.RecordPath)
+	record, err := disk.RecordFile.Load(m.Host.Host)
 	must(m.t, err)
 	m.superblocks(record.UUID, "any:okenode", m.disks...)
 	m.assembled("md127", "raid0", "clean", m.disks...)

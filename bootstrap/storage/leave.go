@@ -21,7 +21,7 @@ type Leave struct{}
 func (Leave) Plan(_ context.Context, h *host.Host) (step.Plan, error) {
 	plan := step.Plan{Finding: result.OK.Say("nothing of okenode's is mounted")}
 	mounts, mountsErr := h.Mounts()
-	record, err := host.Load[disk.Record](h, disk.RecordPath)
+	record, err := disk.RecordFile.Load(h)
 	if err = cmp.Or(mountsErr, err); err != nil {
 		return plan, err
 	}
@@ -57,7 +57,7 @@ func (Leave) Plan(_ context.Context, h *host.Host) (step.Plan, error) {
 				}
 			}
 			record.Binds = nil
-			return step.Store(m, disk.RecordPath, record)
+			return disk.RecordFile.Save(m, record)
 		})
 	}
 	for line := range strings.Lines(h.Text(fstabPath)) {
@@ -116,5 +116,5 @@ func stillMounted(m *step.Machine, point string, err error) error {
 	if users := m.Users(func(file string) bool { return host.Under(file, point) }); len(users) > 0 {
 		err = fmt.Errorf("it is in use by %s", host.Some(users))
 	}
-	return result.Blocked.Because("MountBusy", "%s cannot be unmounted: %v", point, err).Fix("End that, and run `okenode leave` again. Nothing was deleted.").Err()
+	return result.Blocked.Because(ReasonMountBusy, "%s cannot be unmounted: %v", point, err).Fix("End that, and run `okenode leave` again. Nothing was deleted.").Err()
 }

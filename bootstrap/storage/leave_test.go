@@ -26,7 +26,7 @@ func (m *machine) leaves(verdict string, words ...string) {
 	m.expect(m.PassOne(Leave{}), verdict, words...)
 	after := m.Tree()
 	for name, was := range before {
-		if after[name] != was && name != mountTable && name != disk.RecordPath {
+		if after[name] != was && name != mountTable && name != disk.RecordFile.Path {
 			m.t.Errorf("%s is %q, and was %q", name, after[name], was)
 		}
 	}
@@ -62,7 +62,7 @@ func TestLeavingStopsAtAMountThatStays(t *testing.T) {
 			m.OnChange(c.prefix, c.reply)
 			m.leaves("blocked MountBusy", c.words)
 			m.never("systemctl stop mnt-nvme")
-			m.contains(m.Text(disk.RecordPath), kubeletDir)
+			m.contains(m.Text(disk.RecordFile.Path), kubeletDir)
 		})
 	}
 }

@@ -57,7 +57,7 @@ func (s Step) onlyLocalDisks(h *host.Host, found survey) error {
 		return nil
 	}
 	return result.Blocked.
-		Because("DisksAmbiguous", "%s, so one may be an attached volume: %s", problem, strings.Join(each, "; ")).
+		Because(ReasonDisksAmbiguous, "%s, so one may be an attached volume: %s", problem, strings.Join(each, "; ")).
 		On(serials(disks)...).
 		Fix("List the local disks' serials in storage.disks, or detach the volume until the array is built.").Err()
 }

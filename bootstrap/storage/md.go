@@ -19,9 +19,9 @@ func judgeArray(h *host.Host, device string, have int, gone []string) (finding r
 	size, _ := strconv.Atoi(h.Text(md + "raid_disks"))
 	short := have < size || h.Text(md+"degraded") > "0"
 	if h.Text(md+"array_state") == "broken" || short && h.Text(md+"level") == "raid0" {
-		return incomplete(result.Blocked, "ArrayBroken", have, size, gone), true
+		return incomplete(result.Blocked, disk.ReasonArrayBroken, have, size, gone), true
 	}
-	return incomplete(result.Warning, "ArrayDegraded", have, size, gone), short
+	return incomplete(result.Warning, disk.ReasonArrayDegraded, have, size, gone), short
 }
 
 // holdersOf returns what lies directly on the named disks or partitions.
@@ -36,7 +36,7 @@ func holdersOf(disks []disk.Disk, names []string) (holders []string) {
 	return slices.Compact(slices.Sorted(slices.Values(holders)))
 }
 
-func incomplete(state result.State, reason string, have, size int, gone []string) result.Finding {
+func incomplete(state result.State, reason result.Reason, have, size int, gone []string) result.Finding {
 	finding := state.Because(reason, "the array has %d of its %d disks", have, size)
 	if len(gone) > 0 {
 		finding.Message += "; missing: " + strings.Join(gone, ", ")
@@ -86,10 +86,10 @@ func planStopped(ctx context.Context, h *host.Host, plan *step.Plan, found surve
 			return runJob(ctx, m, append([]string{"mdadm", "--zero-superblock"}, members...)...)
 		})
 	case len(members) < size:
-		plan.Finding = incomplete(late(h), "ArrayIncomplete", len(members), size, a.gone)
+		plan.Finding = incomplete(late(h), disk.ReasonArrayIncomplete, len(members), size, a.gone)
 		plan.Remedy += " If its data is gone for good, as a flag of `okenode join`, " + found.wipeHint(a.disks) + ", and okenode builds a new array."
 	case mount.Queued && late(h) == result.Waiting:
-		plan.Finding = result.Waiting.Because("ArrayStarting", "the array is being assembled")
+		plan.Finding = result.Waiting.Because(ReasonArrayStarting, "the array is being assembled")
 	default:
 		plan.Add(result.Safe, "assemble the array", func(ctx context.Context, m *step.Machine) error {
 			if err := stop(ctx, m); err != nil {

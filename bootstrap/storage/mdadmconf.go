@@ -12,11 +12,12 @@ import (
 	"okenode/bootstrap/step"
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
 
+var initramfsDueFile = state.Of[state.Marker](state.InitramfsDue)
+
 const (
-	// initramfsDue exists from before an entry is corrected until the initramfs's copy is too.
-	initramfsDue = host.StateDir + "/initramfs-due.json"
 	// adoptedDevice names an adopted array that mdadm.conf has no name for.
 	adoptedDevice = "/dev/md/adopted"
 )
@@ -130,18 +131,18 @@ func editMdadmConf(h *host.Host, plan *step.Plan, conf step.File, drop func(entr
 		rebuild = []string{"dracut", "--force"}
 	}
 	corrected = corrected && h.Program(rebuild[0]) != ""
-	if corrected && !h.Exists(initramfsDue) {
-		plan.Add(result.Safe, "note that the initramfs is due", step.Storing(initramfsDue, host.V1))
+	if corrected && !h.Exists(initramfsDueFile.Path) {
+		plan.Add(result.Safe, "note that the initramfs is due", step.Storing(initramfsDueFile, host.V1))
 	}
 	if _, err := plan.Ensure(h, conf); err != nil {
 		return err
 	}
-	if corrected || h.Exists(initramfsDue) {
+	if corrected || h.Exists(initramfsDueFile.Path) {
 		plan.Add(result.Safe, "rebuild the initramfs, which has the old entry", func(ctx context.Context, m *step.Machine) error {
 			if _, err := m.RunJob(ctx, step.Job{Step: "storage", Argv: rebuild, Timeout: 15 * time.Minute}); err != nil {
 				return err
 			}
-			return m.Remove(initramfsDue)
+			return m.Remove(initramfsDueFile.Path)
 		})
 	}
 	return nil

@@ -12,13 +12,13 @@ import (
 	"okenode/probes/disk"
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
+
+var servicesDueFile = state.Of[state.Marker](state.ServicesDue)
 
 const (
 	copyTimeout = 2 * time.Hour
-	// servicesDue exists from when a node's directories are bound until its services are started.
-	// Nothing else tells those services from ones that an admin has stopped.
-	servicesDue = host.RunDir + "/services-due.json"
 )
 
 func (s Step) planMounts(ctx context.Context, h *host.Host, plan *step.Plan, a *array, stored disk.Record) error {
@@ -60,7 +60,7 @@ func (s Step) planMounts(ctx context.Context, h *host.Host, plan *step.Plan, a *
 		return err
 	}
 	if len(starting) > 0 && len(plan.Changes) == 0 && late(h) == result.Waiting {
-		plan.Finding = result.Waiting.Because("ArrayStarting", "systemd is mounting the array")
+		plan.Finding = result.Waiting.Because(ReasonArrayStarting, "systemd is mounting the array")
 		return nil
 	}
 	if len(starting) > 0 { // systemd is waiting for a filesystem that is gone, or would mount before the copy
@@ -92,7 +92,7 @@ func (s Step) planMounts(ctx context.Context, h *host.Host, plan *step.Plan, a *
 			return b.bind(ctx, m, a.point)
 		})
 	}
-	if len(binds) > 0 && h.Exists(cluster.KubeletConfig) || h.Exists(servicesDue) {
+	if len(binds) > 0 && h.Exists(cluster.KubeletConfig) || h.Exists(servicesDueFile.Path) {
 		plan.Add(result.Safe, "start the node's services", s.resume)
 	}
 	return nil
@@ -111,7 +111,7 @@ func (a *array) mount(ctx context.Context, m *step.Machine) error {
 // noContainers is asked again by the changes: kubelet may start one while the array is being made.
 func noContainers(h *host.Host) error {
 	if n := h.Containers(); n > 0 {
-		return result.Waiting.Because("WorkloadRunning", "%d containers run from the directories that are to move to the array", n).
+		return result.Waiting.Because(result.ReasonWorkloadRunning, "%d containers run from the directories that are to move to the array", n).
 			Fix("Drain the node, stop kubelet and remove its containers (`crictl rmp -af`); or set steps.storage to off.").Err()
 	}
 	return nil
@@ -127,7 +127,7 @@ func (s Step) unmounted(h *host.Host, a *array) ([]string, error) {
 	dirs := a.dirs(s.CrioRoot)
 	for _, target := range dirs[1:] {
 		if host.Under(a.point, target) {
-			return nil, result.Blocked.Because("MountPointTaken", "%s lies inside %s, which is to move to the array", a.point, target).
+			return nil, result.Blocked.Because(ReasonMountPointTaken, "%s lies inside %s, which is to move to the array", a.point, target).
 				Fix("Set storage.mountPoint to a directory outside it.").Err()
 		}
 	}
@@ -136,12 +136,12 @@ func (s Step) unmounted(h *host.Host, a *array) ([]string, error) {
 		m, mounted := mounts.At(dir)
 		switch {
 		case h.Link(dir) != "":
-			return nil, result.Blocked.Because("MountPointTaken", "%s is a link to %s", dir, h.Link(dir)).
+			return nil, result.Blocked.Because(ReasonMountPointTaken, "%s is a link to %s", dir, h.Link(dir)).
 				Fix("Make it a directory, or set steps.storage to off.").Err()
 		case !mounted:
 			unmounted = append(unmounted, dir)
 		case a.device == "" || m.Device != a.number:
-			return nil, result.Blocked.Because("MountPointTaken", "%s is already mounted from %s", dir, m.Source).
+			return nil, result.Blocked.Because(ReasonMountPointTaken, "%s is already mounted from %s", dir, m.Source).
 				Fix("Unmount it and take it out of /etc/fstab, or set steps.storage to off.").Err()
 		}
 	}
@@ -174,7 +174,7 @@ func unitStates(ctx context.Context, h *host.Host, unmounted []string, changed b
 // planStops stops the services whose directories are to move.
 func (s Step) planStops(ctx context.Context, h *host.Host, plan *step.Plan) error {
 	if err := noContainers(h); err != nil && !oke.TakenOver(s.Kubelet) {
-		plan.Finding = result.Of(err, result.Unknown, "CannotPlan")
+		plan.Finding = result.Of(err, result.Unknown, result.ReasonCannotPlan)
 	}
 	for _, service := range slices.Backward(oke.Units) {
 		if u, err := h.Unit(ctx, service); err != nil {
@@ -207,5 +207,5 @@ func (s Step) resume(ctx context.Context, m *step.Machine) error {
 			return err
 		}
 	}
-	return m.Remove(servicesDue)
+	return m.Remove(servicesDueFile.Path)
 }

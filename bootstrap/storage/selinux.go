@@ -33,7 +33,7 @@ func policy(h *host.Host) string {
 func labellers(h *host.Host) error {
 	for _, program := range []string{"semanage", "restorecon"} {
 		if policy(h) != "" && !h.Partial() && h.Program(program) == "" {
-			return result.Failed.Because("ToolMissing", "%s is not installed, and SELinux must label the directories that move to the array", program).
+			return result.Failed.Because(ReasonToolMissing, "%s is not installed, and SELinux must label the directories that move to the array", program).
 				Fix("Install policycoreutils-python-utils.").Err()
 		}
 	}
@@ -101,7 +101,7 @@ func runLabelling(ctx context.Context, m *step.Machine, stepName, dir string, co
 }
 
 func labelFailed(dir, cause string) error {
-	return result.Failed.Because("LabelFailed", "%s cannot be given its SELinux label, so containers would be denied their files: %s", dir, cause).
+	return result.Failed.Because(ReasonLabelFailed, "%s cannot be given its SELinux label, so containers would be denied their files: %s", dir, cause).
 		Fix("Install policycoreutils-python-utils and container-selinux. okenode keeps trying, and never changes SELinux's mode.").Err()
 }
 
@@ -143,7 +143,7 @@ func (l Labelled) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 				return relabel(ctx, m, "runtime", b.target)
 			})
 		case wrong != "" && plan.State == result.OK:
-			plan.Finding = result.Warning.Because("LabelWrong", "%s is in use, so its SELinux label is left as it is: %s", b.target, wrong).
+			plan.Finding = result.Warning.Because(ReasonLabelWrong, "%s is in use, so its SELinux label is left as it is: %s", b.target, wrong).
 				Fix("If containers are denied their files: drain the node, `touch /.autorelabel` and reboot.")
 		}
 	}

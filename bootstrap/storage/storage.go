@@ -100,13 +100,13 @@ type survey struct {
 func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	var plan step.Plan
 	err := s.plan(ctx, h, &plan)
-	if finding := result.Of(err, "", ""); finding.State != "" {
+	if finding := result.In(err); finding.State != "" {
 		plan.Finding, err = finding, nil
 	}
 	// A node that came to work without an array is not stuck for the lack of one.
 	refusals := []string{"DiskHasData", "DiskInUse", "DisksAmbiguous", "MountPointTaken", "NotAdoptable"}
 	if slices.Contains(refusals, plan.Reason) && oke.TakenOver(s.Kubelet) {
-		plan.Finding = result.Warning.Because("TakenOver", "this node's directories stay where they are: %s", plan.Message).
+		plan.Finding = result.Warning.Because(step.ReasonTakenOver, "this node's directories stay where they are: %s", plan.Message).
 			Fix("To move them, drain the node, `okenode leave` and `okenode join`. To do without, set steps.storage to off.")
 		plan.Changes = nil
 	}
@@ -145,7 +145,7 @@ func (s Step) plan(ctx context.Context, h *host.Host, plan *step.Plan) error {
 	record := a.record
 	record.MountPoint, record.Binds = a.point, a.dirs(s.CrioRoot)[1:]
 	if fmt.Sprint(record) != fmt.Sprint(found.record) {
-		plan.Add(result.Safe, "record the array's disks and directories", step.Storing(disk.RecordPath, record))
+		plan.Add(result.Safe, "record the array's disks and directories", step.Storing(disk.RecordFile, record))
 	}
 	if plan.State == result.OK && record.Replaces != "" {
 		plan.Message += "; it replaces an array whose disks came back blank, and whose data was lost"
@@ -164,7 +164,7 @@ func (s Step) survey(ctx context.Context, h *host.Host) (survey, error) {
 func surveySignatures(ctx context.Context, h *host.Host) (survey, error) {
 	var found survey
 	var err error
-	if found.record, err = host.Load[disk.Record](h, disk.RecordPath); err != nil {
+	if found.record, err = disk.RecordFile.Load(h); err != nil {
 		return found, err
 	}
 	if found.disks, err = disk.List(h); err != nil || len(found.disks) == 0 {
@@ -198,7 +198,7 @@ func (f survey) members() ([]disk.Disk, error) {
 	for _, d := range members {
 		each = append(each, fmt.Sprintf("%s belongs to %s", d, f.arrayUUID(d)))
 	}
-	return nil, result.Blocked.Because("ArraysConflict", "the disks hold parts of different okenode arrays: %s", strings.Join(each, "; ")).
+	return nil, result.Blocked.Because(ReasonArraysConflict, "the disks hold parts of different okenode arrays: %s", strings.Join(each, "; ")).
 		On(serials(members)...).Fix("If none of it is needed, as a flag of `okenode join`, %s.", f.wipeHint(members)).Err()
 }
 

@@ -16,7 +16,7 @@ func TestNoDiskIsWrittenToWhileItsRecordCannotBe(t *testing.T) {
 				func(*machine) {},
 				func(m *machine) { // a wipe, with a record that must outlast the failure
 					m.holds("nvme0n1", "ext4", "theirs", "")
-					m.WriteFile(disk.RecordPath, `{"version": 1, "uuid": "earlier"}`)
+					m.WriteFile(disk.RecordFile.Path, `{"version": 1, "uuid": "earlier"}`)
 					m.consents()
 				},
 			} {
@@ -33,7 +33,7 @@ func TestNoDiskIsWrittenToWhileItsRecordCannotBe(t *testing.T) {
 }
 
 func TestDamagedFileStopsTheStepAndRemovingItCostsNothing(t *testing.T) {
-	for _, name := range []string{disk.RecordPath, wipePath, ownMark} {
+	for _, name := range []string{disk.RecordFile.Path, wipeFile.Path, ownMark} {
 		m := newMachine(t, 2)
 		m.built()
 		m.joined("active")
@@ -51,7 +51,7 @@ func TestDamagedFileStopsTheStepAndRemovingItCostsNothing(t *testing.T) {
 }
 
 func TestDamagedNoteOfWorkToDoStillCounts(t *testing.T) {
-	for name, call := range map[string]string{initramfsDue: "update-initramfs", servicesDue: "systemctl enqueue kubelet"} {
+	for name, call := range map[string]string{initramfsDueFile.Path: "update-initramfs", servicesDueFile.Path: "systemctl enqueue kubelet"} {
 		m := newMachine(t, 2)
 		m.built()
 		m.joined("inactive")

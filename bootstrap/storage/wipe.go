@@ -16,11 +16,12 @@ import (
 	"okenode/probes/disk"
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
 
+var wipeFile = state.Of[wipe](state.Wipe)
+
 const (
-	// wipePath holds a wipe from before its first write until its last.
-	wipePath = host.StateDir + "/wipe.json"
 	// An old filesystem starts within this much of a member's start, and would show through a new array.
 	zeroFrom, zeroTo = 1 << 20, 256 << 20
 )
@@ -99,7 +100,7 @@ func (s Step) permits(found survey, begun wipe, d disk.Disk) string {
 
 // planWipe reports whether the plan is about a wipe. The array comes with the next one.
 func (s Step) planWipe(ctx context.Context, h *host.Host, plan *step.Plan, found survey) (bool, error) {
-	begun, err := host.Load[wipe](h, wipePath)
+	begun, err := wipeFile.Load(h)
 	if err != nil {
 		return false, err
 	}
@@ -107,11 +108,11 @@ func (s Step) planWipe(ctx context.Context, h *host.Host, plan *step.Plan, found
 	spared := slices.DeleteFunc(slices.Clone(doomed), func(d disk.Disk) bool { return s.permits(found, begun, d) != "" })
 	if len(spared) == len(doomed) {
 		if begun.Version != 0 && len(missing(serialsOf(begun), found.disks)) == 0 {
-			plan.Add(result.Safe, "note that the wipe is over", step.Removing(wipePath))
+			plan.Add(result.Safe, "note that the wipe is over", step.Removing(wipeFile.Path))
 		}
 		return false, nil
 	} else if len(spared) > 0 {
-		return true, result.Blocked.Because("WipeNotCovered", "storage.wipe does not cover what is on %s, so no disk is wiped", host.Some(spared)).
+		return true, result.Blocked.Because(ReasonWipeNotCovered, "storage.wipe does not cover what is on %s, so no disk is wiped", host.Some(spared)).
 			On(serials(spared)...).Fix("%s. To spare a disk, leave it out of storage.disks.", found.wipeHint(doomed)).Err()
 	}
 	volumes, err := disk.Volumes(ctx, h, doomed, found.signatures)
@@ -216,7 +217,7 @@ func (s Step) idle(h *host.Host, found survey, doomed []disk.Disk) error {
 	if slurm.Busy(h) {
 		state = result.Waiting
 	}
-	return state.Because("DiskInUse", "the disks are not wiped while they are in use: %s", host.Some(slices.Compact(slices.Sorted(slices.Values(uses))))).On(serials(doomed)...).
+	return state.Because(ReasonDiskInUse, "the disks are not wiped while they are in use: %s", host.Some(slices.Compact(slices.Sorted(slices.Values(uses))))).On(serials(doomed)...).
 		Fix("Once no job needs it, unmount it; okenode goes on by itself. To keep the data, remove storage.wipe.").Err()
 }
 
@@ -247,10 +248,10 @@ func (s Step) wipe(ctx context.Context, m *step.Machine, planned []disk.Disk, be
 	if err := cmp.Or(s.idle(m.Host, now, doomed), unbuildable); err != nil {
 		return errors.New(err.Error()) // not blocked: the next plan tells
 	}
-	if err := step.Store(m, wipePath, under); err != nil {
+	if err := wipeFile.Save(m, under); err != nil {
 		return err
 	}
-	if err := m.Remove(disk.RecordPath); err != nil {
+	if err := m.Remove(disk.RecordFile.Path); err != nil {
 		return err
 	}
 	if err := takeApart(ctx, m, doomed); err != nil {

@@ -193,8 +193,8 @@ func TestInterruptedWipeIsFinishedUnlessThereIsNewData(t *testing.T) {
 			m.consents()
 			m.interrupted("wipefs --all", func([]string) { c.partly(m) })
 			m.expect(m.pass(), c.verdict)
-			if done := c.verdict == "ok"; m.Exists(wipePath) == done || (len(m.Called("wipefs --all")) > 0) != done {
-				t.Errorf("ran %q, and remembers %q", m.Calls, m.Text(wipePath))
+			if done := c.verdict == "ok"; m.Exists(wipeFile.Path) == done || (len(m.Called("wipefs --all")) > 0) != done {
+				t.Errorf("ran %q, and remembers %q", m.Calls, m.Text(wipeFile.Path))
 			}
 		})
 	}

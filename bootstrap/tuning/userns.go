@@ -31,7 +31,7 @@ func (s Step) planUserNamespaces(h *host.Host, plan *step.Plan) error {
 	} else if live == "0" && (h.Exists(usernsFile) || h.Exists(usernsUntilBoot)) {
 		untilBoot.Content = usernsLifted
 		plan.Finding = result.Warning.
-			Because("UserNamespacesStillAllowed", "Ubuntu's restriction on user namespaces stays lifted until the next boot").
+			Because(ReasonUserNamespacesStillAllowed, "Ubuntu's restriction on user namespaces stays lifted until the next boot").
 			Fix("If jobs use Enroot, set tuning.userNamespaces to allow. If not, reboot or run `sysctl -w %s=1`.", usernsKey)
 	}
 	files := []step.File{untilBoot, lasting}

@@ -8,10 +8,11 @@ import (
 	"okenode/probes/cluster"
 	"okenode/probes/distro"
 	"okenode/probes/host"
+	"okenode/probes/state"
 )
 
-// Path holds the Request, from `okenode upgrade` until the Node runs the version.
-const Path = host.StateDir + "/upgrade.json"
+// RequestFile is the stored Request.
+var RequestFile = state.Of[Request](state.Upgrade)
 
 // Request asks for one version, and lapses if the config names another.
 type Request struct {
@@ -25,7 +26,7 @@ type Request struct {
 
 // Asked returns the request for a version, if there is one. One that cannot be read asks for nothing.
 func Asked(h *host.Host, version string) (Request, bool) {
-	request, _ := host.Load[Request](h, Path)
+	request := RequestFile.LoadOrZero(h)
 	return request, request.To == version && version != ""
 }
 

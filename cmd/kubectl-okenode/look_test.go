@@ -26,7 +26,7 @@ import (
 
 const spare = "ocid1.instance.oc1.iad.spare"
 
-var comingUp = result.Waiting.Because("FabricStarting", "the ports are still coming up")
+var comingUp = result.Waiting.Because(result.Reason{Code: "FabricStarting"}, "the ports are still coming up")
 
 var looking = []behaviour{
 	{"status sums up the nodes in each format", 4, func(r *rig) {

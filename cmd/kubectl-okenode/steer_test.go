@@ -134,7 +134,7 @@ var rolling = []behaviour{
 	{"a sick node that still takes pods is not taken past the limit", 3, func(r *rig) {
 		r.cordon(r.m[0], true)
 		r.m[1].StopDaemon()
-		r.m[2].Set("gpu.driver", result.Unknown.Because("NVMLTimeout", "no answer"))
+		r.m[2].Set("gpu.driver", result.Unknown.Because(result.Reason{Code: "NVMLTimeout"}, "no answer"))
 		r.settle()
 		c := r.start(reboot).says("waiting: .* out for other causes")
 		r.stands(rebooted+" cordoned", "marked", "marked")

@@ -39,7 +39,7 @@ func main() {
 		answer.Events, err = listMaintenance(ctx, id, args[1], args[2])
 	}
 	if err != nil {
-		answer = oci.Answer{Problem: result.Of(err, result.Waiting, oci.Unavailable)}
+		answer = oci.Answer{Problem: result.Of(err, result.Waiting, oci.ReasonOCIUnavailable)}
 	}
 	_ = json.NewEncoder(os.Stdout).Encode(answer) // okenode tells of an answer that it cannot read
 }
@@ -61,14 +61,14 @@ func findCluster(ctx context.Context, id sdk.Identity, ocid string) (oci.Cluster
 	case err != nil:
 		return found, err
 	case state == containerengine.ClusterLifecycleStateCreating:
-		return found, result.Waiting.Because("ClusterNotActive", "the cluster %s is still being created", name).Err()
+		return found, result.Waiting.Because(ReasonClusterNotActive, "the cluster %s is still being created", name).Err()
 	case state != containerengine.ClusterLifecycleStateActive && state != containerengine.ClusterLifecycleStateUpdating:
-		return found, result.Blocked.Because("ClusterNotActive", "the cluster %s is %s", name, state).Fix("Correct cluster.id.").Err()
+		return found, result.Blocked.Because(ReasonClusterNotActive, "the cluster %s is %s", name, state).Fix("Correct cluster.id.").Err()
 	case got.Type != containerengine.ClusterTypeEnhancedCluster:
-		return found, result.Blocked.Because("ClusterNotEnhanced", "the cluster %s is not an enhanced one, and only those take self-managed nodes", name).
+		return found, result.Blocked.Because(ReasonClusterNotEnhanced, "the cluster %s is not an enhanced one, and only those take self-managed nodes", name).
 			Fix("`oci ce cluster update --cluster-id %s --type ENHANCED_CLUSTER`, which cannot be undone and costs more.", ocid).Err()
 	case found.Endpoint == "":
-		return found, result.Blocked.Because("NoPrivateEndpoint", "the cluster %s has no private endpoint, through which a node joins", name).Fix("Move its endpoint into your VCN.").Err()
+		return found, result.Blocked.Because(ReasonNoPrivateEndpoint, "the cluster %s has no private endpoint, through which a node joins", name).Fix("Move its endpoint into your VCN.").Err()
 	}
 	need.To = "get the cluster's CA"
 	config, err := sdk.Call(ctx, id, need, func(ctx context.Context, retry common.RequestMetadata) ([]byte, error) {

@@ -84,7 +84,7 @@ func (c *cli) status() *cobra.Command {
 
 // readStatus never shows what a dead daemon left behind as current.
 func readStatus(h *host.Host) (report.Report, error) {
-	r, err := host.Load[report.Report](h, report.StatusPath)
+	r, err := report.StatusFile.Load(h)
 	if err != nil || r.PID > 0 && !errors.Is(syscall.Kill(r.PID, 0), syscall.ESRCH) {
 		return r, err
 	}
@@ -92,7 +92,7 @@ func readStatus(h *host.Host) (report.Report, error) {
 	if left, ok := agent.Left(h); ok {
 		r.Checks[0].Finding = left
 	} else if !h.Exists(config.DefaultPath) {
-		r.Checks[0].Finding = result.Failed.Because("NoConfig", "the daemon does not run, as there is no %s", config.DefaultPath).Fix("Run `okenode join`.")
+		r.Checks[0].Finding = result.Failed.Because(report.ReasonNoConfig, "the daemon does not run, as there is no %s", config.DefaultPath).Fix("Run `okenode join`.")
 	}
 	return r, nil
 }

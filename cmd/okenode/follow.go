@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"okenode/agent"
 	"okenode/agent/lifecycle"
 	"okenode/agent/report"
 	"okenode/bootstrap/upgrade"
@@ -27,13 +28,13 @@ func (c *cli) follow(ctx context.Context, h *host.Host, timeout time.Duration) e
 	said := progress{}
 	var heldSince time.Time
 	for {
-		upgrading := h.Exists(upgrade.Path) // A node stays a node through most of that.
+		upgrading := h.Exists(upgrade.RequestFile.Path) // A node stays a node through most of that.
 		r, err := readStatus(h)
 		if err != nil {
 			return err
 		}
 		hasVerdict := !upgrading && (r.Phase == report.Ready || r.Phase == report.Unhealthy)
-		hasLeft := r.Find(report.DaemonCheck).Reason == "Left"
+		hasLeft := r.Find(report.DaemonCheck).Is(agent.ReasonLeft)
 		if hasVerdict || r.Phase == report.Blocked || hasLeft {
 			return c.show(r, false)
 		}
@@ -64,7 +65,7 @@ type progress map[string]string
 func (said progress) print(res result.Result) {
 	line := report.Describe(res)
 	alwaysPassed := (res.State == result.OK || res.State == result.Skipped) && said[res.Name] == "" && strings.Contains(res.Name, ".")
-	if alwaysPassed || res.State == result.Pending || res.Echoes() || said[res.Name] == line {
+	if alwaysPassed || res.State == result.Pending || res.BlockedByOtherCheck() || said[res.Name] == line {
 		return
 	}
 	said[res.Name] = line

@@ -23,10 +23,10 @@ func TestFollowingWaitsOutAnUpgradeAndNotAMachineThatHasLeft(t *testing.T) {
 		files map[string]string
 		waits bool
 	}{
-		"ready":                   {map[string]string{report.StatusPath: status(report.Ready)}, false},
-		"ready, with an upgrade":  {map[string]string{report.StatusPath: status(report.Ready), upgrade.Path: "{}"}, true},
-		"blocked in an upgrade":   {map[string]string{report.StatusPath: status(report.Blocked), upgrade.Path: "{}"}, false},
-		"held":                    {map[string]string{report.StatusPath: status(report.Held)}, true},
+		"ready":                   {map[string]string{report.StatusFile.Path: status(report.Ready)}, false},
+		"ready, with an upgrade":  {map[string]string{report.StatusFile.Path: status(report.Ready), upgrade.RequestFile.Path: "{}"}, true},
+		"blocked in an upgrade":   {map[string]string{report.StatusFile.Path: status(report.Blocked), upgrade.RequestFile.Path: "{}"}, false},
+		"held":                    {map[string]string{report.StatusFile.Path: status(report.Held)}, true},
 		"a daemon yet to start":   {nil, true},
 		"a machine that has left": {map[string]string{host.ConfigDir + "/left.json": "{}"}, false},
 	} {
@@ -39,7 +39,7 @@ func TestFollowingWaitsOutAnUpgradeAndNotAMachineThatHasLeft(t *testing.T) {
 
 func TestFollowingFailsAtOnceWhenOnlyAPersonCanLiftTheCordon(t *testing.T) {
 	status := fmt.Sprintf(`{"version": 1, "pid": %d, "phase": "Held", "cordon": "kept", "cordonNote": "kubectl uncordon n"}`, os.Getpid())
-	err := new(cli).follow(t.Context(), fakehost.New(t, map[string]string{report.StatusPath: status}).Host, defaultWait)
+	err := new(cli).follow(t.Context(), fakehost.New(t, map[string]string{report.StatusFile.Path: status}).Host, defaultWait)
 	if !strings.Contains(fmt.Sprint(err), "kubectl uncordon n") {
 		t.Errorf("got %v", err)
 	}

@@ -142,7 +142,7 @@ func complete(ctx context.Context, h *host.Host, cfg *config.Config, needCluster
 	}
 	if needCluster {
 		if _, err := cfg.Discover(ctx, h); err != nil {
-			return inst, notFoundError{result.Of(err, result.Waiting, "")}
+			return inst, notFoundError{result.Of(err, result.Waiting, result.Reason{})}
 		}
 	}
 	return inst, cfg.Complete(h, inst, needCluster)

@@ -155,7 +155,7 @@ func (c *cli) migStatus() *cobra.Command {
 			status := migStatus{Standing: agent.MIGStanding(cmd.Context(), h, cfg), Step: daemon.Find("mig").Finding, GPUs: []migGPU{}}
 			now, askErr := askDriver(cmd.Context(), h, cfg)
 			if askErr != nil {
-				finding := result.Of(askErr, result.Unknown, "")
+				finding := result.Of(askErr, result.Unknown, result.Reason{})
 				status.Error = finding.Message + ". " + cmp.Or(finding.Remedy, "See `okenode check`.")
 			}
 			for _, g := range now.GPUs {

@@ -55,7 +55,7 @@ func (c *cli) upgrade() *cobra.Command {
 				return err
 			}
 			r := carryOut(cmd.Context(), move.Runner(h), dryRun)
-			if dryRun || noWait || r.Bad() || !h.Exists(upgrade.Path) {
+			if dryRun || noWait || r.Bad() || !h.Exists(upgrade.RequestFile.Path) {
 				return c.show(r, false)
 			}
 			unlock() // the daemon has the work now, and another command may call it off

@@ -46,7 +46,7 @@ func (c *cli) ack() *cobra.Command {
 			} else if os.Geteuid() != 0 {
 				return errNotRoot
 			}
-			acks, err := host.Load[kmsg.Acks](h, kmsg.AcksPath)
+			acks, err := kmsg.AcksFile.Load(h)
 			if err != nil {
 				return err
 			}
@@ -66,7 +66,7 @@ func (c *cli) ack() *cobra.Command {
 			if len(ack.Faults) == 0 && len(words) > 0 {
 				return fmt.Errorf("nothing that is open matches %q. Open: %s", strings.Join(words, " "), cmp.Or(strings.Join(others, "; "), "nothing"))
 			} else if len(ack.Faults) > 0 {
-				if err := step.Store(&step.Machine{Host: h}, kmsg.AcksPath, acks.With(ack)); err != nil {
+				if err := kmsg.AcksFile.Save(&step.Machine{Host: h}, acks.With(ack)); err != nil {
 					return err
 				}
 				agent.Recheck(h)
@@ -110,7 +110,7 @@ func (c *cli) pause() *cobra.Command {
 			}
 			h := host.Live()
 			pause := gpu.NewPause(h, length, operator())
-			if err := step.Store(&step.Machine{Host: h}, gpu.PausePath, pause); err != nil {
+			if err := gpu.PauseFile.Save(&step.Machine{Host: h}, pause); err != nil {
 				return err
 			}
 			agent.Recheck(h)

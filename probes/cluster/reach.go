@@ -45,7 +45,7 @@ func ReachFrom(ctx context.Context, h *host.Host, s Settings) result.Finding {
 	question := fmt.Sprintf("reach %s and port %d for %s with the CA %.4x", s.URL(), s.BootstrapPort, s.KubernetesVersion, sha256.Sum256([]byte(s.CA)))
 	finding, err := host.Ask(h, question, func(*host.Host) (result.Finding, error) { return Reach(ctx, s), nil })
 	if err != nil {
-		return result.Of(err, result.Unknown, "CannotPlan")
+		return result.Of(err, result.Unknown, result.ReasonCannotPlan)
 	}
 	return finding
 }
@@ -57,7 +57,7 @@ func Reach(ctx context.Context, s Settings) result.Finding {
 	defer cancel()
 	ca, err := ParseCA([]byte(s.CA))
 	if err != nil {
-		return result.Blocked.Because("InvalidConfig", "cluster.ca %v", err)
+		return result.Blocked.Because(ReasonInvalidConfig, "cluster.ca %v", err)
 	}
 	trust := &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
 	trust.RootCAs.AppendCertsFromPEM(ca.PEM())
@@ -113,29 +113,29 @@ func (c contact) judge(s Settings, ca CA) result.Finding {
 	ours := Minor(s.KubernetesVersion)
 	switch {
 	case unresolved || unrouted && closed(c.bootstrapErr):
-		return result.Failed.Because("NoRoute", "there is no way to %s from here: %v", s.Endpoint, cause(c.apiErr)).
+		return result.Failed.Because(ReasonNoRoute, "there is no way to %s from here: %v", s.Endpoint, cause(c.apiErr)).
 			Fix("Check that cluster.endpoint is the private endpoint, and the route table between this subnet and the cluster's.")
 	case closed(c.apiErr) && closed(c.bootstrapErr):
-		return portClosed("APIPortClosed", s.Endpoint, c.apiErr, s.Port, s.BootstrapPort)
+		return portClosed(ReasonAPIPortClosed, s.Endpoint, c.apiErr, s.Port, s.BootstrapPort)
 	case c.apiErr != nil && !distrusted: // a TLS alert may pass, and says nothing of the CA
-		return portClosed("APIPortClosed", s.Endpoint, c.apiErr, s.Port)
+		return portClosed(ReasonAPIPortClosed, s.Endpoint, c.apiErr, s.Port)
 	case isInvalid && invalid.Reason == x509.Expired:
-		return result.Failed.Because("ClockSkew", "by this machine's clock (%s) the API server's certificate is not valid: it holds from %s to %s",
+		return result.Failed.Because(ReasonClockSkew, "by this machine's clock (%s) the API server's certificate is not valid: it holds from %s to %s",
 			time.Now().UTC().Format(time.DateOnly), invalid.Cert.NotBefore.Format(time.DateTime), invalid.Cert.NotAfter.Format(time.DateTime)).
 			Fix(setClock + " If it is right, the cluster's certificate has expired.")
 	case isWrongHost:
-		return result.Blocked.Because("WrongEndpoint", "the server at %s is not known by that address: %v", s.Endpoint, wrongHost).
+		return result.Blocked.Because(ReasonWrongEndpoint, "the server at %s is not known by that address: %v", s.Endpoint, wrongHost).
 			Fix("Set cluster.endpoint to the cluster's private endpoint, then `systemctl restart okenode`.")
 	case c.apiErr != nil:
-		return result.Blocked.Because("WrongCA", "the API server at %s is not signed by cluster.ca (%s): %v", s.Endpoint, ca, c.apiErr).
+		return result.Blocked.Because(ReasonWrongCA, "the API server at %s is not signed by cluster.ca (%s): %v", s.Endpoint, ca, c.apiErr).
 			Fix("Take cluster.ca from this cluster's kubeconfig, then `systemctl restart okenode`.")
 	case closed(c.bootstrapErr):
-		return portClosed("BootstrapPortClosed", s.Endpoint, c.bootstrapErr, s.BootstrapPort)
+		return portClosed(ReasonBootstrapPortClosed, s.Endpoint, c.bootstrapErr, s.BootstrapPort)
 	case c.clockAhead.Abs() > maxClockSkew:
-		return result.Failed.Because("ClockSkew", "this machine's clock differs from the API server's by %v; OCI accepts %v",
+		return result.Failed.Because(ReasonClockSkew, "this machine's clock differs from the API server's by %v; OCI accepts %v",
 			c.clockAhead.Abs().Round(time.Minute), maxClockSkew).Fix(setClock)
 	case newest != 0 && (ours > newest || ours < oldest):
-		return result.Blocked.Because("VersionSkew", "kubelet %s cannot join a control plane at %s", s.KubernetesVersion, c.serverVersion).
+		return result.Blocked.Because(ReasonVersionSkew, "kubelet %s cannot join a control plane at %s", s.KubernetesVersion, c.serverVersion).
 			Fix("Set cluster.kubernetesVersion between 1.%d and 1.%d, then `systemctl restart okenode`.", oldest, newest)
 	}
 	return result.OK.Say("the cluster answers on ports %d and %d", s.Port, s.BootstrapPort)
@@ -146,7 +146,7 @@ func Minors(serverVersion string) (oldest, newest int) {
 	return Minor(serverVersion) - maxMinorLag, Minor(serverVersion)
 }
 
-func portClosed(reason, host string, err error, ports ...int) result.Finding {
+func portClosed(reason result.Reason, host string, err error, ports ...int) result.Finding {
 	var names []string
 	for _, port := range ports {
 		names = append(names, strconv.Itoa(port))

@@ -62,18 +62,18 @@ func TestReachNamesTheBrokenLink(t *testing.T) {
 	}{
 		"all well":              {open, open, result.OK.Say("answers on ports %d and %[1]d", open)},
 		"version kept secret":   {serve(t, good, "", 0), open, result.OK.Say("answers")},
-		"API port closed":       {shut, open, result.Failed.Because("APIPortClosed", "TCP %d: connect: connection refused", shut).Fix("Allow TCP %d from", shut)},
-		"bootstrap port closed": {open, shut, result.Failed.Because("BootstrapPortClosed", "TCP %d:", shut).Fix("Allow TCP %d from", shut)},
-		"both closed":           {shut, alsoShut, result.Failed.Because("APIPortClosed", "TCP %d and %d:", shut, alsoShut)},
-		"wrong CA":              {serve(t, issue(t, "api", &otherCA), "", 0), open, result.Blocked.Because("WrongCA", "CN=cluster").Fix("cluster.ca")},
+		"API port closed":       {shut, open, result.Failed.Because(result.Reason{Code: "APIPortClosed"}, "TCP %d: connect: connection refused", shut).Fix("Allow TCP %d from", shut)},
+		"bootstrap port closed": {open, shut, result.Failed.Because(result.Reason{Code: "BootstrapPortClosed"}, "TCP %d:", shut).Fix("Allow TCP %d from", shut)},
+		"both closed":           {shut, alsoShut, result.Failed.Because(result.Reason{Code: "APIPortClosed"}, "TCP %d and %d:", shut, alsoShut)},
+		"wrong CA":              {serve(t, issue(t, "api", &otherCA), "", 0), open, result.Blocked.Because(result.Reason{Code: "WrongCA"}, "CN=cluster").Fix("cluster.ca")},
 		"bootstrap's own CA":    {open, serve(t, issue(t, "api", &otherCA), "", 0), result.OK.Say("answers")},
-		"wrong host":            {serve(t, elsewhere, "", 0), open, result.Blocked.Because("WrongEndpoint", "192.0.2.1").Fix("cluster.endpoint")},
-		"clock behind":          {serve(t, good, "", time.Hour), open, result.Failed.Because("ClockSkew", "differs").Fix("chronyc")},
-		"clock ahead":           {serve(t, good, "", -time.Hour), open, result.Failed.Because("ClockSkew", "differs")},
-		"certificate too new":   {serve(t, future, "", 0), open, result.Failed.Because("ClockSkew", "from 2119-01-02").Fix("chronyc")},
-		"kubelet too new":       {serve(t, good, "v1.33.5", 0), open, result.Blocked.Because("VersionSkew", "1.34.2 cannot join a control plane at v1.33.5").Fix("between 1.30 and 1.33")},
+		"wrong host":            {serve(t, elsewhere, "", 0), open, result.Blocked.Because(result.Reason{Code: "WrongEndpoint"}, "192.0.2.1").Fix("cluster.endpoint")},
+		"clock behind":          {serve(t, good, "", time.Hour), open, result.Failed.Because(result.Reason{Code: "ClockSkew"}, "differs").Fix("chronyc")},
+		"clock ahead":           {serve(t, good, "", -time.Hour), open, result.Failed.Because(result.Reason{Code: "ClockSkew"}, "differs")},
+		"certificate too new":   {serve(t, future, "", 0), open, result.Failed.Because(result.Reason{Code: "ClockSkew"}, "from 2119-01-02").Fix("chronyc")},
+		"kubelet too new":       {serve(t, good, "v1.33.5", 0), open, result.Blocked.Because(result.Reason{Code: "VersionSkew"}, "1.34.2 cannot join a control plane at v1.33.5").Fix("between 1.30 and 1.33")},
 		"kubelet three behind":  {serve(t, good, "v1.37.0", 0), open, result.OK.Say("answers")},
-		"kubelet four behind":   {serve(t, good, "v1.38.0", 0), open, result.Blocked.Because("VersionSkew", "v1.38.0").Fix("between 1.35 and 1.38")},
+		"kubelet four behind":   {serve(t, good, "v1.38.0", 0), open, result.Blocked.Because(result.Reason{Code: "VersionSkew"}, "v1.38.0").Fix("between 1.35 and 1.38")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := Settings{Endpoint: "127.0.0.1", Port: c.api, BootstrapPort: c.bootstrap, CA: b64(ca.certPEM), KubernetesVersion: "1.34.2"}
@@ -91,16 +91,16 @@ func TestNetworkErrorsAreToldApart(t *testing.T) {
 		contact
 		want result.Finding
 	}{
-		"no network":             {contact{apiErr: noNet, bootstrapErr: noNet}, result.Failed.Because("NoRoute", "10.0.0.10 from here: connect: network is unreachable").Fix("route table")},
-		"no host":                {contact{apiErr: noHost, bootstrapErr: noHost}, result.Failed.Because("NoRoute", "no route to host")},
-		"no such name":           {contact{apiErr: noName, bootstrapErr: noName}, result.Failed.Because("NoRoute", "no such host")},
-		"one port rejected":      {contact{apiErr: noHost}, result.Failed.Because("APIPortClosed", "TCP 6443:")},
-		"both dropped":           {contact{apiErr: dropped, bootstrapErr: dropped}, result.Failed.Because("APIPortClosed", "TCP 6443 and 12250:")},
-		"bootstrap dropped":      {contact{bootstrapErr: dropped}, result.Failed.Because("BootstrapPortClosed", "TCP 12250:")},
+		"no network":             {contact{apiErr: noNet, bootstrapErr: noNet}, result.Failed.Because(result.Reason{Code: "NoRoute"}, "10.0.0.10 from here: connect: network is unreachable").Fix("route table")},
+		"no host":                {contact{apiErr: noHost, bootstrapErr: noHost}, result.Failed.Because(result.Reason{Code: "NoRoute"}, "no route to host")},
+		"no such name":           {contact{apiErr: noName, bootstrapErr: noName}, result.Failed.Because(result.Reason{Code: "NoRoute"}, "no such host")},
+		"one port rejected":      {contact{apiErr: noHost}, result.Failed.Because(result.Reason{Code: "APIPortClosed"}, "TCP 6443:")},
+		"both dropped":           {contact{apiErr: dropped, bootstrapErr: dropped}, result.Failed.Because(result.Reason{Code: "APIPortClosed"}, "TCP 6443 and 12250:")},
+		"bootstrap dropped":      {contact{bootstrapErr: dropped}, result.Failed.Because(result.Reason{Code: "BootstrapPortClosed"}, "TCP 12250:")},
 		"bootstrap speaks TLS":   {contact{bootstrapErr: alert}, result.OK.Say("6443 and 12250")},
-		"API alert is not a CA":  {contact{apiErr: alert}, result.Failed.Because("APIPortClosed", "tls: internal error")},
+		"API alert is not a CA":  {contact{apiErr: alert}, result.Failed.Because(result.Reason{Code: "APIPortClosed"}, "tls: internal error")},
 		"clock within the limit": {contact{clockAhead: 5 * time.Minute}, result.OK.Say("answers")},
-		"clock past the limit":   {contact{clockAhead: -6 * time.Minute}, result.Failed.Because("ClockSkew", "by 6m0s")},
+		"clock past the limit":   {contact{clockAhead: -6 * time.Minute}, result.Failed.Because(result.Reason{Code: "ClockSkew"}, "by 6m0s")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			probetest.Want(t, c.judge(Settings{Endpoint: "10.0.0.10", Port: 6443, BootstrapPort: 12250}, nil), c.want)

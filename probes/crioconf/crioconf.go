@@ -89,7 +89,7 @@ func Read(h *host.Host, except string) ([]File, error) {
 				line, _ := syntax.Position()
 				p = fmt.Sprintf("%s:%d", p, line)
 			}
-			return nil, result.Blocked.Because("RuntimeConfigInvalid", "CRI-O cannot start with %s: %v", p, err).
+			return nil, result.Blocked.Because(ReasonRuntimeConfigInvalid, "CRI-O cannot start with %s: %v", p, err).
 				Fix("Mend the file, or move it out of %s: CRI-O reads every file there, backups too.", DropInDir).Err()
 		}
 		files = append(files, f)
@@ -141,12 +141,12 @@ func (e Effective) CheckPrograms(h *host.Host) error {
 		}
 		for _, program := range []string{r.RuntimePath, r.MonitorPath} {
 			if program != "" && h.Program(program) == "" {
-				return result.Blocked.Because("RuntimePathMissing", "%s gives the runtime %s the program %s, which does not exist", r.From, name, program).
+				return result.Blocked.Because(ReasonRuntimePathMissing, "%s gives the runtime %s the program %s, which does not exist", r.From, name, program).
 					Fix("Correct or remove that file; okenode does not edit another owner's drop-in.").Err()
 			}
 		}
 		if r.MonitorPath == "" && r.RuntimeType != "vm" && h.Program("conmon") == "" {
-			return result.Blocked.Because("RuntimePathMissing", "%s gives the runtime %s no monitor_path, and conmon is not on PATH", r.From, name).
+			return result.Blocked.Because(ReasonRuntimePathMissing, "%s gives the runtime %s no monitor_path, and conmon is not on PATH", r.From, name).
 				Fix("Add the monitor_path of CRI-O's own runtime to that file, or remove the file and let okenode write the handler.").Err()
 		}
 	}

@@ -39,7 +39,7 @@ func TestEveryFileCountsAndALaterHandlerReplacesAnEarlierWhole(t *testing.T) {
 
 func TestABrokenBackupIsNamedWithItsLine(t *testing.T) {
 	_, err := crioconf.Read(probetest.Host(t, probetest.Files{dir + "/99-nvidia.conf.bak": "\n[crio.runtime\n"}), "")
-	probetest.Want(t, result.Of(err, "", ""), result.Blocked.Because("RuntimeConfigInvalid", "99-nvidia.conf.bak:2").Fix("backups too"))
+	probetest.Want(t, result.In(err), result.Blocked.Because(result.Reason{Code: "RuntimeConfigInvalid"}, "99-nvidia.conf.bak:2").Fix("backups too"))
 }
 
 func TestOnlyAProgramThatWouldStopCRIOIsMissed(t *testing.T) {

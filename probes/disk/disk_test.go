@@ -95,18 +95,18 @@ func TestSignaturesComeFromWipefsOrACapturedUdevDatabase(t *testing.T) {
 }
 
 func TestTheDirectoriesMustSitOnTheArray(t *testing.T) {
-	record := files{RecordPath: `{"version": 1, "mountPoint": "/mnt/nvme", "binds": ["/a", "/b"]}`}
+	record := files{RecordFile.Path: `{"version": 1, "mountPoint": "/mnt/nvme", "binds": ["/a", "/b"]}`}
 	const array, a, b = "9:0 / /mnt/nvme /dev/md0", "9:0 /a /a /dev/md0", "9:0 /b /b /dev/md0"
 	for name, c := range map[string]struct {
 		tree files
 		want result.Finding
 	}{
 		"all bound":     {record.With(mounts(array, a, b)), result.OK.Say("/a, /b are on the array")},
-		"one unbound":   {record.With(mounts(array, a)), result.Failed.Because("NotOnArray", "/b is not mounted from the array at /mnt/nvme")},
-		"one covered":   {record.With(mounts(array, a, b, "8:1 /x /b /dev/sda1")), result.Failed.Because("NotOnArray", "/b is not mounted from the array at /mnt/nvme")},
-		"array gone":    {record.With(mounts()), result.Failed.Because("NotOnArray", "/a, /b")},
-		"early in boot": {record.With(mounts(), files{"/proc/uptime": "20 0"}), result.Waiting.Because("NotOnArray", "/a, /b")},
-		"no array":      {nil, result.Skipped.Because("NoArray", "no directory")},
+		"one unbound":   {record.With(mounts(array, a)), result.Failed.Because(result.Reason{Code: "NotOnArray"}, "/b is not mounted from the array at /mnt/nvme")},
+		"one covered":   {record.With(mounts(array, a, b, "8:1 /x /b /dev/sda1")), result.Failed.Because(result.Reason{Code: "NotOnArray"}, "/b is not mounted from the array at /mnt/nvme")},
+		"array gone":    {record.With(mounts()), result.Failed.Because(result.Reason{Code: "NotOnArray"}, "/a, /b")},
+		"early in boot": {record.With(mounts(), files{"/proc/uptime": "20 0"}), result.Waiting.Because(result.Reason{Code: "NotOnArray"}, "/a, /b")},
+		"no array":      {nil, result.Skipped.Because(result.Reason{Code: "NoArray"}, "no directory")},
 	} {
 		t.Run(name, func(t *testing.T) { probetest.Want(t, Mounts(look(t, c.tree)), c.want) })
 	}

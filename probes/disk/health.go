@@ -51,7 +51,7 @@ func Look(h *host.Host) *Facts {
 	f := &Facts{booting: h.Uptime() < BootWindow}
 	disks, err := identify(h)
 	if err == nil {
-		f.record, err = host.Load[Record](h, RecordPath)
+		f.record, err = RecordFile.Load(h)
 	}
 	if err == nil && f.record.MountPoint != "" {
 		f.mounts, err = h.Mounts()
@@ -86,7 +86,9 @@ func Look(h *host.Host) *Facts {
 	return f
 }
 
-func (f *Facts) unread() result.Finding { return result.Of(f.err, result.Unknown, "CannotProbe") }
+func (f *Facts) unread() result.Finding {
+	return result.Of(f.err, result.Unknown, result.ReasonCannotProbe)
+}
 
 // Array is the disk.array check. A RAID0 that has lost a disk still looks mounted and in sync, so it
 // goes by the array's own state and by the disks' serials.
@@ -100,9 +102,9 @@ func Array(f *Facts) result.Finding {
 		finding := result.Finding{State: result.OK}
 		switch short := a.ours && len(gone) > 0; {
 		case a.state == "broken" || short && a.degraded == "": // only levels with redundancy have a degraded count
-			finding = result.Failed.Because("ArrayBroken", "the array %s has lost a disk and cannot work", a.name).Needs(result.Service).Fix(service)
+			finding = result.Failed.Because(ReasonArrayBroken, "the array %s has lost a disk and cannot work", a.name).Needs(result.Service).Fix(service)
 		case short || a.degraded != "" && a.degraded != "0":
-			finding = result.Warning.Because("ArrayDegraded", "the array %s has lost a disk; the next may take its data", a.name).Needs(result.Service).Fix(service)
+			finding = result.Warning.Because(ReasonArrayDegraded, "the array %s has lost a disk; the next may take its data", a.name).Needs(result.Service).Fix(service)
 		}
 		if finding.State != result.OK && a.ours && len(gone) > 0 {
 			finding.Message, finding.Devices = finding.Message+"; missing: "+strings.Join(gone, ", "), gone
@@ -115,11 +117,11 @@ func Array(f *Facts) result.Finding {
 	case f.err != nil:
 		findings = append(findings, f.unread())
 	case !running && len(gone) > 0 && f.booting:
-		findings = append(findings, result.Waiting.Because("ArrayIncomplete", "the array waits for %s", strings.Join(gone, ", ")).On(gone...))
+		findings = append(findings, result.Waiting.Because(ReasonArrayIncomplete, "the array waits for %s", strings.Join(gone, ", ")).On(gone...))
 	case !running && len(gone) > 0:
-		findings = append(findings, result.Failed.Because("ArrayIncomplete", "the array cannot start; missing: %s", strings.Join(gone, ", ")).On(gone...).Needs(result.Service).Fix(service))
+		findings = append(findings, result.Failed.Because(ReasonArrayIncomplete, "the array cannot start; missing: %s", strings.Join(gone, ", ")).On(gone...).Needs(result.Service).Fix(service))
 	case len(findings) == 0:
-		return result.Skipped.Because("NoArray", "no array runs")
+		return result.Skipped.Because(ReasonNoArray, "no array runs")
 	}
 	return result.Merge(result.OK.Say("every disk of the array is there"), findings...)
 }
@@ -127,19 +129,19 @@ func Array(f *Facts) result.Finding {
 // Space is the disk.space check, for the root filesystem and the array.
 func Space(f *Facts) result.Finding {
 	if len(f.spaces) == 0 {
-		return result.Unknown.Because("CannotProbe", "the free space cannot be read")
+		return result.Unknown.Because(result.ReasonCannotProbe, "the free space cannot be read")
 	}
 	const remedy = "See `df` and `df -i`, and free some; kubelet evicts pods from a full disk."
 	var findings []result.Finding
 	for _, s := range f.spaces {
 		if s.err != nil {
-			findings = append(findings, result.Unknown.Because("CannotProbe", "the free space of %s cannot be read: %v", s.point, s.err).On(s.point))
+			findings = append(findings, result.Unknown.Because(result.ReasonCannotProbe, "the free space of %s cannot be read: %v", s.point, s.err).On(s.point))
 		} else if s.readOnly {
-			findings = append(findings, result.Failed.Because("DiskReadOnly", "%s is read-only", s.point).On(s.point).Fix("`dmesg` says why. Drain the node, and repair or remount the filesystem."))
+			findings = append(findings, result.Failed.Because(ReasonDiskReadOnly, "%s is read-only", s.point).On(s.point).Fix("`dmesg` says why. Drain the node, and repair or remount the filesystem."))
 		} else if s.used >= 0.99 {
-			findings = append(findings, result.Failed.Because("DiskFull", "%s is full", s.point).On(s.point).Fix(remedy))
+			findings = append(findings, result.Failed.Because(ReasonDiskFull, "%s is full", s.point).On(s.point).Fix(remedy))
 		} else if s.used >= 0.9 {
-			findings = append(findings, result.Warning.Because("DiskFilling", "%s is over 90%% full", s.point).On(s.point).Fix(remedy))
+			findings = append(findings, result.Warning.Because(ReasonDiskFilling, "%s is over 90%% full", s.point).On(s.point).Fix(remedy))
 		}
 	}
 	return result.Merge(result.OK.Say("under 90%% full"), findings...)

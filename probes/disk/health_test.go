@@ -32,7 +32,7 @@ func md(name, number, state, degraded string, members ...string) files {
 }
 
 var (
-	recorded = files{RecordPath: `{"version": 1, "serials": ["A", "B"], "mountPoint": "/mnt/nvme"}`}
+	recorded = files{RecordFile.Path: `{"version": 1, "serials": ["A", "B"], "mountPoint": "/mnt/nvme"}`}
 	onArray  = mounts("9:127 / /mnt/nvme /dev/md127")
 )
 
@@ -41,14 +41,14 @@ func TestAnArrayIsJudgedByItsStateAndItsDisksSerials(t *testing.T) {
 	both := one.With(nvme("nvme1n1", "B", "259:1"))
 	ours := func(state, degraded string) files { return md("md127", "9:127", state, degraded, "nvme0n1") }
 	whole := result.OK.Say("every disk")
-	broken, degraded := result.Failed.Because("ArrayBroken", "md127").Needs(result.Service), result.Warning.Because("ArrayDegraded", "md127").Needs(result.Service)
+	broken, degraded := result.Failed.Because(result.Reason{Code: "ArrayBroken"}, "md127").Needs(result.Service), result.Warning.Because(result.Reason{Code: "ArrayDegraded"}, "md127").Needs(result.Service)
 	for name, c := range map[string]struct {
 		tree files
 		want result.Finding
 	}{
 		"a stripe":                   {both.With(ours("clean", "")), whole},
 		"a mirror":                   {both.With(ours("active", "0")), whole},
-		"broken":                     {one.With(ours("broken", "")), result.Failed.Because("ArrayBroken", "missing: B").On("B").Needs(result.Service)},
+		"broken":                     {one.With(ours("broken", "")), result.Failed.Because(result.Reason{Code: "ArrayBroken"}, "missing: B").On("B").Needs(result.Service)},
 		"broken with every disk":     {both.With(ours("broken", "")), broken},
 		"short, and not yet noticed": {one.With(ours("clean", "")), broken.On("B")},
 		"a dead controller":          {both.With(ours("clean", ""), files{"/sys/block/nvme1n1/size": "0\n"}), broken.On("B")},
@@ -57,11 +57,11 @@ func TestAnArrayIsJudgedByItsStateAndItsDisksSerials(t *testing.T) {
 		"degraded, not yet noticed":  {one.With(ours("clean", "0")), degraded.On("B")},
 		"degraded with every disk":   {both.With(ours("clean", "1")), degraded},
 		"degraded and not mounted":   {one.With(ours("clean", "1"), mounts()), degraded.On("B")},
-		"incomplete":                 {one.With(ours("inactive", ""), mounts()), result.Failed.Because("ArrayIncomplete", "missing: B").On("B").Needs(result.Service)},
-		"incomplete early in a boot": {one.With(ours("inactive", ""), mounts(), files{"/proc/uptime": "20 0"}), result.Waiting.Because("ArrayIncomplete", "waits for B").On("B")},
-		"another's, broken":          {both.With(ours("clean", ""), md("md0", "9:0", "broken", "")), result.Failed.Because("ArrayBroken", "md0").Needs(result.Service)},
-		"another's, stopped":         {md("md0", "9:0", "inactive", "").With(md("md1", "9:1", "clear", "")), result.Skipped.Because("NoArray", "")},
-		"none":                       {nil, result.Skipped.Because("NoArray", "")},
+		"incomplete":                 {one.With(ours("inactive", ""), mounts()), result.Failed.Because(result.Reason{Code: "ArrayIncomplete"}, "missing: B").On("B").Needs(result.Service)},
+		"incomplete early in a boot": {one.With(ours("inactive", ""), mounts(), files{"/proc/uptime": "20 0"}), result.Waiting.Because(result.Reason{Code: "ArrayIncomplete"}, "waits for B").On("B")},
+		"another's, broken":          {both.With(ours("clean", ""), md("md0", "9:0", "broken", "")), result.Failed.Because(result.Reason{Code: "ArrayBroken"}, "md0").Needs(result.Service)},
+		"another's, stopped":         {md("md0", "9:0", "inactive", "").With(md("md1", "9:1", "clear", "")), result.Skipped.Because(result.Reason{Code: "NoArray"}, "")},
+		"none":                       {nil, result.Skipped.Because(result.Reason{Code: "NoArray"}, "")},
 	} {
 		t.Run(name, func(t *testing.T) { probetest.Want(t, Array(look(t, c.tree)), c.want) })
 	}
@@ -70,20 +70,20 @@ func TestAnArrayIsJudgedByItsStateAndItsDisksSerials(t *testing.T) {
 func TestWhatCannotBeReadIsUnknownAndToldOnce(t *testing.T) {
 	for why, f := range map[string]*Facts{
 		"mountinfo":  look(t, recorded),
-		"damaged":    look(t, files{RecordPath: "{"}),
+		"damaged":    look(t, files{RecordFile.Path: "{"}),
 		"/sys/block": Look(probetest.Host(t, nil)),
 	} {
-		probetest.Want(t, Array(f), result.Unknown.Because("CannotProbe", "%s", why))
+		probetest.Want(t, Array(f), result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "%s", why))
 		probetest.Want(t, Mounts(f), result.NotChecked("disk.array"))
 		probetest.Want(t, NVMe(f), result.NotChecked("disk.array"))
 	}
 }
 
 func TestADamagedRecordHidesNoFault(t *testing.T) {
-	f := look(t, nvme("nvme0n1", "A", "259:0").With(mounts(), md("md0", "9:0", "broken", ""), files{RecordPath: "{"}))
+	f := look(t, nvme("nvme0n1", "A", "259:0").With(mounts(), md("md0", "9:0", "broken", ""), files{RecordFile.Path: "{"}))
 	f.disks[0].err, f.disks[0].warnings = nil, 0b1000
-	probetest.Want(t, Array(f), result.Failed.Because("ArrayBroken", "md0").Needs(result.Service))
-	probetest.Want(t, NVMe(f), result.Failed.Because("NVMeCriticalWarning", "read-only").On("A").Needs(result.Service))
+	probetest.Want(t, Array(f), result.Failed.Because(result.Reason{Code: "ArrayBroken"}, "md0").Needs(result.Service))
+	probetest.Want(t, NVMe(f), result.Failed.Because(result.Reason{Code: "NVMeCriticalWarning"}, "read-only").On("A").Needs(result.Service))
 }
 
 func TestEachCriticalWarningIsNamed(t *testing.T) {
@@ -101,7 +101,7 @@ func TestEachCriticalWarningIsNamed(t *testing.T) {
 		probetest.Want(t, NVMe(f), want.On("B").Needs(result.Service))
 	}
 	probetest.Want(t, NVMe(&Facts{disks: make([]smart, 2)}), result.OK.Say("none of the 2 disks"))
-	probetest.Want(t, NVMe(look(t, nil)), result.Skipped.Because("NoLocalDisks", ""))
+	probetest.Want(t, NVMe(look(t, nil)), result.Skipped.Because(result.Reason{Code: "NoLocalDisks"}, ""))
 }
 
 func TestAHealthLogThatCannotBeReadIsUnknown(t *testing.T) {
@@ -111,7 +111,7 @@ func TestAHealthLogThatCannotBeReadIsUnknown(t *testing.T) {
 		"inappropriate ioctl": look(t, tree.With(files{"/dev/nvme0n1": ""})),
 		"captured":            Look(probetest.Captured(t, tree)),
 	} {
-		probetest.Want(t, NVMe(f), result.Unknown.Because("CannotProbe", "%s", why).On("A"))
+		probetest.Want(t, NVMe(f), result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "%s", why).On("A"))
 	}
 }
 
@@ -137,13 +137,13 @@ func TestTheAdminCommandIsLaidOutAsInTheKernelsHeader(t *testing.T) {
 }
 
 func TestSpaceGoesByTheFullerOfBlocksAndInodes(t *testing.T) {
-	roomy, full := result.OK.Say("under 90%%"), result.Failed.Because("DiskFull", "/mnt is full").On("/mnt")
+	roomy, full := result.OK.Say("under 90%%"), result.Failed.Because(result.Reason{Code: "DiskFull"}, "/mnt is full").On("/mnt")
 	for name, c := range map[string]struct {
 		fs   syscall.Statfs_t
 		want result.Finding
 	}{
 		"roomy":                {syscall.Statfs_t{Blocks: 100, Bfree: 11, Bavail: 11, Files: 100, Ffree: 50}, roomy},
-		"filling":              {syscall.Statfs_t{Blocks: 100, Bfree: 10, Bavail: 10}, result.Warning.Because("DiskFilling", "/mnt is over 90%%").On("/mnt")},
+		"filling":              {syscall.Statfs_t{Blocks: 100, Bfree: 10, Bavail: 10}, result.Warning.Because(result.Reason{Code: "DiskFilling"}, "/mnt is over 90%%").On("/mnt")},
 		"full":                 {syscall.Statfs_t{Blocks: 100, Bfree: 1, Bavail: 1}, full},
 		"only root's are left": {syscall.Statfs_t{Blocks: 100, Bfree: 15}, full},
 		"out of inodes":        {syscall.Statfs_t{Blocks: 100, Bfree: 90, Bavail: 90, Files: 100}, full},
@@ -163,9 +163,9 @@ func TestSpaceIsReadForTheRootAndTheArray(t *testing.T) {
 	}
 	f := look(t, recorded.With(onArray))
 	f.spaces[0].used = 0 // whatever this machine has left
-	probetest.Want(t, Space(f), result.Unknown.Because("CannotProbe", "/mnt/nvme").On("/mnt/nvme"))
+	probetest.Want(t, Space(f), result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "/mnt/nvme").On("/mnt/nvme"))
 	if got := f.Readings(); len(got) != 1 {
 		t.Errorf("a failed read gave a measurement: %v", got)
 	}
-	probetest.Want(t, Space(Look(probetest.Captured(t, nil))), result.Unknown.Because("CannotProbe", "cannot be read"))
+	probetest.Want(t, Space(Look(probetest.Captured(t, nil))), result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "cannot be read"))
 }

@@ -6,11 +6,13 @@ import (
 
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
 
+// RecordFile is the stored Record.
+var RecordFile = state.Of[Record](state.Array)
+
 const (
-	// RecordPath holds the Record.
-	RecordPath = host.StateDir + "/array.json"
 	// BootWindow is how long after boot disks may still be appearing.
 	BootWindow = 3 * time.Minute
 )
@@ -42,7 +44,7 @@ func Mounts(f *Facts) result.Finding {
 	if f.err != nil {
 		return result.NotChecked("disk.array")
 	} else if len(record.Binds) == 0 {
-		return result.Skipped.Because("NoArray", "okenode has put no directory on an array")
+		return result.Skipped.Because(ReasonNoArray, "okenode has put no directory on an array")
 	}
 	astray := record.astray(mounts)
 	if len(astray) == 0 {
@@ -52,7 +54,7 @@ func Mounts(f *Facts) result.Finding {
 	if len(astray) > 1 {
 		verb = "are"
 	}
-	finding := result.Failed.Because("NotOnArray", "%s %s not mounted from the array at %s", strings.Join(astray, ", "), verb, record.MountPoint).
+	finding := result.Failed.Because(ReasonNotOnArray, "%s %s not mounted from the array at %s", strings.Join(astray, ", "), verb, record.MountPoint).
 		Fix("`systemctl start kubelet` mounts what is missing. If that fails, see the storage step in `okenode status`.")
 	if f.booting {
 		finding.State, finding.Remedy = result.Waiting, ""

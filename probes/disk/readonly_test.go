@@ -15,7 +15,7 @@ func TestFullOrReadOnlyArrayFails(t *testing.T) {
 			spoil(h.SmallDisk("/mnt/nvme"))
 			f := Look(h.Host)
 			f.spaces[0].used = 0 // whatever this machine has left
-			probetest.Want(t, Space(f), result.Failed.Because(reason, "/mnt/nvme").On("/mnt/nvme"))
+			probetest.Want(t, Space(f), result.Failed.Because(result.Reason{Code: reason}, "/mnt/nvme").On("/mnt/nvme"))
 		}
 	})
 }

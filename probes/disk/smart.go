@@ -79,7 +79,7 @@ func NVMe(f *Facts) result.Finding {
 	if f.err != nil && len(f.disks) == 0 {
 		return result.NotChecked("disk.array")
 	} else if len(f.disks) == 0 {
-		return result.Skipped.Because("NoLocalDisks", "this machine has no local NVMe disks")
+		return result.Skipped.Because(ReasonNoLocalDisks, "this machine has no local NVMe disks")
 	}
 	var findings []result.Finding
 	for _, d := range f.disks {
@@ -95,9 +95,9 @@ func NVMe(f *Facts) result.Finding {
 			texts = append(texts, fmt.Sprintf("reports the critical warning %#02x", d.warnings))
 		}
 		if d.err != nil {
-			findings = append(findings, result.Unknown.Because("CannotProbe", "cannot read the health log: %v", d.err).On(d.Serial))
+			findings = append(findings, result.Unknown.Because(result.ReasonCannotProbe, "cannot read the health log: %v", d.err).On(d.Serial))
 		} else if len(texts) > 0 {
-			findings = append(findings, state.Because("NVMeCriticalWarning", "%s %s", d.Disk, strings.Join(texts, " and ")).On(d.Serial).Needs(result.Service).
+			findings = append(findings, state.Because(ReasonNVMeCriticalWarning, "%s %s", d.Disk, strings.Join(texts, " and ")).On(d.Serial).Needs(result.Service).
 				Fix("See `nvme smart-log`, and ask Oracle to replace the disk."))
 		}
 	}

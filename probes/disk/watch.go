@@ -44,7 +44,7 @@ func WatchMounts(ctx context.Context, h *host.Host, changed func()) error {
 }
 
 func astrayNow(h *host.Host) []string {
-	record, _ := host.Load[Record](h, RecordPath) // disk.array tells of either error
+	record := RecordFile.LoadOrZero(h) // disk.array tells of either error
 	mounts, _ := h.Mounts()
 	return record.astray(mounts)
 }

@@ -16,7 +16,7 @@ func TestUnmountOfADirectoryOfTheNodeIsNoticed(t *testing.T) {
 		h.SmallDisk("/mnt/nvme")
 		array, kubelet := h.Path("/mnt/nvme"), h.Path("/var/lib/kubelet")
 		// The real mount table is the one that tells of changes, and it has this process's own paths.
-		h.WriteFile(RecordPath, fmt.Sprintf(`{"version": 1, "mountPoint": %q, "binds": [%q]}`, array, kubelet))
+		h.WriteFile(RecordFile.Path, fmt.Sprintf(`{"version": 1, "mountPoint": %q, "binds": [%q]}`, array, kubelet))
 		proc := h.Path("/proc")
 		probetest.Must(t, syscall.Mount("/proc", proc, "", syscall.MS_BIND|syscall.MS_REC, ""))
 		t.Cleanup(func() { probetest.Must(t, syscall.Unmount(proc, syscall.MNT_DETACH)) })

@@ -14,7 +14,10 @@ import (
 
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
+
+var lastWriteFile = state.Of[Write](state.WriteTest)
 
 const (
 	// WriteInterval is the time between two test writes. With WriteHangsAfter it shows a hang within a minute.
@@ -31,7 +34,6 @@ const (
 	testFile = ".okenode-write-test"
 	// writeLockPath is held by the child that writes, so that a daemon and its successors have only one stuck.
 	writeLockPath = host.RunDir + "/write-test.lock"
-	lastWritePath = host.RunDir + "/write-test.json"
 )
 
 // Write is how a test write went.
@@ -55,7 +57,7 @@ type Write struct {
 type WriteTest struct {
 	Host *host.Host
 	// Keep is nil in a single look, which writes nothing and repeats the daemon's last test.
-	Keep host.Keep
+	Keep state.Queue
 
 	// hangsAfter replaces WriteHangsAfter if it is set.
 	hangsAfter time.Duration
@@ -68,11 +70,11 @@ type WriteTest struct {
 // Check takes up to WriteHangsAfter.
 func (t *WriteTest) Check(ctx context.Context) result.Finding {
 	h := t.Host
-	record, err := host.Load[Record](h, RecordPath)
+	record, err := RecordFile.Load(h)
 	if err != nil {
 		return result.NotChecked("disk.array")
 	} else if len(record.Binds) == 0 {
-		return result.Skipped.Because("NoArray", "okenode has put no directory on an array")
+		return result.Skipped.Because(ReasonNoArray, "okenode has put no directory on an array")
 	}
 	mounts, err := h.Mounts()
 	if err != nil {
@@ -80,35 +82,35 @@ func (t *WriteTest) Check(ctx context.Context) result.Finding {
 	}
 	mount, mounted := mounts.At(record.MountPoint)
 	if !mounted {
-		return result.Skipped.Because("NoArray", "the array is not mounted; see disk.mounts")
+		return result.Skipped.Because(ReasonNoArray, "the array is not mounted; see disk.mounts")
 	}
 	if t.Keep == nil {
-		last, _ := host.Load[Write](h, lastWritePath) // a damaged one is as good as none
+		last := lastWriteFile.LoadOrZero(h) // a damaged one is as good as none
 		if last.Version == 0 || h.Uptime()-last.Uptime > lastWriteCountsFor {
-			return result.Skipped.Because("NotWritten", "only the daemon writes to the array, and it has not done so lately")
+			return result.Skipped.Because(ReasonNotWritten, "only the daemon writes to the array, and it has not done so lately")
 		}
 		return judgeWrite(last, record.MountPoint)
 	}
 	// On an adopted filesystem, Home is the part that only root can reach.
 	write, err := t.write(ctx, cmp.Or(record.Home, record.MountPoint)+"/"+testFile, mount.Device)
 	if err != nil {
-		return result.Unknown.Because("CannotProbe", "no test write could be made: %v", err)
+		return result.Unknown.Because(result.ReasonCannotProbe, "no test write could be made: %v", err)
 	}
 	write.Versioned, write.Uptime = host.V1, h.Uptime()
-	host.Save(t.Keep, lastWritePath, write)
+	lastWriteFile.Enqueue(t.Keep, write)
 	return judgeWrite(write, record.MountPoint)
 }
 
 func judgeWrite(w Write, point string) result.Finding {
 	switch {
 	case w.Error != "":
-		return result.Failed.Because("WriteFailed", "a write to %s fails: %s", point, w.Error).On(point).
+		return result.Failed.Because(ReasonWriteFailed, "a write to %s fails: %s", point, w.Error).On(point).
 			Fix("`dmesg` says why. Drain the node, and repair or remount the filesystem.")
 	case w.Stuck && w.Busy && w.Waited < writeStarvesAfter:
-		return result.Warning.Because("WritesSlow", "%s is so busy that a write waits over %v", point, WriteHangsAfter).On(point).
+		return result.Warning.Because(ReasonWritesSlow, "%s is so busy that a write waits over %v", point, WriteHangsAfter).On(point).
 			Fix("See `iostat -x` and `pidstat -d` for what keeps it busy.")
 	case w.Stuck:
-		return result.Failed.Because("WritesHang", "%s takes no writes: one has waited over %v", point, WriteHangsAfter).On(point).
+		return result.Failed.Because(ReasonWritesHang, "%s takes no writes: one has waited over %v", point, WriteHangsAfter).On(point).
 			Fix("If it is frozen, `fsfreeze --unfreeze %s`. Otherwise see `dmesg`; drain and reboot the node.", point)
 	}
 	return result.OK.Say("%s takes writes", point)

@@ -21,11 +21,11 @@ const (
 
 var (
 	takesWrites = result.OK.Say("/mnt/nvme takes writes")
-	hangs       = result.Failed.Because("WritesHang", "/mnt/nvme takes no writes").On("/mnt/nvme").Fix("fsfreeze --unfreeze /mnt/nvme")
+	hangs       = result.Failed.Because(result.Reason{Code: "WritesHang"}, "/mnt/nvme takes no writes").On("/mnt/nvme").Fix("fsfreeze --unfreeze /mnt/nvme")
 )
 
 func hostWithArray(t *testing.T) *fakehost.Host {
-	h := fakehost.New(t, mounts("9:0 / /mnt/nvme /dev/md0").With(files{RecordPath: boundJSON, "/mnt/nvme/": "", "/proc/uptime": "900 0"}))
+	h := fakehost.New(t, mounts("9:0 / /mnt/nvme /dev/md0").With(files{RecordFile.Path: boundJSON, "/mnt/nvme/": "", "/proc/uptime": "900 0"}))
 	h.On("busctl", fakehost.Say(""))
 	return h
 }
@@ -102,7 +102,7 @@ func TestBusyArrayOnlyWarns(t *testing.T) {
 	}()
 	daemon := daemonOn(h, 30*time.Millisecond)
 	block(t, h, daemon)
-	probetest.Want(t, daemon.Check(t.Context()), result.Warning.Because("WritesSlow", "busy").On("/mnt/nvme"))
+	probetest.Want(t, daemon.Check(t.Context()), result.Warning.Because(result.Reason{Code: "WritesSlow"}, "busy").On("/mnt/nvme"))
 
 	daemon.stuckSince = daemon.stuckSince.Add(-writeStarvesAfter)
 	probetest.Want(t, daemon.Check(t.Context()), hangs)
@@ -112,7 +112,7 @@ func TestWriteThatIsRefusedFailsAndFollowsNoLink(t *testing.T) {
 	h := hostWithArray(t)
 	h.WriteFile("/data", "theirs")
 	h.WriteLink(testPath, h.Path("/data"))
-	probetest.Want(t, daemonOn(h, 0).Check(t.Context()), result.Failed.Because("WriteFailed", "symbolic links").On("/mnt/nvme"))
+	probetest.Want(t, daemonOn(h, 0).Check(t.Context()), result.Failed.Because(result.Reason{Code: "WriteFailed"}, "symbolic links").On("/mnt/nvme"))
 	if h.Text("/data") != "theirs" {
 		t.Error("the link's target was written to")
 	}
@@ -120,7 +120,7 @@ func TestWriteThatIsRefusedFailsAndFollowsNoLink(t *testing.T) {
 
 func TestNothingIsWrittenWithoutAMountedArrayOrByASingleLook(t *testing.T) {
 	h := hostWithArray(t)
-	notWritten := result.Skipped.Because("NotWritten", "only the daemon")
+	notWritten := result.Skipped.Because(result.Reason{Code: "NotWritten"}, "only the daemon")
 	once := &WriteTest{Host: h.Host}
 	h.Unchanged("a single look", func() { probetest.Want(t, once.Check(t.Context()), notWritten) })
 	daemonOn(h, 0).Check(t.Context())
@@ -131,14 +131,14 @@ func TestNothingIsWrittenWithoutAMountedArrayOrByASingleLook(t *testing.T) {
 	h.Remove(testPath)
 	h.WriteFile(mountTable, "")
 	h.Unchanged("the daemon", func() {
-		probetest.Want(t, daemonOn(h, 0).Check(t.Context()), result.Skipped.Because("NoArray", "not mounted"))
+		probetest.Want(t, daemonOn(h, 0).Check(t.Context()), result.Skipped.Because(result.Reason{Code: "NoArray"}, "not mounted"))
 	})
 }
 
 func TestOnAnAdoptedFilesystemTheWriteStaysOutOfUsersReach(t *testing.T) {
 	h := hostWithArray(t)
 	h.WriteFile("/mnt/nvme/.okenode/node/", "")
-	h.WriteFile(RecordPath, strings.Replace(boundJSON, "{", `{"home": "/mnt/nvme/.okenode/node", `, 1))
+	h.WriteFile(RecordFile.Path, strings.Replace(boundJSON, "{", `{"home": "/mnt/nvme/.okenode/node", `, 1))
 	probetest.Want(t, daemonOn(h, 0).Check(t.Context()), takesWrites)
 	if h.Exists(testPath) || !h.Exists("/mnt/nvme/.okenode/node/"+testFile) {
 		t.Error(h.Glob("/mnt/nvme/*"))

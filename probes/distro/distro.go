@@ -56,7 +56,7 @@ func Of(h *host.Host) (Release, error) {
 	case major >= firstWithDNF && like("ol", "rhel"):
 		r.Manager = DNF
 	default:
-		return r, result.Blocked.Because("UnsupportedOS", "okenode installs Oracle's packages with apt or dnf, and this is %s", r.Name).
+		return r, result.Blocked.Because(ReasonUnsupportedOS, "okenode installs Oracle's packages with apt or dnf, and this is %s", r.Name).
 			Fix("Use Ubuntu, or Oracle Linux 8 or later; or install `oke` yourself and set steps.repos, steps.download and steps.packages to off.").Err()
 	}
 	return r, nil

@@ -27,7 +27,7 @@ func TestTheReleaseChoosesTheManager(t *testing.T) {
 		r, err := Of(probetest.Captured(t, probetest.Files{"/usr/lib/os-release": text}))
 		got := string(r.Manager) + " " + r.Codename
 		if err != nil {
-			got = result.Of(err, result.Unknown, "unknown").Reason
+			got = result.Of(err, result.Unknown, result.Reason{Code: "unknown"}).Reason
 		}
 		if got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)

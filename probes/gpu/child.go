@@ -48,7 +48,7 @@ func Lock(ctx context.Context, h *host.Host, path string, how int) ([]*os.File, 
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
-		return nil, result.Unknown.Because("CannotProbe", "only root may ask the GPUs beside the daemon").Fix("Run it with sudo, or see `okenode status`.").Err()
+		return nil, result.Unknown.Because(result.ReasonCannotProbe, "only root may ask the GPUs beside the daemon").Fix("Run it with sudo, or see `okenode status`.").Err()
 	}
 	for syscall.Flock(int(lock.Fd()), how|syscall.LOCK_NB) != nil {
 		if !host.Sleep(ctx, 100*time.Millisecond) {

@@ -16,7 +16,7 @@ func TestAClockJumpNeitherEndsNorLengthensAPause(t *testing.T) {
 		stored, err := json.Marshal(pause)
 		probetest.Must(t, err)
 		for uptime, want := range map[string]bool{"159 0": true, "161 0": false} {
-			if probetest.Write(t, h, files{PausePath: string(stored), "/proc/uptime": uptime}); (Paused(h) != nil) != want {
+			if probetest.Write(t, h, files{PauseFile.Path: string(stored), "/proc/uptime": uptime}); (Paused(h) != nil) != want {
 				t.Errorf("after a jump of %v, at the uptime %s: %v", jump, uptime, Paused(h))
 			}
 		}

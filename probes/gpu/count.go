@@ -29,9 +29,9 @@ func Count(f *Facts) result.Finding {
 	case len(present) == 0 && f.expected == 0:
 		return noGPUs
 	case f.expected == instance.NotKnown:
-		return result.Unknown.Because("ExpectedCountUnknown", "%d GPUs found, but how many this machine should have is not known", len(present)).Fix(setCount)
+		return result.Unknown.Because(ReasonExpectedCountUnknown, "%d GPUs found, but how many this machine should have is not known", len(present)).Fix(setCount)
 	case len(present) > f.expected:
-		return result.Warning.Because("UnexpectedGPUs", "%d GPUs found where %d are expected", len(present), f.expected).Fix(setCount)
+		return result.Warning.Because(ReasonUnexpectedGPUs, "%d GPUs found where %d are expected", len(present), f.expected).Fix(setCount)
 	case !f.nvidia():
 		return result.OK.Say("%d GPUs expected; the PCI bus agrees; AMD GPUs are only counted", f.expected)
 	case driver.State != result.OK:
@@ -83,4 +83,4 @@ func (f *Facts) absences(askedNVML bool) (findings []result.Finding) {
 	return findings
 }
 
-var noGPUs = result.Skipped.Because("NoGPUs", "this machine has no GPUs")
+var noGPUs = result.Skipped.Because(ReasonNoGPUs, "this machine has no GPUs")

@@ -26,8 +26,8 @@ func TestShapeBusAndNVMLMustAgree(t *testing.T) {
 	}{
 		"all agree":                   {tree: bus(8), state: all, want: result.OK.Say("8 GPUs expected; the PCI bus and NVML agree")},
 		"missing from PCI":            {tree: bus(7), state: nvml.H100State(7), want: failed("GPUMissing", "7 of the 8 GPUs expected; missing: "+last, result.Reboot)},
-		"missing, at other addresses": {tree: pci("0x10de", "0x030200", "0000:01:00.0"), state: "gpu 0000:01:00.0 GPU-1 1", want: result.Failed.Because("GPUMissing", "1 of the 8").Needs(result.Reboot)},
-		"all missing":                 {tree: bus(0), want: result.Failed.Because("GPUMissing", "0 of the 8").On(h100.GPUAddresses...).Needs(result.Reboot)},
+		"missing, at other addresses": {tree: pci("0x10de", "0x030200", "0000:01:00.0"), state: "gpu 0000:01:00.0 GPU-1 1", want: result.Failed.Because(result.Reason{Code: "GPUMissing"}, "1 of the 8").Needs(result.Reboot)},
+		"all missing":                 {tree: bus(0), want: result.Failed.Because(result.Reason{Code: "GPUMissing"}, "0 of the 8").On(h100.GPUAddresses...).Needs(result.Reboot)},
 		"lost on the bus":             {tree: bus(8).With(offTheBus(last)), state: all, want: failed("GPULost", "1 of 8 GPUs no longer answer", result.Reboot)},
 		"lost, and no driver":         {tree: bus(8).With(offTheBus(last)), state: "init 9", want: failed("GPULost", "1 of 8", result.Reboot)},
 		"lost in NVML":                {tree: bus(8), state: lastGPU("lost"), want: failed("GPULost", "7 of the 8", result.Reboot)},
@@ -38,15 +38,15 @@ func TestShapeBusAndNVMLMustAgree(t *testing.T) {
 		"no handle until a reset":     {tree: bus(8), state: lastGPU("handle=-16"), want: failed("ResetRequired", "needs a reset", result.ResetGPU)},
 		"gone in three ways": {
 			tree: bus(7).With(offTheBus(first)), state: nvml.H100State(6),
-			want: result.Failed.Because("GPULost", "; NVML reaches 5 of the 7").On(first, last, h100.GPUAddresses[6]).Needs(result.Reboot),
+			want: result.Failed.Because(result.Reason{Code: "GPULost"}, "; NVML reaches 5 of the 7").On(first, last, h100.GPUAddresses[6]).Needs(result.Reboot),
 		},
 		"no driver":        {tree: bus(8), state: "init 9", want: result.NotChecked("gpu.driver")},
-		"AMD, one missing": {tree: pci("0x1002", "0x120000", amd.GPUAddresses[1:]...), shape: amd.Name, want: result.Failed.Because("GPUMissing", "7 of the 8").On("0000:11:00.0").Needs(result.Reboot)},
-		"AMD, one lost":    {tree: pci("0x1002", "0x038000", amd.GPUAddresses...).With(offTheBus("0000:11:00.0")), shape: amd.Name, want: result.Failed.Because("GPULost", "1 of 8").On("0000:11:00.0").Needs(result.Reboot)},
-		"unknown shape":    {tree: bus(8), state: all, shape: "BM.GPU.NEW.8", want: result.Unknown.Because("ExpectedCountUnknown", "8 GPUs found").Fix("gpu.expected")},
-		"unknown, no GPUs": {tree: bus(0), shape: "BM.GPU.NEW.8", want: result.Unknown.Because("ExpectedCountUnknown", "0 GPUs found")},
+		"AMD, one missing": {tree: pci("0x1002", "0x120000", amd.GPUAddresses[1:]...), shape: amd.Name, want: result.Failed.Because(result.Reason{Code: "GPUMissing"}, "7 of the 8").On("0000:11:00.0").Needs(result.Reboot)},
+		"AMD, one lost":    {tree: pci("0x1002", "0x038000", amd.GPUAddresses...).With(offTheBus("0000:11:00.0")), shape: amd.Name, want: result.Failed.Because(result.Reason{Code: "GPULost"}, "1 of 8").On("0000:11:00.0").Needs(result.Reboot)},
+		"unknown shape":    {tree: bus(8), state: all, shape: "BM.GPU.NEW.8", want: result.Unknown.Because(result.Reason{Code: "ExpectedCountUnknown"}, "8 GPUs found").Fix("gpu.expected")},
+		"unknown, no GPUs": {tree: bus(0), shape: "BM.GPU.NEW.8", want: result.Unknown.Because(result.Reason{Code: "ExpectedCountUnknown"}, "0 GPUs found")},
 		"count overridden": {tree: bus(7), state: nvml.H100State(7), expected: new(7), want: result.OK.Say("7 GPUs expected")},
-		"more than wanted": {tree: bus(8), state: all, expected: new(4), want: result.Warning.Because("UnexpectedGPUs", "8 GPUs found where 4")},
+		"more than wanted": {tree: bus(8), state: all, expected: new(4), want: result.Warning.Because(result.Reason{Code: "UnexpectedGPUs"}, "8 GPUs found where 4")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t, c.tree, c.state)
@@ -61,20 +61,20 @@ func TestShapeBusAndNVMLMustAgree(t *testing.T) {
 func TestWithoutNVIDIAGPUsNVMLIsLeftAlone(t *testing.T) {
 	m := newMachine(t, pci("0x1002", "0x120000", amd.GPUAddresses...), "log runs")
 	m.Shape = amd
-	m.want(verdicts{"count": result.OK.Say("AMD GPUs are only counted"), "*": result.Skipped.Because("NotNVIDIA", "not checked")})
+	m.want(verdicts{"count": result.OK.Say("AMD GPUs are only counted"), "*": result.Skipped.Because(result.Reason{Code: "NotNVIDIA"}, "not checked")})
 	if m.Host.Exists("/runs") {
 		t.Error("the child ran")
 	}
 	m = newMachine(t, bus(0), "crash")
 	m.Shape = instance.ShapeNamed("VM.Standard.E5.Flex")
-	m.want(verdicts{"*": result.Skipped.Because("NoGPUs", "no GPUs")})
-	newMachine(t, nil, "crash").want(verdicts{"driver": result.Unknown.Because("CannotProbe", "PCI bus"), "*": seeDriver})
+	m.want(verdicts{"*": result.Skipped.Because(result.Reason{Code: "NoGPUs"}, "no GPUs")})
+	newMachine(t, nil, "crash").want(verdicts{"driver": result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "PCI bus"), "*": seeDriver})
 }
 
 func TestALostGPUIsToldOnceAndTheOthersAreStillJudged(t *testing.T) {
 	healthy(t, gpus(8, "persistence=0", "lost")).want(verdicts{
 		"count": failed("GPULost", last, result.Reboot), "driver": ok, "*": result.NotChecked("gpu.count").On(last),
-		"persistence": result.Warning.Because("PersistenceOff", "and 4 more").On(h100.GPUAddresses[:7]...),
+		"persistence": result.Warning.Because(result.Reason{Code: "PersistenceOff"}, "and 4 more").On(h100.GPUAddresses[:7]...),
 	})
 }
 
@@ -100,7 +100,7 @@ func TestADeadGPUKeepsItsNameAcrossRestarts(t *testing.T) {
 		"a shape with no addresses":  {shape: "BM.GPU.B300.8", unplug: true, reason: "GPUMissing", want: named},
 		"an unknown shape":           {shape: "BM.GPU.NEW.8", unplug: true, reason: "GPUMissing", want: named},
 		"the disk moved to new host": {change: files{serialPath: "B"}, unplug: true, reason: "GPUMissing", want: result.Device{ID: last}},
-		"the file is damaged":        {change: files{identitiesPath: "{"}, unplug: true, reason: "GPUMissing", want: result.Device{ID: last}},
+		"the file is damaged":        {change: files{identitiesFile.Path: "{"}, unplug: true, reason: "GPUMissing", want: result.Device{ID: last}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t, bus(8).With(files{serialPath: "A"}), nvml.H100State(8))
@@ -128,7 +128,7 @@ func TestADeadGPUKeepsItsNameAcrossRestarts(t *testing.T) {
 func TestNamesAreSavedOnlyWhenAGPUChanges(t *testing.T) {
 	m, saves := newMachine(t, bus(1), nvml.H100State(1)), 0
 	m.Keep = func(path string, _ []byte) {
-		if path == identitiesPath {
+		if path == identitiesFile.Path {
 			saves++
 		}
 	}

@@ -42,29 +42,29 @@ func Driver(f *Facts) result.Finding {
 	}
 	switch stuck := errors.Is(f.nvmlErr, host.ErrStuck); {
 	case f.blind != nil:
-		return result.Of(f.blind, result.Unknown, "CannotProbe")
+		return result.Of(f.blind, result.Unknown, result.ReasonCannotProbe)
 	case len(f.bus) == 0 && f.expected == 0:
 		return noGPUs
 	case len(f.bus) == 0:
 		return result.NotChecked("gpu.count")
 	case !f.nvidia():
-		return result.Skipped.Because("NotNVIDIA", "not checked on AMD GPUs")
+		return result.Skipped.Because(ReasonNotNVIDIA, "not checked on AMD GPUs")
 	case stuck && f.persistent:
-		return result.Failed.Because("DriverUnresponsive", "the NVIDIA driver does not answer").Needs(result.Reboot).Fix(result.RebootRemedy)
+		return result.Failed.Because(ReasonDriverUnresponsive, "the NVIDIA driver does not answer").Needs(result.Reboot).Fix(result.RebootRemedy)
 	case stuck:
-		return result.Unknown.Because("NVMLTimeout", "the NVIDIA driver does not answer")
+		return result.Unknown.Because(ReasonNVMLTimeout, "the NVIDIA driver does not answer")
 	case f.nvmlErr != nil:
-		return result.Of(f.nvmlErr, unavailable, "NVMLUnavailable")
+		return result.Of(f.nvmlErr, unavailable, ReasonNVMLUnavailable)
 	}
 	switch code := f.nvml.Code; {
 	case code == sample.Success:
 		return result.OK.Say("driver %s answers", result.Plain(f.nvml.Driver, 40))
 	case slices.Contains(noDriver, code):
-		return failedUnless(f.driverDue).Because("DriverNotLoaded", "the PCI bus has %d GPUs, but no NVIDIA driver is ready (NVML code %d)", len(f.bus), code).
+		return failedUnless(f.driverDue).Because(ReasonDriverNotLoaded, "the PCI bus has %d GPUs, but no NVIDIA driver is ready (NVML code %d)", len(f.bus), code).
 			Fix("Install or load the driver; nvidia-smi should list the GPUs.")
 	case code == sample.VersionMismatch:
 		v := f.versions
-		finding := result.Failed.Because("DriverMismatch", "the NVIDIA driver's parts differ: loaded module %s, module on disk %s, library %s",
+		finding := result.Failed.Because(ReasonDriverMismatch, "the NVIDIA driver's parts differ: loaded module %s, module on disk %s, library %s",
 			cmp.Or(v.loaded, "unknown"), cmp.Or(v.onDisk, "missing"), cmp.Or(v.library, "unknown")).
 			Fix("Install a kernel module and a library of one version. A reboot alone would not align them.")
 		if v.onDisk != "" && v.onDisk == v.library {
@@ -76,7 +76,7 @@ func Driver(f *Facts) result.Finding {
 		finding.Message = "NVML cannot start, because a GPU " + finding.Message
 		return finding
 	}
-	return unavailable.Because("NVMLUnavailable", "NVML fails with code %d", f.nvml.Code)
+	return unavailable.Because(ReasonNVMLUnavailable, "NVML fails with code %d", f.nvml.Code)
 }
 
 func failedUnless(waiting bool) result.State {
@@ -88,11 +88,11 @@ func failedUnless(waiting bool) result.State {
 
 // graveCodes are those with which NVML speaks of the GPU itself.
 var graveCodes = map[sample.Code]result.Finding{
-	sample.GPUIsLost:         result.Failed.Because("GPULost", "is lost").Needs(result.Reboot).Fix(result.RebootRemedy),
-	sample.ResetRequired:     result.Failed.Because("ResetRequired", "needs a reset, says the driver").Needs(result.ResetGPU).Fix(result.ResetRemedy),
-	sample.InsufficientPower: result.Failed.Because("HardwareFault", "has too little power").Needs(result.Service).Fix(result.ServiceRemedy),
-	sample.IRQIssue:          result.Failed.Because("HardwareFault", "has trouble with its interrupt").Needs(result.Service).Fix(result.ServiceRemedy),
-	sample.CorruptedInfoROM:  result.Warning.Because("InfoROMCorrupt", "has a damaged InfoROM").Fix("Tell Oracle at the next service."),
+	sample.GPUIsLost:         result.Failed.Because(ReasonGPULost, "is lost").Needs(result.Reboot).Fix(result.RebootRemedy),
+	sample.ResetRequired:     result.Failed.Because(ReasonResetRequired, "needs a reset, says the driver").Needs(result.ResetGPU).Fix(result.ResetRemedy),
+	sample.InsufficientPower: result.Failed.Because(ReasonHardwareFault, "has too little power").Needs(result.Service).Fix(result.ServiceRemedy),
+	sample.IRQIssue:          result.Failed.Because(ReasonHardwareFault, "has trouble with its interrupt").Needs(result.Service).Fix(result.ServiceRemedy),
+	sample.CorruptedInfoROM:  result.Warning.Because(ReasonInfoROMCorrupt, "has a damaged InfoROM").Fix("Tell Oracle at the next service."),
 }
 
 // Recovery is the gpu.recovery check: the driver itself asks for nothing.
@@ -104,9 +104,9 @@ func Recovery(f *Facts) result.Finding {
 		case 1, 4, 6: // a reset, a drain and then a reset, a reset of the bus
 			finding = graveCodes[sample.ResetRequired]
 		case 2, 7:
-			finding = result.Failed.Because("RebootRequired", "needs a reboot, says the driver").Needs(result.Reboot).Fix(result.RebootRemedy)
+			finding = result.Failed.Because(ReasonRebootRequired, "needs a reboot, says the driver").Needs(result.Reboot).Fix(result.RebootRemedy)
 		default: // 3 is to drain peer traffic, and 5 to recover the IMEX domain
-			finding = result.Warning.Because("RecoveryAdvised", "has the driver's recovery action %d", g.Recovery.Value).Fix("See `nvidia-smi -q`, under GPU Recovery Action.")
+			finding = result.Warning.Because(ReasonRecoveryAdvised, "has the driver's recovery action %d", g.Recovery.Value).Fix("See `nvidia-smi -q`, under GPU Recovery Action.")
 		}
 		if grave, ok := graveCodes[g.Code]; ok && finding.State != result.Failed || grave.Action == result.Service {
 			return grave
@@ -119,7 +119,7 @@ func Recovery(f *Facts) result.Finding {
 func Persistence(f *Facts) result.Finding {
 	return f.each("persistence mode is on", func(g seen) result.Finding {
 		if g.Persistence.Known() && !g.Persistence.Value {
-			return result.Warning.Because("PersistenceOff", "has persistence mode off").Fix("`systemctl enable --now nvidia-persistenced`. Without it every first use of a GPU takes seconds.")
+			return result.Warning.Because(ReasonPersistenceOff, "has persistence mode off").Fix("`systemctl enable --now nvidia-persistenced`. Without it every first use of a GPU takes seconds.")
 		}
 		return unlessSilent(g.Persistence.Code)
 	})

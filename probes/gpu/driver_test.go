@@ -23,11 +23,11 @@ func (m *machine) wantDriver(finding result.Finding) {
 
 func TestNVMLThatCannotStartIsToldOnce(t *testing.T) {
 	for state, want := range map[string]result.Finding{
-		"init 9":  result.Waiting.Because("DriverNotLoaded", "code 9"),
-		"init 27": result.Waiting.Because("DriverNotLoaded", "code 27"),
-		"init 4":  result.Unknown.Because("NVMLUnavailable", "code 4"),
-		"init 15": result.Failed.Because("GPULost", "cannot start").Needs(result.Reboot),
-		"init 8":  result.Failed.Because("HardwareFault", "too little power").Needs(result.Service),
+		"init 9":  result.Waiting.Because(result.Reason{Code: "DriverNotLoaded"}, "code 9"),
+		"init 27": result.Waiting.Because(result.Reason{Code: "DriverNotLoaded"}, "code 27"),
+		"init 4":  result.Unknown.Because(result.Reason{Code: "NVMLUnavailable"}, "code 4"),
+		"init 15": result.Failed.Because(result.Reason{Code: "GPULost"}, "cannot start").Needs(result.Reboot),
+		"init 8":  result.Failed.Because(result.Reason{Code: "HardwareFault"}, "too little power").Needs(result.Service),
 	} {
 		t.Run(state, func(t *testing.T) { healthy(t, state).wantDriver(want) })
 	}
@@ -36,21 +36,21 @@ func TestNVMLThatCannotStartIsToldOnce(t *testing.T) {
 func TestADriverHasTheWindowToLoadWheneverItIsFirstMissed(t *testing.T) {
 	m := healthy(t, "init 9")
 	for range 3 {
-		m.wantDriver(result.Waiting.Because("DriverNotLoaded", "code 9"))
+		m.wantDriver(result.Waiting.Because(result.Reason{Code: "DriverNotLoaded"}, "code 9"))
 		m.now += 9 * time.Minute
 	}
-	m.wantDriver(result.Failed.Because("DriverNotLoaded", "code 9"))
+	m.wantDriver(result.Failed.Because(result.Reason{Code: "DriverNotLoaded"}, "code 9"))
 }
 
 func TestASingleLookGivesADriverOnlyTheBootWindow(t *testing.T) {
 	m := healthy(t, "init 9")
 	m.now, m.Keep = 29*time.Minute, nil
-	m.wantDriver(result.Waiting.Because("DriverNotLoaded", "code 9"))
-	m.wantDriver(result.Failed.Because("DriverNotLoaded", "code 9"))
+	m.wantDriver(result.Waiting.Because(result.Reason{Code: "DriverNotLoaded"}, "code 9"))
+	m.wantDriver(result.Failed.Because(result.Reason{Code: "DriverNotLoaded"}, "code 9"))
 }
 
 func TestAQueryThatKeepsFailingHoldsTheNodeAndBecomesAFault(t *testing.T) {
-	m, unanswered := healthy(t, lastGPU("uncorrected=-999")), result.Unknown.Because("QueryFailed", "code 999").On(last)
+	m, unanswered := healthy(t, lastGPU("uncorrected=-999")), result.Unknown.Because(result.Reason{Code: "QueryFailed"}, "code 999").On(last)
 	for range 2 {
 		if f := m.want(verdicts{"ecc": unanswered}); !ECC(f).Holds() {
 			t.Error("a GPU that does not answer would get pods")
@@ -63,7 +63,7 @@ func TestWithoutALibraryTheDriverIsNotLoadedUntilTheOperatorBringsOne(t *testing
 	// An unloadable file ends the search, so a real driver on this machine is not found either.
 	m := newMachine(t, bus(8).With(managerRuns, files{"/lib/libnvidia-ml.so.1": ""}), nvml.H100State(8))
 	t.Setenv("LD_LIBRARY_PATH", m.Host.Path("/lib"))
-	m.wantDriver(result.Waiting.Because("DriverNotLoaded", "code 12"))
+	m.wantDriver(result.Waiting.Because(result.Reason{Code: "DriverNotLoaded"}, "code 12"))
 	_, err := nvml.Build(t.Context(), m.Host.Path("/run/nvidia/driver/usr/lib64"))
 	probetest.Must(t, err)
 	m.want(nil)
@@ -122,7 +122,7 @@ func TestAMismatchAsksForARebootOnlyIfThatWouldHelp(t *testing.T) {
 				"/sys/module/nvidia/version": older + "\n", "/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1": "-> libnvidia-ml.so." + newer,
 			}), "init 18")
 			m.Host.System = c.output
-			want := result.Failed.Because("DriverMismatch", "loaded module %s, module on disk %s, library %s", older, c.onDisk, newer).Fix("A reboot alone would not")
+			want := result.Failed.Because(result.Reason{Code: "DriverMismatch"}, "loaded module %s, module on disk %s, library %s", older, c.onDisk, newer).Fix("A reboot alone would not")
 			if c.onDisk == newer {
 				want = want.Needs(result.Reboot).Fix("Drain and reboot")
 			}
@@ -135,7 +135,7 @@ func TestACapturedTreeIsNeverCalledHealthy(t *testing.T) {
 	m := newMachine(t, nil, nvml.H100State(8))
 	m.Host, m.Keep = probetest.Captured(t, bus(8)), nil
 	for range failureLimit {
-		m.wantDriver(result.Unknown.Because("NVMLUnavailable", "NVML was not asked"))
+		m.wantDriver(result.Unknown.Because(result.Reason{Code: "NVMLUnavailable"}, "NVML was not asked"))
 	}
 	m.Host = probetest.Captured(t, bus(7))
 	probetest.Want(t, Count(m.look()), failed("GPUMissing", "7 of the 8", result.Reboot))
@@ -151,15 +151,15 @@ func TestNVMLThatKeepsFailingBecomesAFault(t *testing.T) {
 				m.Program = c.program
 			}
 			for _, state := range []result.State{result.Unknown, result.Unknown, result.Failed} {
-				m.wantDriver(state.Because("NVMLUnavailable", "%s", message))
+				m.wantDriver(state.Because(result.Reason{Code: "NVMLUnavailable"}, "%s", message))
 			}
 		})
 	}
 }
 
 var (
-	timedOut     = result.Unknown.Because("NVMLTimeout", "does not answer")
-	unresponsive = result.Failed.Because("DriverUnresponsive", "does not answer").Needs(result.Reboot)
+	timedOut     = result.Unknown.Because(result.Reason{Code: "NVMLTimeout"}, "does not answer")
+	unresponsive = result.Failed.Because(result.Reason{Code: "DriverUnresponsive"}, "does not answer").Needs(result.Reboot)
 )
 
 func (m *machine) awaitChild() {
@@ -211,7 +211,7 @@ func TestNoSecondChildStartsWhileOneIsStuck(t *testing.T) {
 }
 
 func (m *machine) pause(length time.Duration) {
-	host.Save(m.Keep, PausePath, Pause{Versioned: host.V1, Uptime: m.now + length, By: "ada\n"})
+	PauseFile.Enqueue(m.Keep, Pause{Versioned: host.V1, Uptime: m.now + length, By: "ada\n"})
 }
 
 func TestAPauseKeepsAwayFromTheGPUsAndEndsByItself(t *testing.T) {
@@ -221,13 +221,13 @@ func TestAPauseKeepsAwayFromTheGPUsAndEndsByItself(t *testing.T) {
 	m.set(lastGPU("replays=90000 link_errors=9") + "log runs\n")
 	probetest.Write(t, m.Host, offTheBus(last)) // as during a reset
 	for range 4 {
-		m.wantDriver(result.Unknown.Because("Paused", "ada has paused").Fix("--end"))
+		m.wantDriver(result.Unknown.Because(result.Reason{Code: "Paused"}, "ada has paused").Fix("--end"))
 	}
 	if m.Host.Exists("/runs") {
 		t.Error("the child ran")
 	}
 	probetest.Write(t, m.Host, files{"/sys/devices/pci0000:00/" + last + "/config": "\xde\x10"})
 	m.want(nil)
-	probetest.Write(t, m.Host, files{PausePath: "{"})
+	probetest.Write(t, m.Host, files{PauseFile.Path: "{"})
 	m.want(nil)
 }

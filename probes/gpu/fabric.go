@@ -51,18 +51,18 @@ func Fabric(f *Facts) result.Finding {
 	switch {
 	case !m.needed || m.running:
 	case m.version != "" && f.nvml.Driver != "" && m.version != f.nvml.Driver:
-		return result.Failed.Because("FabricManagerMismatch", "Fabric Manager does not run: it is version %s, and the driver is %s", m.version, f.nvml.Driver).
+		return result.Failed.Because(ReasonFabricManagerMismatch, "Fabric Manager does not run: it is version %s, and the driver is %s", m.version, f.nvml.Driver).
 			Fix("Install the Fabric Manager of the driver's version, and hold both packages.")
 	case !registered && f.fabricStarting:
-		return result.Waiting.Because("FabricManagerDown", "Fabric Manager has not started yet")
+		return result.Waiting.Because(ReasonFabricManagerDown, "Fabric Manager has not started yet")
 	case !registered:
-		return result.Failed.Because("FabricManagerDown", "Fabric Manager does not run, so CUDA cannot start").Fix(start)
+		return result.Failed.Because(ReasonFabricManagerDown, "Fabric Manager does not run, so CUDA cannot start").Fix(start)
 	}
 	join := start
 	if f.shape.FabricManager == "no" {
 		join = "Fabric Manager runs on this rack's switches. Drain and reboot the node; if that does not help, tell Oracle."
 	}
-	noFabric := result.Skipped.Because("NoFabric", "this machine has no NVLink fabric")
+	noFabric := result.Skipped.Because(ReasonNoFabric, "this machine has no NVLink fabric")
 	finding := f.each("the NVLink fabric is up", func(g seen) result.Finding {
 		fabric := g.Fabric.Value
 		// Each field of the mask is two bits, where 1 is a fault and 2 is fine.
@@ -74,22 +74,22 @@ func Fabric(f *Facts) result.Finding {
 		case fabric.State == fabricUnsupported, f.shape.NVLinks == 0, len(f.bus) == 1 && fabric.State != fabricCompleted:
 			return noFabric
 		case fabric.State != fabricCompleted && f.fabricStarting:
-			return result.Waiting.Because("FabricNotReady", "is still joining the NVLink fabric")
+			return result.Waiting.Because(ReasonFabricNotReady, "is still joining the NVLink fabric")
 		case fabric.State != fabricCompleted:
-			return result.Failed.Because("FabricNotReady", "has not joined the NVLink fabric, so CUDA cannot start").Fix("%s", join)
+			return result.Failed.Because(ReasonFabricNotReady, "has not joined the NVLink fabric, so CUDA cannot start").Fix("%s", join)
 		case sample.Code(fabric.Status).Inapplicable():
 			return noFabric
 		case fabric.Status != 0:
-			return result.Failed.Because("FabricUnhealthy", "failed to join the NVLink fabric, with NVML code %d", fabric.Status).Needs(result.Reboot).Fix(result.RebootRemedy)
+			return result.Failed.Because(ReasonFabricUnhealthy, "failed to join the NVLink fabric, with NVML code %d", fabric.Status).Needs(result.Reboot).Fix(result.RebootRemedy)
 		case faulty(4) || fabric.Health>>8&0xf > 1: // a route, or the configuration
-			return result.Failed.Because("FabricUnhealthy", "has a bad route or setting in the NVLink fabric (mask %#x)", fabric.Health).Needs(result.Reboot).Fix(result.RebootRemedy)
+			return result.Failed.Because(ReasonFabricUnhealthy, "has a bad route or setting in the NVLink fabric (mask %#x)", fabric.Health).Needs(result.Reboot).Fix(result.RebootRemedy)
 		case faulty(0) || faulty(2) || faulty(6):
-			return result.Warning.Because("FabricDegraded", "has lost bandwidth or is recovering in the NVLink fabric (mask %#x)", fabric.Health).Fix("See `nvidia-smi -q`, under Fabric.")
+			return result.Warning.Because(ReasonFabricDegraded, "has lost bandwidth or is recovering in the NVLink fabric (mask %#x)", fabric.Health).Fix("See `nvidia-smi -q`, under Fabric.")
 		}
 		return result.Finding{State: result.OK}
 	})
 	if m.needed && !m.running && finding.State == result.OK {
-		return result.Warning.Because("FabricManagerDown", "Fabric Manager %s has stopped; the fabric is still up", cmp.Or(m.version, f.nvml.Driver)).Fix(start)
+		return result.Warning.Because(ReasonFabricManagerDown, "Fabric Manager %s has stopped; the fabric is still up", cmp.Or(m.version, f.nvml.Driver)).Fix(start)
 	}
 	return finding
 }

@@ -21,20 +21,20 @@ func (activeUnits) Unit(context.Context, string) (host.Unit, error) {
 
 func TestFabricManagerMustRunWhereTheBoardNeedsIt(t *testing.T) {
 	const a100, program = "links=12 links_up=12 fabric=-3", "/usr/bin/nv-fabricmanager"
-	down := result.Failed.Because("FabricManagerDown", "CUDA cannot start").Fix("systemctl restart")
+	down := result.Failed.Because(result.Reason{Code: "FabricManagerDown"}, "CUDA cannot start").Fix("systemctl restart")
 	for name, c := range map[string]struct {
 		shape, words, version string
 		booting, active       bool
 		want                  result.Finding
 	}{
 		"its unit is active":      {shape: "BM.GPU4.8", words: a100, active: true, want: ok},
-		"ahead of the driver":     {shape: "BM.GPU4.8", words: a100, version: "570.172.08", booting: true, want: result.Failed.Because("FabricManagerMismatch", "570.172.08, and the driver is 570.148.08")},
+		"ahead of the driver":     {shape: "BM.GPU4.8", words: a100, version: "570.172.08", booting: true, want: result.Failed.Because(result.Reason{Code: "FabricManagerMismatch"}, "570.172.08, and the driver is 570.148.08")},
 		"stopped on an A100":      {shape: "BM.GPU4.8", words: a100, version: "570.148.08", want: down},
-		"not started yet":         {shape: h100.Name, words: "fabric=1", booting: true, want: result.Waiting.Because("FabricManagerDown", "not started yet")},
+		"not started yet":         {shape: h100.Name, words: "fabric=1", booting: true, want: result.Waiting.Because(result.Reason{Code: "FabricManagerDown"}, "not started yet")},
 		"never started":           {shape: h100.Name, words: "fabric=1", want: down},
-		"stopped after it joined": {shape: h100.Name, want: result.Warning.Because("FabricManagerDown", "still up")},
+		"stopped after it joined": {shape: h100.Name, want: result.Warning.Because(result.Reason{Code: "FabricManagerDown"}, "still up")},
 		"new shape with a switch": {shape: "BM.GPU.NEW.8", words: a100, want: down},
-		"on the rack's switches":  {shape: "BM.GPU.GB200.4", words: "fabric=2", want: result.Failed.Because("FabricNotReady", "").On(h100.GPUAddresses...).Fix("rack's switches")},
+		"on the rack's switches":  {shape: "BM.GPU.GB200.4", words: "fabric=2", want: result.Failed.Because(result.Reason{Code: "FabricNotReady"}, "").On(h100.GPUAddresses...).Fix("rack's switches")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t, bus(8).With(files{program: ""}), gpus(8, c.words, ""))
@@ -54,7 +54,7 @@ func TestFabricManagerMustRunWhereTheBoardNeedsIt(t *testing.T) {
 
 func TestLinksAndFabricMayTrainUntilADeadline(t *testing.T) {
 	state := lastGPU("fabric=2 fabric_status=999 links_up=9")
-	training := verdicts{"fabric": result.Waiting.Because("FabricNotReady", "").On(last), "nvlink": result.Waiting.Because("NVLinkDown", "training").On(last)}
+	training := verdicts{"fabric": result.Waiting.Because(result.Reason{Code: "FabricNotReady"}, "").On(last), "nvlink": result.Waiting.Because(result.Reason{Code: "NVLinkDown"}, "training").On(last)}
 	down := verdicts{"fabric": failed("FabricNotReady", "", ""), "nvlink": failed("NVLinkDown", "9 of its 18", result.Reboot)}
 	for name, begin := range map[string]func(*machine){
 		"boot":          func(m *machine) { m.now = m.Settings.BootWindow - settleTime + time.Minute },
@@ -83,7 +83,7 @@ func TestOnAnUnknownShapeLinksAreComparedWithTheBestGPU(t *testing.T) {
 	m.Shape, m.now = instance.ShapeNamed("BM.GPU.NEW.8"), time.Minute
 	probetest.Want(t, NVLink(m.look()), noNVLink)
 	m.set(gpus(8, "links_up=12", "links_up=10"))
-	probetest.Want(t, NVLink(m.look()), result.Waiting.Because("NVLinkDown", "10 of its 12").On(last))
+	probetest.Want(t, NVLink(m.look()), result.Waiting.Because(result.Reason{Code: "NVLinkDown"}, "10 of its 12").On(last))
 	m.now = time.Hour
 	probetest.Want(t, NVLink(m.look()), failed("NVLinkDown", "10 of its 12", result.Reboot))
 }

@@ -12,6 +12,7 @@ import (
 	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/probes/result"
+	"okenode/probes/state"
 	"okenode/probes/trend"
 )
 
@@ -42,7 +43,7 @@ type Probe struct {
 	Host     *host.Host
 	Shape    instance.Shape
 	Settings Settings
-	Keep     host.Keep
+	Keep     state.Queue
 	// Program is the NVML child; the installed one if empty.
 	Program string
 
@@ -134,7 +135,7 @@ func (p *Probe) Look(ctx context.Context) *Facts {
 		p.trends = nil // what rose or held across the gap says nothing
 	}
 	// A whole change may lie between two looks.
-	if change, _ := host.Load[Pause](h, ChangePausePath); change.Uptime > p.changed && change.Uptime <= now {
+	if change := ChangePauseFile.LoadOrZero(h); change.Uptime > p.changed && change.Uptime <= now {
 		p.changed, p.trends = change.Uptime, map[string]*trends{}
 		p.settleUntil, p.linksUp, p.fabricUp = change.Uptime+settleTime, false, false
 	}
@@ -237,7 +238,7 @@ func (f *Facts) Inventory() ([]result.Device, []result.Reading) {
 
 // notAsked is the finding of a check that has nothing to judge, for a cause that gpu.driver tells.
 func (f *Facts) notAsked() result.Finding {
-	if driver := Driver(f); driver.State == result.Skipped || driver.Echoes() {
+	if driver := Driver(f); driver.State == result.Skipped || driver.BlockedByOtherCheck() {
 		return driver
 	}
 	return result.NotChecked("gpu.driver")
@@ -252,10 +253,10 @@ func (f *Facts) each(fine string, judge func(seen) result.Finding) result.Findin
 	for _, d := range f.all {
 		finding := result.NotChecked("gpu.count")
 		if i := slices.IndexFunc(f.gpus, func(g seen) bool { return g.Address == d.ID }); i >= 0 {
-			if finding = judge(f.gpus[i]); finding.State.Rank() > result.OK.Rank() && !finding.Echoes() {
+			if finding = judge(f.gpus[i]); finding.State.Rank() > result.OK.Rank() && !finding.BlockedByOtherCheck() {
 				finding.Message = "GPU " + d.ID + " " + finding.Message
 			}
-			if finding.Reason == "QueryFailed" && f.gpus[i].silent {
+			if finding.Is(ReasonQueryFailed) && f.gpus[i].silent {
 				finding.State, finding.Action, finding.Remedy = result.Failed, result.Reboot, result.RebootRemedy
 			}
 		}
@@ -266,14 +267,14 @@ func (f *Facts) each(fine string, judge func(seen) result.Finding) result.Findin
 
 // unlessSilent is the verdict on a GPU in which nothing bad was seen: ok only if the queries were answered.
 func unlessSilent(codes ...sample.Code) result.Finding {
-	finding := result.Skipped.Because("NotSupported", "this GPU or driver does not report it")
+	finding := result.Skipped.Because(result.ReasonNotSupported, "this GPU or driver does not report it")
 	for _, code := range codes {
 		if code == sample.Success {
 			finding = result.Finding{State: result.OK}
 		} else if graveCodes[code].State.Bad() {
 			return result.NotChecked("gpu.recovery")
 		} else if !code.Inapplicable() {
-			return result.Unknown.Because("QueryFailed", "does not say: NVML fails with code %d", code)
+			return result.Unknown.Because(ReasonQueryFailed, "does not say: NVML fails with code %d", code)
 		}
 	}
 	return finding

@@ -156,24 +156,24 @@ func (m *machine) want(want verdicts) *Facts {
 
 var (
 	ok          = result.Finding{State: result.OK}
-	unsupported = result.Skipped.Because("NotSupported", "")
-	noFabric    = result.Skipped.Because("NoFabric", "")
-	noNVLink    = result.Skipped.Because("NoNVLink", "")
+	unsupported = result.Skipped.Because(result.Reason{Code: "NotSupported"}, "")
+	noFabric    = result.Skipped.Because(result.Reason{Code: "NoFabric"}, "")
+	noNVLink    = result.Skipped.Because(result.Reason{Code: "NoNVLink"}, "")
 	seeDriver   = result.NotChecked("gpu.driver")
 )
 
 // failed and warns are findings on the last GPU.
 func failed(reason, message string, action result.Action) result.Finding {
-	return result.Failed.Because(reason, "%s", message).On(last).Needs(action)
+	return result.Failed.Because(result.Reason{Code: reason}, "%s", message).On(last).Needs(action)
 }
 
 func warns(reason, message string, action result.Action) result.Finding {
-	return result.Warning.Because(reason, "%s", message).On(last).Needs(action)
+	return result.Warning.Because(result.Reason{Code: reason}, "%s", message).On(last).Needs(action)
 }
 
 func TestEachFaultShowsInItsOwnCheckAndClears(t *testing.T) {
 	const reset, reboot, service = result.ResetGPU, result.Reboot, result.Service
-	mute := result.Unknown.Because("QueryFailed", "code 999").On(last)
+	mute := result.Unknown.Because(result.Reason{Code: "QueryFailed"}, "code 999").On(last)
 	seeRecovery := result.NotChecked("gpu.recovery").On(last)
 	for words, want := range map[string]verdicts{
 		"recovery=1":    {"recovery": failed("ResetRequired", "GPU "+last+" needs a reset", reset)},
@@ -243,7 +243,7 @@ func TestHealthyMachinesRaiseNoAlarm(t *testing.T) {
 		"clocks that follow the load":    {words: "clock_events=0x117 temperature=87"},
 		"no temperature limit":           {words: "temperature_limit=0 temperature=99"},
 		"a mask that says all is fine":   {words: "fabric_health=0x1aa"},
-		"MIG":                            {words: "mig=1", want: verdicts{"nvlink": result.Skipped.Because("MIGEnabled", ""), "remap": unsupported}},
+		"MIG":                            {words: "mig=1", want: verdicts{"nvlink": result.Skipped.Because(result.Reason{Code: "MIGEnabled"}, ""), "remap": unsupported}},
 		"an A100 has no link 12":         {words: a100, shape: "BM.GPU4.8", want: verdicts{"recovery": unsupported}},
 		"an A10":                         {words: "links=-3 fabric=1", shape: "BM.GPU.A10.4", tree: cards, want: verdicts{"nvlink": noNVLink, "fabric": noFabric}},
 		"PCIe cards without a bridge":    {words: card + " name=H100-PCIe", shape: unknown, tree: cards, want: verdicts{"nvlink": noNVLink, "fabric": noFabric}},

@@ -7,9 +7,10 @@ import (
 	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
 
-const identitiesPath = host.StateDir + "/gpus.json"
+var identitiesFile = state.Of[identities](state.GPUs)
 
 // identities are the GPUs as they were last seen alive: a dead one cannot tell its UUID and serial.
 type identities struct {
@@ -20,7 +21,7 @@ type identities struct {
 }
 
 func recall(h *host.Host) *identities {
-	known, _ := host.Load[identities](h, identitiesPath) // a damaged file is as good as none
+	known := identitiesFile.LoadOrZero(h) // a damaged file is as good as none
 	if serial := instance.HostSerial(h); known.Version == 0 || serial != "" && serial != known.Host {
 		return &identities{Versioned: host.V1, Host: serial}
 	}
@@ -69,7 +70,7 @@ func (p *Probe) identify(f *Facts) {
 	}
 	if len(f.gpus) > 0 && !slices.Equal(f.all, p.known.GPUs) {
 		p.known.GPUs = f.all
-		host.Save(p.Keep, identitiesPath, p.known)
+		identitiesFile.Enqueue(p.Keep, *p.known)
 	}
 }
 

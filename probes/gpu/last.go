@@ -5,10 +5,11 @@ import (
 
 	"okenode/probes/gpu/sample"
 	"okenode/probes/host"
+	"okenode/probes/state"
 )
 
-// LastSamplePath holds the last sample before a GPU or the driver stopped answering, for a bundle.
-const LastSamplePath = host.RunDir + "/last-sample.json"
+// LastSampleFile is the stored lastSample.
+var LastSampleFile = state.Of[lastSample](state.LastGPUSample)
 
 type lastSample struct {
 	host.Versioned
@@ -21,7 +22,7 @@ func (p *Probe) keepLast(f *Facts) {
 	if whole(f.bus, f.nvml) == nil && len(f.nvml.GPUs) >= len(p.last.Sample.GPUs) {
 		p.last = lastSample{host.V1, p.Host.Now().UTC().Truncate(time.Second), f.nvml}
 	} else if p.last.Version != 0 {
-		host.Save(p.Keep, LastSamplePath, p.last)
+		LastSampleFile.Enqueue(p.Keep, p.last)
 		p.last = lastSample{}
 	}
 }

@@ -45,7 +45,7 @@ func TestHeatCountsOnlyOnceItLasts(t *testing.T) {
 func TestAGPUThatIsSlowFromTheFirstLookNeverPasses(t *testing.T) {
 	m := healthy(t, lastGPU("clock_events=0x80"))
 	for range 6 {
-		m.want(verdicts{"thermal": result.Waiting.Because("Slowdown", "power brake").On(last)})
+		m.want(verdicts{"thermal": result.Waiting.Because(result.Reason{Code: "Slowdown"}, "power brake").On(last)})
 	}
 	m.want(verdicts{"thermal": failed("Slowdown", "power brake", result.Service)})
 }
@@ -54,7 +54,7 @@ func TestANarrowLinkFailsOnTheThirdLook(t *testing.T) {
 	for _, shape := range []string{h100.Name, "BM.GPU.H100T.8"} { // the second has no width in the table
 		m := healthy(t, lastGPU("width=8"))
 		m.Shape = instance.ShapeNamed(shape)
-		waiting := result.Waiting.Because("PCIeNarrow", "8 of its 16").On(last)
+		waiting := result.Waiting.Because(result.Reason{Code: "PCIeNarrow"}, "8 of its 16").On(last)
 		for _, want := range []result.Finding{waiting, waiting, failed("PCIeNarrow", "8 of its 16", result.Reboot)} {
 			m.want(verdicts{"pcie": want})
 		}

@@ -15,9 +15,9 @@ const migGrace = 5 * time.Minute
 func halfCut(g sample.GPU) result.Finding {
 	switch {
 	case g.MIG.Known() && g.MIG.Value != g.MIGAfterReset:
-		return result.Warning.Because("MIGModePending", "has a change of MIG mode that waits for a reset").Needs(result.ResetGPU).Fix(result.ResetRemedy)
+		return result.Warning.Because(ReasonMIGModePending, "has a change of MIG mode that waits for a reset").Needs(result.ResetGPU).Fix(result.ResetRemedy)
 	case g.MIG.Value && g.MIGDevices.Known() && len(g.MIGDevices.Value) == 0:
-		return result.Warning.Because("MIGWithoutInstances", "has MIG on and no instance, so no pod can use it").
+		return result.Warning.Because(ReasonMIGWithoutInstances, "has MIG on and no instance, so no pod can use it").
 			Fix("Label the Node nvidia.com/mig.config=all-disabled, or with a layout that `okenode mig profiles` lists.")
 	}
 	return result.Finding{}

@@ -42,7 +42,7 @@ func (m *machine) cut(name string) *machine {
 	return m
 }
 
-var underMIG = verdicts{"nvlink": result.Skipped.Because("MIGEnabled", ""), "remap": unsupported}
+var underMIG = verdicts{"nvlink": result.Skipped.Because(result.Reason{Code: "MIGEnabled"}, ""), "remap": unsupported}
 
 func TestInstancesAreNotCountedAsGPUs(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -97,7 +97,7 @@ func TestAHalfMadeLayoutWarnsOnlyAfterTheGrace(t *testing.T) {
 func TestALayoutThatCannotBeToldIsNotCalledFine(t *testing.T) {
 	for state, want := range map[string]result.Finding{
 		gpus(8, "model=a10", ""): unsupported,
-		lastGPU("mig=-999"):      result.Unknown.Because("QueryFailed", "code 999").On(last),
+		lastGPU("mig=-999"):      result.Unknown.Because(result.Reason{Code: "QueryFailed"}, "code 999").On(last),
 		"init 9":                 seeDriver,
 	} {
 		probetest.Want(t, MIG(healthy(t, state).look()), want)
@@ -105,7 +105,7 @@ func TestALayoutThatCannotBeToldIsNotCalledFine(t *testing.T) {
 }
 
 func (m *machine) pauseForChange(length time.Duration) {
-	host.Save(m.Keep, ChangePausePath, Pause{Versioned: host.V1, Uptime: m.now + length, By: "a MIG change"})
+	ChangePauseFile.Enqueue(m.Keep, Pause{Versioned: host.V1, Uptime: m.now + length, By: "a MIG change"})
 }
 
 func TestAChangeIsNoFaultAndItsOwnerAloneMayAskTheGPUs(t *testing.T) {
@@ -114,7 +114,7 @@ func TestAChangeIsNoFaultAndItsOwnerAloneMayAskTheGPUs(t *testing.T) {
 	m.pauseForChange(20 * time.Minute)
 	m.set(lastGPU("lost") + "log runs\n")
 	for range failureLimit + 1 {
-		f := m.want(verdicts{"driver": result.Unknown.Because("Paused", "a MIG change has paused").Fix("okenode mig status"), "*": seeDriver})
+		f := m.want(verdicts{"driver": result.Unknown.Because(result.Reason{Code: "Paused"}, "a MIG change has paused").Fix("okenode mig status"), "*": seeDriver})
 		for _, check := range []func(*Facts) result.Finding{MIG, Runtime, Module} {
 			probetest.Want(t, check(f), seeDriver)
 		}
@@ -142,7 +142,7 @@ func TestLinksGetTimeToTrainAfterAChange(t *testing.T) {
 			during(m)
 			m.pauseForChange(0)
 			m.set(lastGPU("links_up=6 replays=90000 link_errors=9"))
-			m.want(verdicts{"nvlink": result.Waiting.Because("NVLinkDown", "may still be training").On(last)})
+			m.want(verdicts{"nvlink": result.Waiting.Because(result.Reason{Code: "NVLinkDown"}, "may still be training").On(last)})
 			m.now += settleTime
 			m.want(verdicts{"nvlink": failed("NVLinkDown", "6 of its 18", result.Reboot)})
 		})

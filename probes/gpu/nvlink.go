@@ -24,24 +24,24 @@ func NVLink(f *Facts) result.Finding {
 		}
 	}
 	fabric := Fabric(f)
-	fabricDown := fabric.Holds() && fabric.Reason != "QueryFailed"
+	fabricDown := fabric.Holds() && !fabric.Is(ReasonQueryFailed)
 	return f.each("every NVLink is up", func(g seen) result.Finding {
 		switch up := g.linksUp(); {
 		case want == 0, len(f.all) == 1 && f.expected <= 1: // a lone GPU has nobody to link to
-			return result.Skipped.Because("NoNVLink", "this machine has no NVLink")
+			return result.Skipped.Because(ReasonNoNVLink, "this machine has no NVLink")
 		case g.MIG.Value:
-			return result.Skipped.Because("MIGEnabled", "MIG turns NVLink off")
+			return result.Skipped.Because(ReasonMIGEnabled, "MIG turns NVLink off")
 		case !g.Links.Known():
 			return unlessSilent(g.Links.Code)
 		case up == 0 && fabricDown:
 			return result.NotChecked("gpu.fabric")
 		case up < want && f.linksTraining:
-			return result.Waiting.Because("NVLinkDown", "has %d of its %d NVLinks up; they may still be training", up, want)
+			return result.Waiting.Because(ReasonNVLinkDown, "has %d of its %d NVLinks up; they may still be training", up, want)
 		case up < want:
-			return result.Failed.Because("NVLinkDown", "has %d of its %d NVLinks up", up, want).Needs(result.Reboot).
+			return result.Failed.Because(ReasonNVLinkDown, "has %d of its %d NVLinks up", up, want).Needs(result.Reboot).
 				Fix("Drain and reboot the node. If a link stays down, ask Oracle to service the host.")
 		case g.linkErrors > 0:
-			return result.Warning.Because("NVLinkErrors", "had to recover an NVLink within the last hour").Fix("If this returns, see `nvidia-smi nvlink --errorcounters` and tell Oracle.")
+			return result.Warning.Because(ReasonNVLinkErrors, "had to recover an NVLink within the last hour").Fix("If this returns, see `nvidia-smi nvlink --errorcounters` and tell Oracle.")
 		}
 		return result.Finding{State: result.OK}
 	})

@@ -6,15 +6,14 @@ import (
 
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
 
-// A reboot ends either Pause.
-const (
-	// PausePath holds a person's.
-	PausePath = host.RunDir + "/pause.json"
-	// ChangePausePath holds that of a MIG change, ours or the GPU Operator's.
-	ChangePausePath = host.RunDir + "/mig-pause.json"
-)
+// PauseFile is the stored Pause.
+var PauseFile = state.Of[Pause](state.Pause)
+
+// ChangePauseFile is the stored Pause.
+var ChangePauseFile = state.Of[Pause](state.MIGPause)
 
 // Pause keeps okenode away from the GPUs, for a reset or a change of driver.
 type Pause struct {
@@ -35,18 +34,18 @@ func Paused(h *host.Host) error { return cmp.Or(PausedByHand(h), PausedForChange
 
 // PausedByHand is Paused for `okenode pause` alone.
 func PausedByHand(h *host.Host) error {
-	return pausedBy(h, PausePath, "It ends by itself, or with `okenode pause --end`.")
+	return pausedBy(h, PauseFile, "It ends by itself, or with `okenode pause --end`.")
 }
 
 // PausedForChange is Paused for a MIG change alone.
 func PausedForChange(h *host.Host) error {
-	return pausedBy(h, ChangePausePath, "It ends with the change; see `okenode mig status`.")
+	return pausedBy(h, ChangePauseFile, "It ends with the change; see `okenode mig status`.")
 }
 
-func pausedBy(h *host.Host, path, remedy string) error {
-	pause, _ := host.Load[Pause](h, path) // a damaged file pauses nothing
+func pausedBy(h *host.Host, file state.File[Pause], remedy string) error {
+	pause := file.LoadOrZero(h)
 	if pause.Uptime == 0 || h.Uptime() >= pause.Uptime {
 		return nil
 	}
-	return result.Unknown.Because("Paused", "%s has paused GPU probing until %s", result.Plain(pause.By, 40), pause.Until.Format(time.RFC3339)).Fix("%s", remedy).Err()
+	return result.Unknown.Because(ReasonPaused, "%s has paused GPU probing until %s", result.Plain(pause.By, 40), pause.Until.Format(time.RFC3339)).Fix("%s", remedy).Err()
 }

@@ -29,14 +29,14 @@ func PCIe(f *Facts) result.Finding {
 		limit := 0.48 * math.Exp2(float64(max(g.MaxGeneration.Value, 3)-3)) * float64(max(g.Width.Value, 1)) * rateWindow.Minutes()
 		switch {
 		case grace.MatchString(g.Name):
-			return result.Skipped.Because("NotSupported", "this GPU's data does not go over PCIe")
+			return result.Skipped.Because(result.ReasonNotSupported, "this GPU's data does not go over PCIe")
 		case g.Width.Known() && g.Width.Value < want && (g.narrow || f.once):
-			return result.Failed.Because("PCIeNarrow", "has %d of its %d PCIe lanes", g.Width.Value, want).Needs(result.Reboot).
+			return result.Failed.Because(ReasonPCIeNarrow, "has %d of its %d PCIe lanes", g.Width.Value, want).Needs(result.Reboot).
 				Fix("Drain and reboot the node. If the link stays narrow, ask Oracle to service the host.")
 		case g.Width.Known() && g.Width.Value < want:
-			return result.Waiting.Because("PCIeNarrow", "has %d of its %d PCIe lanes; looking again", g.Width.Value, want)
+			return result.Waiting.Because(ReasonPCIeNarrow, "has %d of its %d PCIe lanes; looking again", g.Width.Value, want)
 		case float64(g.replays) > limit:
-			return result.Warning.Because("PCIeReplays", "had over %.0f PCIe replays in ten minutes", limit).Fix("If this returns, ask Oracle to reseat the GPU.")
+			return result.Warning.Because(ReasonPCIeReplays, "had over %.0f PCIe replays in ten minutes", limit).Fix("If this returns, ask Oracle to reseat the GPU.")
 		}
 		return unlessSilent(g.Width.Code, g.Replays.Code)
 	})

@@ -40,11 +40,11 @@ func lookAtRuntime(h *host.Host) runtime {
 func Runtime(f *Facts) result.Finding {
 	r := f.runtime
 	if r.broken != nil {
-		finding := result.Of(r.broken, result.Failed, "RuntimePathMissing")
+		finding := result.Of(r.broken, result.Failed, crioconf.ReasonRuntimePathMissing)
 		finding.State = result.Failed
 		return finding
 	} else if r.dropped != "" {
-		return result.Warning.Because("RuntimePathMissing", "%s gives the runtime nvidia the program %s, which does not exist, so no pod of that RuntimeClass starts", r.handler, r.dropped).
+		return result.Warning.Because(crioconf.ReasonRuntimePathMissing, "%s gives the runtime nvidia the program %s, which does not exist, so no pod of that RuntimeClass starts", r.handler, r.dropped).
 			Fix("Install the NVIDIA Container Toolkit again, or correct or remove that file.")
 	}
 	if Driver(f).State != result.OK {
@@ -54,17 +54,17 @@ func Runtime(f *Facts) result.Finding {
 	}
 	for _, spec := range r.specs {
 		if why := spec.Stale(f.nvml); why != "" {
-			return result.Warning.Because("CDISpecStale", "%s %s, so a container that asks it for a GPU may not start", spec.Path, why).
+			return result.Warning.Because(ReasonCDISpecStale, "%s %s, so a container that asks it for a GPU may not start", spec.Path, why).
 				Fix("Unless the cdi step renews it now, remove it or run `nvidia-ctk cdi generate --output=%s`.", spec.Path)
 		}
 	}
 	switch {
 	case r.hook && r.handler != "":
-		return result.Warning.Because("OldHook", "%s hands out GPUs beside the nvidia handler of %s", OldHook, r.handler).Fix("Remove the hook, unless the GPU Operator has put it there.")
+		return result.Warning.Because(ReasonOldHook, "%s hands out GPUs beside the nvidia handler of %s", OldHook, r.handler).Fix("Remove the hook, unless the GPU Operator has put it there.")
 	case len(r.specs) > 0:
 		return result.OK.Say("%s agrees with the driver", r.specs[len(r.specs)-1].Path)
 	case r.handler != "":
 		return result.OK.Say("the nvidia handler of %s has its programs; there is no CDI spec", r.handler)
 	}
-	return result.Skipped.Because("NoGPURuntime", "there is no nvidia handler and no CDI spec")
+	return result.Skipped.Because(ReasonNoGPURuntime, "there is no nvidia handler and no CDI spec")
 }

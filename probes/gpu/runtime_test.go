@@ -23,7 +23,7 @@ const (
 
 func TestTheHandlerMustHaveItsPrograms(t *testing.T) {
 	gone := func(state result.State, program string) result.Finding {
-		return state.Because("RuntimePathMissing", "%s gives the runtime nvidia the program %s", dropIn, program)
+		return state.Because(result.Reason{Code: "RuntimePathMissing"}, "%s gives the runtime nvidia the program %s", dropIn, program)
 	}
 	for name, c := range map[string]struct {
 		tree        files
@@ -31,15 +31,15 @@ func TestTheHandlerMustHaveItsPrograms(t *testing.T) {
 		want        result.Finding
 	}{
 		"all there":                   {tree: files{dropIn: asDefault + handler}, want: result.OK.Say("%s has its programs", dropIn)},
-		"no handler":                  {want: result.Skipped.Because("NoGPURuntime", "")},
+		"no handler":                  {want: result.Skipped.Because(result.Reason{Code: "NoGPURuntime"}, "")},
 		"the default's program gone":  {tree: files{dropIn: asDefault + handler}, gone: wrapper, want: gone(result.Failed, wrapper)},
 		"a second one's program gone": {tree: files{dropIn: handler}, gone: wrapper, want: gone(result.Warning, wrapper)},
 		"the monitor gone":            {tree: files{dropIn: handler}, gone: conmon, want: gone(result.Failed, conmon)},
 		"and the driver too":          {tree: files{dropIn: handler}, gone: conmon, state: "init 9", want: gone(result.Failed, conmon)},
 		"only the driver gone":        {tree: files{dropIn: handler}, state: "init 9", want: seeDriver},
 		"a GPU lost":                  {tree: files{dropIn: handler}, state: "gpu " + first + " GPU-0 0", want: result.NotChecked("gpu.count")},
-		"the old hook beside it":      {tree: files{dropIn: handler, OldHook: "{}"}, want: result.Warning.Because("OldHook", OldHook)},
-		"the old hook alone":          {tree: files{OldHook: "{}"}, want: result.Skipped.Because("NoGPURuntime", "")},
+		"the old hook beside it":      {tree: files{dropIn: handler, OldHook: "{}"}, want: result.Warning.Because(result.Reason{Code: "OldHook"}, OldHook)},
+		"the old hook alone":          {tree: files{OldHook: "{}"}, want: result.Skipped.Because(result.Reason{Code: "NoGPURuntime"}, "")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t, bus(8).With(c.tree), lastGPU(""))
@@ -83,7 +83,7 @@ func TestASpecIsStaleAfterEachChangeUntilItIsRenewed(t *testing.T) {
 		{func() { probetest.Must(t, os.Remove(m.Host.Path("/dev/nvidia3"))) }, "names /dev/nvidia3, which is gone"},
 	} {
 		c.change()
-		probetest.Want(t, Runtime(m.look()), result.Warning.Because("CDISpecStale", "%s %s", cdi.DefaultPath, c.why).Fix("cdi generate --output=%s", cdi.DefaultPath))
+		probetest.Want(t, Runtime(m.look()), result.Warning.Because(result.Reason{Code: "CDISpecStale"}, "%s %s", cdi.DefaultPath, c.why).Fix("cdi generate --output=%s", cdi.DefaultPath))
 		renew()
 	}
 }
@@ -92,13 +92,13 @@ func TestTheModuleIsJudgedAtOnceWhenTheDriverComesAndOtherwiseSeldom(t *testing.
 	m := newMachine(t, bus(8).With(files{
 		"/proc/sys/kernel/osrelease": "6.8.0\n", "/lib/modules/6.8.0/modules.dep": "updates/dkms/nvidia.ko.zst:\n", "/sys/module/nouveau/refcnt": "0",
 	}), "init 9")
-	probetest.Want(t, Module(m.look()), result.Warning.Because("NouveauLoaded", ""))
+	probetest.Want(t, Module(m.look()), result.Warning.Because(result.Reason{Code: "NouveauLoaded"}, ""))
 	loaded := result.OK.Say("module is loaded")
 	probetest.Want(t, Module(m.set(lastGPU("")).look()), loaded)
 	probetest.Write(t, m.Host, files{"/boot/vmlinuz": "-> vmlinuz-6.9.0"})
 	probetest.Want(t, Module(m.look()), loaded)
 	m.now += moduleInterval
-	probetest.Want(t, Module(m.look()), result.Warning.Because("NextKernelNoModule", "6.9.0"))
+	probetest.Want(t, Module(m.look()), result.Warning.Because(result.Reason{Code: "NextKernelNoModule"}, "6.9.0"))
 }
 
 func TestOnlyNVIDIAsGPUsHaveAModuleARuntimeAndMIG(t *testing.T) {
@@ -107,7 +107,7 @@ func TestOnlyNVIDIAsGPUsHaveAModuleARuntimeAndMIG(t *testing.T) {
 		m.Settings.Expected = new(0)
 		f := m.look()
 		for _, check := range []func(*Facts) result.Finding{Module, Runtime, MIG} {
-			probetest.Want(t, check(f), result.Skipped.Because(reason, ""))
+			probetest.Want(t, check(f), result.Skipped.Because(result.Reason{Code: reason}, ""))
 		}
 	}
 }

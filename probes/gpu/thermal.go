@@ -45,13 +45,13 @@ func Thermal(f *Facts) result.Finding {
 	return f.each("no lasting slowdown or heat", func(g seen) result.Finding {
 		switch slow, hot := slowdown(g.GPU), heat(g.GPU); {
 		case g.slowedBy != "":
-			return result.Failed.Because("Slowdown", "was slowed by %s for over five minutes out of ten", g.slowedBy).Needs(result.Service).Fix(result.ServiceRemedy)
+			return result.Failed.Because(ReasonSlowdown, "was slowed by %s for over five minutes out of ten", g.slowedBy).Needs(result.Service).Fix(result.ServiceRemedy)
 		case slow != "" && f.once:
-			return result.Warning.Because("Slowdown", "is slowed by %s right now", slow).Fix("It is a fault if it lasts five minutes; look again.")
+			return result.Warning.Because(ReasonSlowdown, "is slowed by %s right now", slow).Fix("It is a fault if it lasts five minutes; look again.")
 		case !g.ranFree: // or a GPU that is always slow would pass at each start, and at the join
-			return result.Waiting.Because("Slowdown", "has been slowed by %s since the first look; looking again", slow)
+			return result.Waiting.Because(ReasonSlowdown, "has been slowed by %s since the first look; looking again", slow)
 		case g.hot || hot != "" && f.once:
-			return result.Warning.Because("Hot", "%s", hot).Fix("If the other GPUs stay cool under the same load, ask Oracle to look at the cooling.")
+			return result.Warning.Because(ReasonHot, "%s", hot).Fix("If the other GPUs stay cool under the same load, ask Oracle to look at the cooling.")
 		}
 		return unlessSilent(g.ClockEvents.Code, g.Temperature.Code)
 	})

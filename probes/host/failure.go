@@ -25,7 +25,7 @@ func failureOf(err error) *failure {
 	f := &failure{Text: err.Error()}
 	f.Errno, _ = errors.AsType[syscall.Errno](err)
 	f.Exit, _ = errors.AsType[*ExitError](err)
-	if finding := result.Of(err, "", ""); finding.State != "" {
+	if finding := result.In(err); finding.State != "" {
 		f.Finding = &finding
 	}
 	for inside := []error{err}; len(inside) > 0; inside = inside[1:] {

@@ -60,30 +60,6 @@ func TestAFileOverTheLimitIsRefused(t *testing.T) {
 	probetest.WantError(t, err, "larger than the limit of 1 MiB")
 }
 
-func TestLoadGivesOnlyAFormatThatItKnows(t *testing.T) {
-	type record struct{ Name string }
-	for content, wantErr := range map[string]string{
-		`{"version": 2, "name": "a"}`:   "format version 2",
-		`{"version": 2, "name": ["a"]}`: "format version 2",
-		`{"version": 1, "name": ["a"]}`: "is damaged",
-		`{"name": "a"}`:                 "is damaged",
-		`{"version": 1, "na`:            "is damaged",
-		``:                              "is damaged",
-	} {
-		got, err := host.Load[record](probetest.Host(t, files{"/r": content}), "/r")
-		probetest.WantError(t, err, wantErr)
-		if got.Name != "" {
-			t.Errorf("%s: got %+v with the error", content, got)
-		}
-	}
-	h := probetest.Host(t, files{"/r": `{"version": 1, "name": "a", "later": true}`})
-	for p, want := range map[string]string{"/r": "a", "/absent": ""} {
-		if got, err := host.Load[record](h, p); got.Name != want || err != nil {
-			t.Errorf("%s: got %+v, %v", p, got, err)
-		}
-	}
-}
-
 func TestProcIsRead(t *testing.T) {
 	h := probetest.Host(t, files{
 		"/proc/uptime": "90.50 700.00\n", "/proc/7/comm": "conmon\n", "/proc/8/comm": "apt-get\n", "/proc/8/fd/4": "-> /var/lib/dpkg/lock",

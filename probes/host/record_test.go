@@ -61,10 +61,10 @@ func TestAReplayAnswersAsTheMachineDid(t *testing.T) {
 }
 
 func TestAReplayedErrorIsToldApartAsTheMachinesWas(t *testing.T) {
-	paused := result.Unknown.Because("Paused", "later").Fix("wait")
+	paused := result.Unknown.Because(result.Reason{Code: "Paused"}, "later").Fix("wait")
 	gist := func(err error) string {
 		exit, _ := errors.AsType[*host.ExitError](err)
-		return fmt.Sprint(err, exit, result.Of(err, "", ""), errors.Is(err, host.ErrStuck), errors.Is(err, fs.ErrPermission), errors.Is(err, fs.ErrNotExist),
+		return fmt.Sprint(err, exit, result.In(err), errors.Is(err, host.ErrStuck), errors.Is(err, fs.ErrPermission), errors.Is(err, fs.ErrNotExist),
 			errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, host.ErrCaptured))
 	}
 	for _, failure := range []error{

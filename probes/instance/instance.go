@@ -15,13 +15,15 @@ import (
 	"time"
 
 	"okenode/probes/host"
+	"okenode/probes/state"
 )
+
+// CacheFile is the stored Instance.
+var CacheFile = state.Of[Instance](state.Instance)
 
 const (
 	// URLVariable names the metadata service's address in the environment, as in Oracle's SDKs.
 	URLVariable = "OCI_METADATA_BASE_URL"
-	// CachePath holds the last answer, so that a joined node can do without the service.
-	CachePath = host.StateDir + "/instance.json"
 
 	maxDocument = 1 << 20
 	timeout     = 10 * time.Second
@@ -92,7 +94,7 @@ func serviceURL(h *host.Host) string {
 
 // Fetch asks the metadata service once. If that fails, the error comes with the cached answer, if any.
 func Fetch(ctx context.Context, h *host.Host) (Instance, error) {
-	cached, _ := host.Load[Instance](h, CachePath) // a damaged cache is as good as none
+	cached := CacheFile.LoadOrZero(h) // a damaged cache is as good as none
 	inst, err := fetch(ctx, serviceURL(h))
 	if err != nil {
 		return cached, err

@@ -106,7 +106,7 @@ func TestAnOutageGivesTheCachedAnswerWithTheError(t *testing.T) {
 	} {
 		t.Setenv(instance.URLVariable, serve(t, c.handler))
 		for cache, shape := range map[string]string{`{"version": 1, "shape": "cached"}`: "cached", `{"version": 2, "shape": "newer"}`: "", "{": ""} {
-			got, err := instance.Fetch(t.Context(), probetest.Host(t, probetest.Files{instance.CachePath: cache}))
+			got, err := instance.Fetch(t.Context(), probetest.Host(t, probetest.Files{instance.CacheFile.Path: cache}))
 			probetest.WantError(t, err, c.want)
 			if got.Shape != shape {
 				t.Errorf("%s with the cache %s: got the shape %q", c.want, cache, got.Shape)

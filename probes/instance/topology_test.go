@@ -50,7 +50,7 @@ func TestTheTopologyIsWordedAsOraclesLabelerDoes(t *testing.T) {
 				_, _ = io.WriteString(w, c.host)
 			}
 		}))+"/opc/v2")
-		got, err := instance.Fetch(t.Context(), probetest.Host(t, probetest.Files{instance.CachePath: c.cache}))
+		got, err := instance.Fetch(t.Context(), probetest.Host(t, probetest.Files{instance.CacheFile.Path: c.cache}))
 		if err != nil || got.ID != metadata.InstanceID || levels(got) != c.want {
 			t.Errorf("%s: got %q, %v; want %q", name, levels(got), err, c.want)
 		}
@@ -59,7 +59,7 @@ func TestTheTopologyIsWordedAsOraclesLabelerDoes(t *testing.T) {
 
 func TestACacheFromBeforeTheTopologyStillLoads(t *testing.T) {
 	got, _ := instance.Fetch(t.Context(), probetest.Captured(t, probetest.Files{
-		instance.CachePath: `{"version":1,"id":"a","compartmentId":"c","shape":"BM.GPU.H100.8","clusterNetwork":true,"metadata":{"apiserver_host":"10.0.0.10"}}`,
+		instance.CacheFile.Path: `{"version":1,"id":"a","compartmentId":"c","shape":"BM.GPU.H100.8","clusterNetwork":true,"metadata":{"apiserver_host":"10.0.0.10"}}`,
 	}))
 	if got.Shape != "BM.GPU.H100.8" || got.Metadata.Endpoint != "10.0.0.10" || !got.ClusterNetwork || levels(got) != "" {
 		t.Errorf("got %+v", got)

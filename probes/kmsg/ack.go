@@ -6,10 +6,11 @@ import (
 	"time"
 
 	"okenode/probes/host"
+	"okenode/probes/state"
 )
 
-// AcksPath holds the Acks. `okenode ack` writes it, and the daemon only reads it.
-const AcksPath = host.StateDir + "/acks.json"
+// AcksFile is the stored Acks.
+var AcksFile = state.Of[Acks](state.Acks)
 
 const maxAcks = 20
 

@@ -13,7 +13,7 @@ func TestClockJumpEndsNoFaultAndNoWarning(t *testing.T) {
 	var m *machine
 	outer, stands := t, func() {
 		m.want("gpu.xid", onGPU(result.Failed, 79, result.Reboot))
-		m.want("host.log", result.Warning.Because("TaskHung", ""))
+		m.want("host.log", result.Warning.Because(result.Reason{Code: "TaskHung"}, ""))
 	}
 	synctest.Test(t, func(*testing.T) {
 		m = newMachine(outer, Settings{})

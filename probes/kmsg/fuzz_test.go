@@ -124,7 +124,7 @@ func FuzzStoredState(f *testing.F) {
 		if strings.Contains(stored, m.Host.BootID()) || strings.HasPrefix(stored, "-> ") { // the second would make a link
 			return
 		}
-		m.write(statePath, stored)
+		m.write(memoryFile.Path, stored)
 		m.logs(xidText(79))
 		for range 2 {
 			if got := Check("gpu.xid", "")(m.look()); got.State != result.Failed {

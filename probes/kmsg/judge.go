@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"okenode/probes/host"
 	"okenode/probes/result"
 	"okenode/probes/trend"
 )
@@ -35,7 +34,7 @@ type Facts struct {
 
 // Look closes the entries that the peers show to be repaired or an operator has acknowledged, and returns the rest.
 func (l *Log) Look(peers []Peer, ports []result.Device) *Facts {
-	acks, _ := host.Load[Acks](l.Host, AcksPath) // a damaged file acknowledges nothing
+	acks := AcksFile.LoadOrZero(l.Host) // a damaged file acknowledges nothing
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	f, now := &Facts{err: l.err, findings: map[string][]result.Finding{}}, l.now(0)
@@ -75,7 +74,7 @@ func (l *Log) Look(peers []Peer, ports []result.Device) *Facts {
 		}
 		return finding.State == result.OK && over
 	})
-	host.Save(l.Keep, statePath, l.state)
+	memoryFile.Enqueue(l.Keep, l.logState)
 	return f
 }
 
@@ -127,7 +126,7 @@ func (e *Entry) overruled(class Class, p Peer) result.State {
 
 // finding is ok for an entry that is settled, and skipped for one that waits unseen for its decider.
 func (l *Log) finding(e *Entry, class Class, peers []Peer) result.Finding {
-	finding := result.Warning.Because(e.Reason, "%s", e.Headline()).Fix("%s", class.Advice())
+	finding := result.Warning.Because(result.Reason{Code: e.Reason}, "%s", e.Headline()).Fix("%s", class.Advice())
 	finding.Since = e.First
 	subject, _, _ := strings.Cut(e.Check, ".")
 	// passing needs a look that began after the last record.
@@ -181,9 +180,9 @@ func Check(name, fine string) func(*Facts) result.Finding {
 		case name != "host.log":
 			findings = append(findings, result.NotChecked("host.log"))
 		case errors.Is(f.err, fs.ErrPermission):
-			findings = append(findings, result.Of(f.err, result.Unknown, "CannotProbe").Fix("Only root can read %s.", device))
+			findings = append(findings, result.Of(f.err, result.Unknown, result.ReasonCannotProbe).Fix("Only root can read %s.", device))
 		default:
-			findings = append(findings, result.Of(f.err, result.Unknown, "CannotProbe"))
+			findings = append(findings, result.Of(f.err, result.Unknown, result.ReasonCannotProbe))
 		}
 		return result.Merge(result.OK.Say("%s", fine), findings...)
 	}

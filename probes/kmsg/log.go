@@ -11,10 +11,12 @@ import (
 	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
 
+var memoryFile = state.Of[logState](state.KernelLog)
+
 const (
-	statePath = host.StateDir + "/kmsg.json"
 	// maxEntries bounds each check's entries, and so what a flood can cost.
 	maxEntries = 48
 	// A fault that is seen in serviceBoots boots, none more than historyLasts after the last, needs service.
@@ -79,8 +81,8 @@ type recurrence struct {
 	Last   time.Time `json:"last"`
 }
 
-// state is stored as a whole, so that the position and what was made of it never disagree.
-type state struct {
+// logState is stored as a whole, so that the position and what was made of it never disagree.
+type logState struct {
 	host.Versioned
 	// Host is the host's serial. A boot volume or an image may move to other hardware.
 	Host string `json:"host"`
@@ -97,12 +99,12 @@ type Log struct {
 	Settings Settings
 	// PortWindow is how long after boot an adapter's warnings are part of coming up.
 	PortWindow time.Duration
-	Keep       host.Keep
+	Keep       state.Queue
 	// News, if set, is told when a verdict may have changed, with the subject concerned. It must not block.
 	News func(subject string)
 
 	mu sync.Mutex
-	state
+	logState
 	classifier
 	classes overrides
 	// seen is where this reading of the log began to be new.
@@ -118,10 +120,10 @@ func (l *Log) resume() {
 	if l.Version == 0 {
 		var err error
 		l.classes = l.Settings.Classes.parse()
-		l.state, err = host.Load[state](l.Host, statePath)
+		l.logState, err = memoryFile.Load(l.Host)
 		serial, boot := instance.HostSerial(l.Host), l.Host.BootID()
-		if l.firstRun = l.Version == 0 || serial != "" && serial != l.state.Host; l.firstRun {
-			l.state = state{Versioned: host.V1, Host: serial}
+		if l.firstRun = l.Version == 0 || serial != "" && serial != l.logState.Host; l.firstRun {
+			l.logState = logState{Versioned: host.V1, Host: serial}
 		}
 		if l.Boot != boot && boot != "" { // a captured tree may not tell
 			l.Boot, l.Next = boot, 0
@@ -131,7 +133,7 @@ func (l *Log) resume() {
 			e.told = e.Count()
 		}
 		if err != nil {
-			l.note(record{at: l.Host.Uptime()}, "StateLost", statePath+" was unreadable, damaged or a newer okenode's, so faults that the kernel log no longer holds may be forgotten")
+			l.note(record{at: l.Host.Uptime()}, "StateLost", memoryFile.Path+" was unreadable, damaged or a newer okenode's, so faults that the kernel log no longer holds may be forgotten")
 		}
 	}
 	l.seen = l.Next

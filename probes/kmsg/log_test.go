@@ -12,7 +12,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"okenode/probes/host"
 	"okenode/probes/internal/probetest"
 	"okenode/probes/result"
 )
@@ -27,8 +26,8 @@ const (
 
 var (
 	fine        = result.Finding{State: result.OK}
-	asksReset   = result.Failed.Because("ResetRequired", "").Needs(result.ResetGPU).On(gpu)
-	gpuLost     = result.Failed.Because("GPULost", "").On(gpu)
+	asksReset   = result.Failed.Because(result.Reason{Code: "ResetRequired"}, "").Needs(result.ResetGPU).On(gpu)
+	gpuLost     = result.Failed.Because(result.Reason{Code: "GPULost"}, "").On(gpu)
 	fabricPorts = []result.Device{{ID: "mlx5_1", Address: "0000:0c:00.1", Interface: "rdma1"}}
 )
 
@@ -37,7 +36,7 @@ func xidText(code int) string {
 }
 
 func onGPU(state result.State, code int, action result.Action) result.Finding {
-	return state.Because(fmt.Sprint("Xid", code), "").On(gpu).Needs(action)
+	return state.Because(result.Reason{Code: fmt.Sprint("Xid", code)}, "").On(gpu).Needs(action)
 }
 
 func saying(f result.Finding, text string) result.Finding {
@@ -137,13 +136,13 @@ func (m *machine) wantCount(want float64) {
 // ack does what the command does, in a Log of its own.
 func (m *machine) ack(word string) {
 	m.t.Helper()
-	acks, err := host.Load[Acks](m.Host, AcksPath)
+	acks, err := AcksFile.Load(m.Host)
 	probetest.Must(m.t, err)
 	open, err := (&Log{Host: m.Host, Settings: m.Settings}).Open(acks)
 	probetest.Must(m.t, err)
 	data, err := json.Marshal(acks.With(Ack{By: "ada", Note: "reseated", Faults: slices.DeleteFunc(open, func(e Entry) bool { return !e.Matches(word) })}))
 	probetest.Must(m.t, err)
-	m.write(AcksPath, string(data))
+	m.write(AcksFile.Path, string(data))
 }
 
 func TestEverySampleReachesItsCheck(t *testing.T) {
@@ -208,7 +207,7 @@ func TestAStateThatTheDriverKeepsOverrulesTheLine(t *testing.T) {
 	m.logs(xidText(94), xidText(63))
 	m.stale = true
 	m.want("gpu.xid", fine) // unseen until the GPU has been asked
-	m.others["gpu.remap"] = result.Warning.Because("RemapPending", "").Needs(result.ResetGPU).On(gpu)
+	m.others["gpu.remap"] = result.Warning.Because(result.Reason{Code: "RemapPending"}, "").Needs(result.ResetGPU).On(gpu)
 	m.want("gpu.xid", onGPU(result.Warning, 63, ""))
 	m.stale, m.others = false, nil
 	m.want("gpu.xid", fine)
@@ -228,7 +227,7 @@ func TestTheEndOfADrainOfPeerTrafficIsNoReset(t *testing.T) {
 func TestLoadingTheDriverAnewResetsTheSwitchesToo(t *testing.T) {
 	m := newMachine(t, Settings{})
 	m.logs("nvidia-nvswitch2: SXid (PCI:0000:07:00.0): 20034, Fatal, Link 41 LTSSM Fault Up", recovered)
-	m.want("gpu.sxid", result.Failed.Because("SXid20034", "").On("0000:07:00.0").Needs(result.ResetGPU))
+	m.want("gpu.sxid", result.Failed.Because(result.Reason{Code: "SXid20034"}, "").On("0000:07:00.0").Needs(result.ResetGPU))
 	m.logs(loaded)
 	m.want("gpu.sxid", fine)
 }
@@ -236,9 +235,9 @@ func TestLoadingTheDriverAnewResetsTheSwitchesToo(t *testing.T) {
 func TestAnAdapterOutsideTheFabricOnlyWarns(t *testing.T) {
 	m := newMachine(t, Settings{})
 	m.logs("mlx5_core 0000:99:00.2: wait_func:1140:(pid 1): DESTROY_CQ(0x401) timeout. Will cause a leak of a command resource")
-	m.want("rdma.log", result.Warning.Because("NICCommandTimeout", "not a fabric port").On("0000:99:00.2"))
-	m.ports, m.others["rdma.link"] = nil, result.Skipped.Because("NoClusterNetwork", "")
-	m.want("rdma.log", result.Warning.Because("NICCommandTimeout", "not a fabric port").On("0000:99:00.2"))
+	m.want("rdma.log", result.Warning.Because(result.Reason{Code: "NICCommandTimeout"}, "not a fabric port").On("0000:99:00.2"))
+	m.ports, m.others["rdma.link"] = nil, result.Skipped.Because(result.Reason{Code: "NoClusterNetwork"}, "")
+	m.want("rdma.log", result.Warning.Because(result.Reason{Code: "NICCommandTimeout"}, "not a fabric port").On("0000:99:00.2"))
 }
 
 func TestAHarmlessLineThatKeepsComingIsNewsOnlyOnce(t *testing.T) {
@@ -257,7 +256,7 @@ func TestAFaultThatEachLookProvokesStaysInSight(t *testing.T) {
 	m := newMachine(t, Settings{})
 	m.logs("NVRM: GPU 0000:0f:00.0: RmInitAdapter failed! (0x62:0x40:1860)")
 	m.stale, m.others["gpu.count"] = true, gpuLost
-	m.want("gpu.xid", result.Failed.Because("GPUInitFailed", "").On(gpu).Needs(result.Reboot))
+	m.want("gpu.xid", result.Failed.Because(result.Reason{Code: "GPUInitFailed"}, "").On(gpu).Needs(result.Reboot))
 }
 
 func TestOverridesChangeTheClassAndWhatRepairsIt(t *testing.T) {
@@ -311,7 +310,7 @@ func TestLostRecordsAreReportedAndReadingGoesOn(t *testing.T) {
 	m.logs("unread")
 	m.wrap()
 	m.logs(xidText(79))
-	m.want("host.log", result.Warning.Because("RecordsLost", ""))
+	m.want("host.log", result.Warning.Because(result.Reason{Code: "RecordsLost"}, ""))
 	m.want("gpu.xid", onGPU(result.Failed, 79, result.Reboot))
 }
 
@@ -334,7 +333,7 @@ func TestAFirstInstallDatesOldFaultsAndAsksTheGPU(t *testing.T) {
 	}{
 		"it is well":            {119, fine, saying(onGPU(result.Warning, 119, ""), "on 1999-10-03, before okenode ran here")},
 		"it asks for a reset":   {119, asksReset, onGPU(result.Failed, 119, result.ResetGPU)},
-		"its driver cannot say": {119, result.Skipped.Because("NotSupported", ""), onGPU(result.Failed, 119, result.ResetGPU)},
+		"its driver cannot say": {119, result.Skipped.Because(result.Reason{Code: "NotSupported"}, ""), onGPU(result.Failed, 119, result.ResetGPU)},
 		"it needs service":      {64, fine, onGPU(result.Failed, 64, result.Service)},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -385,7 +384,7 @@ func TestARebootOrResetClearsAFaultOnlyWithPassingChecks(t *testing.T) {
 			m.logs(xidText(119))
 			m.look()
 			repair(m)
-			for _, undecided := range []result.Finding{result.Unseen, result.Waiting.Because("DriverNotLoaded", ""), result.Unknown.Because("NVMLTimeout", "")} {
+			for _, undecided := range []result.Finding{result.Unseen, result.Waiting.Because(result.Reason{Code: "DriverNotLoaded"}, ""), result.Unknown.Because(result.Reason{Code: "NVMLTimeout"}, "")} {
 				m.others["gpu.driver"] = undecided
 				m.want("gpu.xid", saying(onGPU(result.Waiting, 119, ""), "once the gpu checks pass"))
 			}
@@ -426,7 +425,7 @@ func TestAResetIsBelievedOnceTheDriverStopsAskingForIt(t *testing.T) {
 	m.stale, m.others["gpu.recovery"] = true, asksReset // that was about an earlier fault
 	m.look()
 	m.stale = false
-	for _, recovery := range []result.Finding{fine, asksReset, result.Unknown.Because("QueryFailed", "").On(gpu)} {
+	for _, recovery := range []result.Finding{fine, asksReset, result.Unknown.Because(result.Reason{Code: "QueryFailed"}, "").On(gpu)} {
 		m.others["gpu.recovery"] = recovery
 		m.want("gpu.xid", open)
 	}
@@ -444,7 +443,7 @@ func TestAnAckCoversWhatItNamesAndNoLaterRecord(t *testing.T) {
 	}
 	m.restart()
 	m.want("gpu.xid", fine)
-	m.want("disk.log", result.Failed.Because("NVMeDead", "").On("nvme2").Needs(result.Service))
+	m.want("disk.log", result.Failed.Because(result.Reason{Code: "NVMeDead"}, "").On("nvme2").Needs(result.Service))
 
 	back := onGPU(result.Failed, 79, result.Reboot)
 	m.logs(xidText(79))
@@ -457,7 +456,7 @@ func TestAnAckCoversWhatItNamesAndNoLaterRecord(t *testing.T) {
 	m.logs(xidText(79)) // with a lower number than the ack's
 	m.want("gpu.xid", back)
 	m.ack("79")
-	m.write(AcksPath, "{")
+	m.write(AcksFile.Path, "{")
 	m.want("gpu.xid", back)
 }
 
@@ -534,9 +533,9 @@ func TestAProgramsLineCountsOnlyInADrill(t *testing.T) {
 func TestAStateFileThatCannotBeUsedWarnsAndTheLogIsReadAgain(t *testing.T) {
 	for _, content := range []string{"", `{"version":1,"entries":[{"rea`, `{"version":1,"next":"x"}`, `{"version":2,"host":"A","boot":"boot-1","next":99}`} {
 		m := newMachine(t, Settings{})
-		m.write(statePath, content)
+		m.write(memoryFile.Path, content)
 		m.logs(xidText(79))
-		m.want("host.log", result.Warning.Because("StateLost", statePath))
+		m.want("host.log", result.Warning.Because(result.Reason{Code: "StateLost"}, "%s", memoryFile.Path))
 		m.restart()
 		m.want("gpu.xid", onGPU(result.Failed, 79, result.Reboot))
 		m.pass(2 * day)
@@ -550,13 +549,13 @@ func TestALinkThatBouncesCountsByWhenItDid(t *testing.T) {
 	m.logs(linkDown, "mlx5_core 0000:0c:00.1 rdma1: Link up")
 	for _, d := range []time.Duration{9 * time.Minute, 21 * time.Minute} {
 		m.pass(d)
-		probetest.Must(t, os.RemoveAll(m.Host.Path(statePath)))
+		probetest.Must(t, os.RemoveAll(m.Host.Path(memoryFile.Path)))
 		m.restart()
 		m.want("rdma.log", fine)
 	}
 	m.pass(9 * time.Minute)
 	m.logs(linkDown)
-	m.want("rdma.log", result.Warning.Because("LinkDown", "").On("mlx5_1"))
+	m.want("rdma.log", result.Warning.Because(result.Reason{Code: "LinkDown"}, "").On("mlx5_1"))
 	m.pass(61 * time.Minute)
 	m.want("rdma.log", fine)
 }
@@ -568,8 +567,8 @@ func TestOnlyAFabricPortsLinkMatters(t *testing.T) {
 	m.ports, m.others["rdma.link"] = nil, result.Unseen
 	m.want("rdma.log", fine) // which ports are the fabric's is not known yet
 	m.ports, m.others["rdma.link"] = fabricPorts, fine
-	m.want("rdma.log", result.Warning.Because("LinkDown", "").On("mlx5_1"))
-	m.ports, m.others["rdma.link"] = nil, result.Skipped.Because("NoClusterNetwork", "")
+	m.want("rdma.log", result.Warning.Because(result.Reason{Code: "LinkDown"}, "").On("mlx5_1"))
+	m.ports, m.others["rdma.link"] = nil, result.Skipped.Because(result.Reason{Code: "NoClusterNetwork"}, "")
 	m.want("rdma.log", fine)
 }
 
@@ -583,7 +582,7 @@ func TestAPodsVolumeThatStopsIsNoFaultOfTheNode(t *testing.T) {
 }
 
 func TestAMDsGPUsDoNotPassForChecked(t *testing.T) {
-	m, amd := newMachine(t, Settings{}), result.Skipped.Because("NotNVIDIA", "")
+	m, amd := newMachine(t, Settings{}), result.Skipped.Because(result.Reason{Code: "NotNVIDIA"}, "")
 	m.others["gpu.driver"] = amd
 	m.want("gpu.xid", amd)
 	m.want("disk.log", fine)
@@ -594,7 +593,7 @@ func TestALogThatCannotBeReadIsUnknownAndKeepsItsFaults(t *testing.T) {
 	m.logs(xidText(79))
 	m.look()
 	probetest.Must(t, os.Remove(m.Host.Path(device)))
-	m.want("host.log", result.Unknown.Because("CannotProbe", "cannot read the kernel log"))
+	m.want("host.log", result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "cannot read the kernel log"))
 	m.want("disk.log", result.NotChecked("host.log"))
 	m.want("gpu.xid", onGPU(result.Failed, 79, result.Reboot))
 	m.logs()
@@ -627,7 +626,7 @@ func TestAFloodIsBoundedAndHidesNoFault(t *testing.T) {
 	if got := Check("gpu.xid", "")(f); got.State != result.Failed || got.Reason != "Xid79" {
 		t.Errorf("got %+v", got)
 	}
-	stored, disks := m.Host.Text(statePath), Check("disk.log", "")(f)
+	stored, disks := m.Host.Text(memoryFile.Path), Check("disk.log", "")(f)
 	if len(m.Entries) > 3*maxEntries || len(m.History) > maxHistory || len(stored) > 128<<10 || news > 4*maxEntries || len(disks.Message) > 500 {
 		t.Errorf("%d entries, %d in the history, %d bytes stored, %d wakes; %s", len(m.Entries), len(m.History), len(stored), news, disks.Message)
 	}
@@ -662,7 +661,7 @@ func TestFollowDeliversEachRecordAsItIsWritten(t *testing.T) {
 			}
 			want := fine
 			if logEnds {
-				want = result.Unknown.Because("CannotProbe", "")
+				want = result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "")
 				probetest.Must(t, pipe.Close())
 			} else {
 				cancel()

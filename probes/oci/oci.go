@@ -17,7 +17,11 @@ import (
 	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
+
+// ClusterFile is the stored Cluster.
+var ClusterFile = state.Of[Cluster](state.Cluster)
 
 const (
 	// EndpointVariable replaces the services' addresses, as in Oracle's CLI.
@@ -27,15 +31,6 @@ const (
 
 	// Deadline is for one question, with the SDK's constructor and every retry.
 	Deadline = 25 * time.Second
-
-	// ClusterPath holds what cluster.id stood for at the join, so that a node never has to ask again.
-	ClusterPath = host.StateDir + "/cluster.json"
-)
-
-// The reasons for a question without an answer.
-const (
-	NotAuthorized = "OCINotAuthorized"
-	Unavailable   = "OCIUnavailable"
 )
 
 // Cluster is what a node must know of an OKE cluster.
@@ -96,7 +91,7 @@ func (a *API) askChild(ctx context.Context, question []string) (answer Answer, e
 		err = json.Unmarshal(stdout, &answer)
 	}
 	if err != nil {
-		return answer, result.Waiting.Because(Unavailable, "okenode-oci gives no answer: %v %s", err, result.Plain(string(stderr), 300)).Err()
+		return answer, result.Waiting.Because(ReasonOCIUnavailable, "okenode-oci gives no answer: %v %s", err, result.Plain(string(stderr), 300)).Err()
 	} else if answer.Problem.State != "" {
 		return answer, answer.Problem.Redacted().Err()
 	}
@@ -127,17 +122,17 @@ func ParseID(kind, text string) (string, error) {
 // Maintenance is the oci.maintenance check. It never fails: a machine with maintenance ahead is still fit.
 func (a *API) Maintenance(ctx context.Context, inst instance.Instance) result.Finding {
 	if inst.ID == "" && IsInstance(a.Host) {
-		return result.Unknown.Because(Unavailable, "the metadata service has not said which instance this is")
+		return result.Unknown.Because(ReasonOCIUnavailable, "the metadata service has not said which instance this is")
 	}
 	answer, err := a.ask(ctx, "maintenance", inst.Compartment, inst.ID)
-	switch finding := result.Of(err, result.Unknown, Unavailable); {
+	switch finding := result.Of(err, result.Unknown, ReasonOCIUnavailable); {
 	case errors.Is(err, instance.ErrNotOCI):
-		return result.Skipped.Because("NotOCI", "there is no OCI API to ask")
+		return result.Skipped.Because(ReasonNotOCI, "there is no OCI API to ask")
 	case err == nil:
 		a.last = judge(answer.Events)
 		return a.last
-	case finding.Reason == NotAuthorized:
-		return result.Skipped.Because(NotAuthorized, "no policy lets the instance see its maintenance").Fix("%s", finding.Remedy)
+	case finding.Is(ReasonOCINotAuthorized):
+		return result.Skipped.Because(ReasonOCINotAuthorized, "no policy lets the instance see its maintenance").Fix("%s", finding.Remedy)
 	case a.last.State == result.Warning: // an outage does not call it off
 		return a.last
 	default:
@@ -149,10 +144,10 @@ func (a *API) Maintenance(ctx context.Context, inst instance.Instance) result.Fi
 func judge(events []Event) result.Finding {
 	var findings []result.Finding
 	for _, e := range events {
-		reason, when, drain := "MaintenanceScheduled", "is scheduled for ", "before then"
+		reason, when, drain := ReasonMaintenanceScheduled, "is scheduled for ", "before then"
 		underWay := slices.Contains([]string{"STARTED", "PROCESSING", "IN_PROGRESS"}, e.State)
 		if underWay {
-			reason, when, drain = "MaintenanceUnderWay", "is under way since ", "now"
+			reason, when, drain = ReasonMaintenanceUnderWay, "is under way since ", "now"
 		} else if e.State != "SCHEDULED" && e.State != "QUEUED" {
 			when = "is in the state " + e.State + ", for "
 		}

@@ -49,7 +49,7 @@ func expect(t *testing.T, f result.Finding, texts ...string) {
 
 func refusal(t *testing.T, api *oci.API, id string) result.Finding {
 	_, err := api.Cluster(t.Context(), id)
-	return result.Of(err, "", "")
+	return result.In(err)
 }
 
 func TestAClusterIsFoundThroughPassingFailures(t *testing.T) {
@@ -115,7 +115,7 @@ func TestAQuestionEndsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 	defer cancel()
 	_, err := api.Cluster(ctx, standin.ClusterID)
-	expect(t, result.Of(err, "", ""), "waiting OCIUnavailable okenode-oci gives no answer")
+	expect(t, result.In(err), "waiting OCIUnavailable okenode-oci gives no answer")
 }
 
 func TestAProxyCarriesTheAPIButNeverTheMetadata(t *testing.T) {

@@ -51,15 +51,15 @@ func Address(f *Facts) result.Finding {
 		case !p.hasGIDs:
 			return unread("GIDs")
 		case p.gid < 0 && f.shape.AuthenticatedPorts == 0: // Oracle asks no address of the GB shapes
-			return result.Skipped.Because("NotSupported", "this shape's ports need no address")
+			return result.Skipped.Because(result.ReasonNotSupported, "this shape's ports need no address")
 		case p.gid < 0 && f.guessed && !p.supplicant && !strings.HasPrefix(p.netdev, "rdma"): // it may be a spare front-end port
-			return result.Warning.Because("NoAddress", "has no address").Fix("If it is not the fabric's, list those that are in rdma.ports.")
+			return result.Warning.Because(ReasonNoAddress, "has no address").Fix("If it is not the fabric's, list those that are in rdma.ports.")
 		case p.gid < 0 && (f.configuring || !p.unaddressedLong && !f.once):
-			return result.Waiting.Because("NoAddress", "has no address yet")
+			return result.Waiting.Because(ReasonNoAddress, "has no address yet")
 		case p.gid < 0:
-			return result.Failed.Because("NoAddress", "has no address, and so no RoCE v2 GID").Needs(result.Reboot).Fix(agentRemedy)
+			return result.Failed.Because(ReasonNoAddress, "has no address, and so no RoCE v2 GID").Needs(result.Reboot).Fix(agentRemedy)
 		case p.gid != usualGID && p.paired:
-			return result.Warning.Because("GIDMoved", "has its GID at index %d, not %d", p.gid, usualGID).Fix("Jobs that set NCCL_IB_GID_INDEX=3 fail on it; leave that unset, or reboot.")
+			return result.Warning.Because(ReasonGIDMoved, "has its GID at index %d, not %d", p.gid, usualGID).Fix("Jobs that set NCCL_IB_GID_INDEX=3 fail on it; leave that unset, or reboot.")
 		}
 		return passes
 	})

@@ -58,13 +58,13 @@ func Agent(f *Facts) result.Finding {
 	case f.moot.State != "":
 		return f.unjudged()
 	case !f.agent.awaited && f.agent.State != completed:
-		return result.Skipped.Because("NoAgent", "this machine does not wait for Oracle Cloud Agent")
+		return result.Skipped.Because(ReasonNoAgent, "this machine does not wait for Oracle Cloud Agent")
 	case f.configuring:
-		return result.Waiting.Because("AgentNotDone", "%s has not configured the fabric yet", name)
+		return result.Waiting.Because(ReasonAgentNotDone, "%s has not configured the fabric yet", name)
 	case f.agent.State != completed:
-		return result.Warning.Because("AgentNotDone", "%s has not configured the fabric: its state is %s", name, cmp.Or(result.Plain(f.agent.State, 30), "missing")).Fix(agentRemedy)
+		return result.Warning.Because(ReasonAgentNotDone, "%s has not configured the fabric: its state is %s", name, cmp.Or(result.Plain(f.agent.State, 30), "missing")).Fix(agentRemedy)
 	case err == nil && v.LessThan(version.MustParseGeneric(oldestAgent)):
-		return result.Warning.Because("AgentOld", "%s is older than %s", name, oldestAgent).Fix("Upgrade oracle-cloud-agent.")
+		return result.Warning.Because(ReasonAgentOld, "%s is older than %s", name, oldestAgent).Fix("Upgrade oracle-cloud-agent.")
 	}
 	return result.OK.Say("%s has configured the fabric", name)
 }

@@ -97,15 +97,15 @@ func Auth(f *Facts) result.Finding {
 	return f.each("every port has passed 802.1X", func(p port) result.Finding {
 		switch {
 		case !p.supplicant && lacking <= 0:
-			return result.Skipped.Because("No8021X", "the ports do not use 802.1X")
+			return result.Skipped.Because(ReasonNo8021X, "the ports do not use 802.1X")
 		case p.authErr != nil:
-			return result.Unknown.Because("CannotProbe", "may not be authenticated: %v", p.authErr)
+			return result.Unknown.Because(result.ReasonCannotProbe, "may not be authenticated: %v", p.authErr)
 		case p.refusal == "":
 			return passes
 		case f.configuring || !p.unauthorisedLong && !f.once:
-			return result.Waiting.Because("NotAuthenticated", "is not authenticated yet")
+			return result.Waiting.Because(ReasonNotAuthenticated, "is not authenticated yet")
 		}
-		return result.Failed.Because("NotAuthenticated", "is not authenticated: %s", p.refusal).
+		return result.Failed.Because(ReasonNotAuthenticated, "is not authenticated: %s", p.refusal).
 			Fix("See `journalctl -u 'wpa_supplicant-wired@*'`. If many nodes have it at once, the fault is the fabric's: tell Oracle.")
 	})
 }

@@ -15,11 +15,11 @@ const held = "Supplicant PAE state=HELD\nsuppPortStatus=Unauthorized\nEAP state=
 
 var (
 	authenticated = result.OK.Say("every port has passed 802.1X")
-	notYet        = result.Waiting.Because("NotAuthenticated", "yet").On("mlx5_0")
+	notYet        = result.Waiting.Because(result.Reason{Code: "NotAuthenticated"}, "yet").On("mlx5_0")
 )
 
 func refused(why string) result.Finding {
-	return result.Failed.Because("NotAuthenticated", "mlx5_0 is not authenticated: %s", why).On("mlx5_0")
+	return result.Failed.Because(result.Reason{Code: "NotAuthenticated"}, "mlx5_0 is not authenticated: %s", why).On("mlx5_0")
 }
 
 func TestEachPortsSupplicantIsAsked(t *testing.T) {
@@ -37,7 +37,7 @@ func TestEachPortsSupplicantIsAsked(t *testing.T) {
 		"no answer":            {says(""), refused("its wpa_supplicant does not answer")},
 		"no socket":            {func(m *machine, _ net.PacketConn) { m.remove(supplicantDir + "rdma0") }, refused("no wpa_supplicant runs for rdma0")},
 		"a dead one's socket":  {func(m *machine, s net.PacketConn) { probetest.Must(m.t, s.Close()) }, refused("no wpa_supplicant runs for rdma0")},
-		"a captured tree":      {func(m *machine, _ net.PacketConn) { m.Host.Captured = true }, result.Unknown.Because("CannotProbe", "was not asked").On("mlx5_0")},
+		"a captured tree":      {func(m *machine, _ net.PacketConn) { m.Host.Captured = true }, result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "was not asked").On("mlx5_0")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := onePort(t)
@@ -77,11 +77,11 @@ func TestOnlyAsManyPortsAsTheShapeSaysMustAuthenticate(t *testing.T) {
 		tree          files
 		want          result.Finding
 	}{
-		"all but one of all":    {16, 15, nil, result.Failed.Because("NotAuthenticated", "rdma15").On("mlx5_17")},
+		"all but one of all":    {16, 15, nil, result.Failed.Because(result.Reason{Code: "NotAuthenticated"}, "rdma15").On("mlx5_17")},
 		"half of half":          {8, 8, nil, authenticated},
 		"half, one being down":  {8, 8, portDown("mlx5_0"), result.NotChecked("rdma.link").On("mlx5_0")},
-		"none of half":          {8, 0, nil, result.Failed.Because("NotAuthenticated", "rdma0").On(shape.PortNames...)},
-		"not known":             {instance.NotKnown, 0, nil, result.Skipped.Because("No8021X", "")},
+		"none of half":          {8, 0, nil, result.Failed.Because(result.Reason{Code: "NotAuthenticated"}, "rdma0").On(shape.PortNames...)},
+		"not known":             {instance.NotKnown, 0, nil, result.Skipped.Because(result.Reason{Code: "No8021X"}, "")},
 		"not known, but a unit": {instance.NotKnown, 0, files{supplicantUnit("rdma0"): ""}, refused("no wpa_supplicant runs")},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -106,10 +106,10 @@ func Flaps(f *Facts) result.Finding {
 		case p.downs == nil:
 			return unread("count of drops")
 		case p.flaps >= flapLimit:
-			return result.Failed.Because("PortFlapping", "dropped %d times or more within ten minutes", flapLimit).Needs(result.Service).
+			return result.Failed.Because(ReasonPortFlapping, "dropped %d times or more within ten minutes", flapLimit).Needs(result.Service).
 				Fix("Ask Oracle to look at the cable and the transceiver. It clears after a quiet hour.")
 		case p.flaps > 0:
-			return result.Warning.Because("PortDropped", "dropped within the last hour").Fix("Nothing to do unless it returns.")
+			return result.Warning.Because(ReasonPortDropped, "dropped within the last hour").Fix("Nothing to do unless it returns.")
 		case f.blind:
 			return oneLook
 		}
@@ -121,9 +121,9 @@ func Flaps(f *Facts) result.Finding {
 func Errors(f *Facts) result.Finding {
 	return f.each("no error counter rises fast", func(p port) result.Finding {
 		if !p.hasErrors {
-			return result.Skipped.Because("NotSupported", "the ports have no error counters")
+			return result.Skipped.Because(result.ReasonNotSupported, "the ports have no error counters")
 		} else if len(p.rising) > 0 {
-			return result.Warning.Because("PortErrors", "has a rising %s", strings.Join(p.rising, " and ")).Fix("See `mlxlink`. If only this port has it, ask Oracle to look at the cable.")
+			return result.Warning.Because(ReasonPortErrors, "has a rising %s", strings.Join(p.rising, " and ")).Fix("See `mlxlink`. If only this port has it, ask Oracle to look at the cable.")
 		} else if f.blind {
 			return oneLook
 		}

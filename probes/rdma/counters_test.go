@@ -12,8 +12,8 @@ import (
 
 var (
 	steady   = result.OK.Say("no port has dropped")
-	dropped  = result.Warning.Because("PortDropped", "mlx5_0 dropped").On("mlx5_0")
-	flapping = result.Failed.Because("PortFlapping", "mlx5_0 dropped 3 times").On("mlx5_0").Needs(result.Service)
+	dropped  = result.Warning.Because(result.Reason{Code: "PortDropped"}, "mlx5_0 dropped").On("mlx5_0")
+	flapping = result.Failed.Because(result.Reason{Code: "PortFlapping"}, "mlx5_0 dropped 3 times").On("mlx5_0").Needs(result.Service)
 )
 
 func onePort(t *testing.T, trees ...files) *machine {
@@ -74,7 +74,7 @@ func TestASingleLookKnowsOnlyWhatTheDaemonHasCounted(t *testing.T) {
 
 func TestADamagedMemoryIsAsGoodAsNone(t *testing.T) {
 	for _, stored := range []string{"{", `{"version": 1}`, `{"version": 1, "ports": {"a": null, "0000:0c:00.0": {"errors": {"symbol_error": null}}}}`} {
-		m := onePort(t, files{memoryPath: stored})
+		m := onePort(t, files{memoryFile.Path: stored})
 		m.want(day, Flaps, steady)
 		m.write(drops("rdma0", 2))
 		m.want(day, Flaps, dropped)
@@ -90,7 +90,7 @@ func TestAnErrorCounterWarnsOnlyWhileItRisesFast(t *testing.T) {
 	for _, e := range errorLimits {
 		t.Run(e.file, func(t *testing.T) {
 			m := onePort(t)
-			rising := result.Warning.Because("PortErrors", "mlx5_0 has a rising").On("mlx5_0")
+			rising := result.Warning.Because(result.Reason{Code: "PortErrors"}, "mlx5_0 has a rising").On("mlx5_0")
 			for _, l := range []struct {
 				at    time.Duration
 				value string

@@ -111,13 +111,13 @@ func GPUDirect(f *Facts) result.Finding {
 	case f.moot.State != "":
 		return f.unjudged()
 	case !f.nvidiaLoaded:
-		return result.Skipped.Because("NoNVIDIADriver", "NVIDIA's kernel module is not loaded")
+		return result.Skipped.Because(ReasonNoNVIDIADriver, "NVIDIA's kernel module is not loaded")
 	case f.peermem:
 		return result.OK.Say("peermem is loaded")
 	case f.dmabuf:
 		return result.OK.Say("dma-buf is available")
 	}
-	return result.Warning.Because("NoGPUDirect", "neither nvidia_peermem nor dma-buf is available, so RDMA goes through the host's memory").
+	return result.Warning.Because(ReasonNoGPUDirect, "neither nvidia_peermem nor dma-buf is available, so RDMA goes through the host's memory").
 		Fix("`modprobe nvidia_peermem`, or use NVIDIA's open kernel modules on Linux 5.12 or later.")
 }
 
@@ -127,14 +127,14 @@ func ACS(f *Facts) result.Finding {
 	case f.moot.State != "":
 		return f.unjudged()
 	case strings.HasPrefix(name, "VM.") || strings.Contains(name, ".GB") || strings.Contains(name, ".B300"):
-		return result.Skipped.Because("NotSupported", "virtual machines, Grace and ConnectX-8 need ACS")
+		return result.Skipped.Because(result.ReasonNotSupported, "virtual machines, Grace and ConnectX-8 need ACS")
 	case len(f.bridges) == 0:
-		return result.Skipped.Because("NotSupported", "no GPU shares a PCIe switch with a port")
+		return result.Skipped.Because(result.ReasonNotSupported, "no GPU shares a PCIe switch with a port")
 	case len(f.redirecting) > 0:
-		return result.Warning.Because("ACSEnabled", "%d bridges between GPUs and ports redirect to the CPU, such as %s", len(f.redirecting), f.redirecting[0]).
+		return result.Warning.Because(ReasonACSEnabled, "%d bridges between GPUs and ports redirect to the CPU, such as %s", len(f.redirecting), f.redirecting[0]).
 			Fix("Turn ACS off on them with setpci, or in the firmware; okenode does not change it.")
 	case len(f.unreadable) > 0:
-		return result.Unknown.Because("CannotProbe", "cannot read the configuration of the bridge %s; only root can", f.unreadable[0])
+		return result.Unknown.Because(result.ReasonCannotProbe, "cannot read the configuration of the bridge %s; only root can", f.unreadable[0])
 	}
 	return result.OK.Say("no bridge between a GPU and a port redirects")
 }

@@ -27,20 +27,20 @@ func Link(f *Facts) result.Finding {
 		case p.inPod:
 			finding = inPod
 		case p.missing:
-			finding = result.Failed.Because("PortMissing", "%s is missing", p.title()).Fix(portRemedy)
+			finding = result.Failed.Because(ReasonPortMissing, "%s is missing", p.title()).Fix(portRemedy)
 		case p.state == "":
-			finding = result.Unknown.Because("CannotProbe", "cannot read the state of %s", p.name)
+			finding = result.Unknown.Because(result.ReasonCannotProbe, "cannot read the state of %s", p.name)
 		case !p.up():
-			finding = result.Failed.Because("PortDown", "%s is %s/%s", p.title(), word(p.state), word(p.physical)).Fix(portRemedy)
+			finding = result.Failed.Because(ReasonPortDown, "%s is %s/%s", p.title(), word(p.state), word(p.physical)).Fix(portRemedy)
 		default:
 			up++
 		}
 		findings = append(findings, finding.On(p.name))
 	}
 	if short := f.shape.Ports - len(f.ports); f.guessed && short > 0 {
-		findings = append(findings, result.Failed.Because("PortMissing", "the shape has %d more", short).On(f.doubtful...).Fix(portRemedy))
+		findings = append(findings, result.Failed.Because(ReasonPortMissing, "the shape has %d more", short).On(f.doubtful...).Fix(portRemedy))
 	} else if len(f.doubtful) > 0 && f.shape.Ports <= 0 {
-		findings = append(findings, result.Unknown.Because("FabricPortsUnknown", "whether %s should be up is not known", strings.Join(f.doubtful, ", ")).Fix(nameRemedy))
+		findings = append(findings, result.Unknown.Because(ReasonFabricPortsUnknown, "whether %s should be up is not known", strings.Join(f.doubtful, ", ")).Fix(nameRemedy))
 	}
 	finding := result.Merge(result.OK.Say("all %d fabric ports are up", len(f.ports)), findings...)
 	switch {
@@ -82,11 +82,11 @@ func Rate(f *Facts) result.Finding {
 		case p.gbps == 0:
 			return unread("rate")
 		case p.gbps < fastest && f.guessed: // it may be a storage port
-			return result.Warning.Because("PortSlow", "runs at %g Gb/s, and its peers at %g", p.gbps, fastest).Fix("If it is not the fabric's, list those that are in rdma.ports.")
+			return result.Warning.Because(ReasonPortSlow, "runs at %g Gb/s, and its peers at %g", p.gbps, fastest).Fix("If it is not the fabric's, list those that are in rdma.ports.")
 		case p.gbps < fastest:
-			return result.Failed.Because("PortSlow", "runs at %g Gb/s, and its peers at %g", p.gbps, fastest).Needs(result.Service).Fix(remedy)
+			return result.Failed.Because(ReasonPortSlow, "runs at %g Gb/s, and its peers at %g", p.gbps, fastest).Needs(result.Service).Fix(remedy)
 		case p.gbps < float64(f.shape.PortGbps) && p.address != "":
-			return result.Warning.Because("PortSlow", "runs at %g Gb/s, and the shape has %d", p.gbps, f.shape.PortGbps).Fix(remedy)
+			return result.Warning.Because(ReasonPortSlow, "runs at %g Gb/s, and the shape has %d", p.gbps, f.shape.PortGbps).Fix(remedy)
 		}
 		return passes
 	})
@@ -109,7 +109,7 @@ func MTU(f *Facts) result.Finding {
 		case p.mtu < want && f.configuring && p.gid < 0:
 			return result.NotChecked("rdma.address")
 		case p.mtu < want:
-			return result.Warning.Because("WrongMTU", "has an MTU of %d, not %d", p.mtu, want).Fix("Oracle Cloud Agent sets it; if yours differs on purpose, set rdma.mtu.")
+			return result.Warning.Because(ReasonWrongMTU, "has an MTU of %d, not %d", p.mtu, want).Fix("Oracle Cloud Agent sets it; if yours differs on purpose, set rdma.mtu.")
 		}
 		return passes
 	})

@@ -50,8 +50,8 @@ func TestEveryFabricPortMustBeUp(t *testing.T) {
 	delete(missing, classDir+"/mlx5_3")
 	vf := idleVF()
 	allUp := result.OK.Say("all 16 fabric ports are up")
-	isDown := result.Failed.Because("PortDown", "15 of 16 fabric ports are up: mlx5_3 (ens0 0000:2a:00.0) is DOWN/Disabled").On("mlx5_3")
-	starting := result.Waiting.Because("FabricStarting", "15 of 16").On("mlx5_3")
+	isDown := result.Failed.Because(result.Reason{Code: "PortDown"}, "15 of 16 fabric ports are up: mlx5_3 (ens0 0000:2a:00.0) is DOWN/Disabled").On("mlx5_3")
+	starting := result.Waiting.Because(result.Reason{Code: "FabricStarting"}, "15 of 16").On("mlx5_3")
 	for name, c := range map[string]struct {
 		tree  files
 		shape string
@@ -62,21 +62,21 @@ func TestEveryFabricPortMustBeUp(t *testing.T) {
 		"virtual function":     {tree: bareFabric().With(vf), want: allUp},
 		"renamed":              {tree: missing.With(device("rocep42s0", "0000:2a:00.0", active)), want: allUp},
 		"port down":            {tree: oneDown, want: isDown},
-		"port missing":         {tree: missing, want: result.Failed.Because("PortMissing", "0000:2a:00.0 is missing").On("0000:2a:00.0")},
-		"state unreadable":     {tree: bareFabric().With(device("mlx5_3", "0000:2a:00.0", "")), want: result.Unknown.Because("CannotProbe", "mlx5_3").On("mlx5_3")},
+		"port missing":         {tree: missing, want: result.Failed.Because(result.Reason{Code: "PortMissing"}, "0000:2a:00.0 is missing").On("0000:2a:00.0")},
+		"state unreadable":     {tree: bareFabric().With(device("mlx5_3", "0000:2a:00.0", "")), want: result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "mlx5_3").On("mlx5_3")},
 		"in the boot window":   {tree: oneDown.With(early), want: starting},
 		"past the boot window": {tree: oneDown.With(files{"/proc/uptime": "1801 0"}), want: isDown},
 		"agent at work":        {tree: oneDown.With(early, files{agentState: `{"state": "IN_PROGRESS"}`}), want: starting},
 		"agent done":           {tree: oneDown.With(early, files{agentState: `{"state": "COMPLETED"}`}), want: isDown},
-		"shape has only names": {tree: oneDown, shape: "BM.GPU.GB200-v2.4", want: result.Failed.Because("PortDown", "3 of 4").On("mlx5_3")},
-		"host has only names":  {tree: device("mlx5_0", "", active).With(device("mlx5_2", "", down)), shape: "BM.GPU.L40S.4", want: result.Failed.Because("PortDown", "mlx5_2 is DOWN").On("mlx5_2")},
-		"shape has no fabric":  {tree: oneDown, shape: "BM.GPU.A10.4", want: result.Skipped.Because("NoRDMA", "no fabric ports")},
-		"unknown shape":        {tree: bareFabric().With(vf), shape: "BM.GPU.NEW.8", want: result.Unknown.Because("FabricPortsUnknown", "whether mlx5_11 should be up").Fix("rdma.ports")},
-		"unknown, no devices":  {tree: files{"/sys/class/net/lo/mtu": ""}, shape: "BM.GPU.NEW.8", want: result.Skipped.Because("NoRDMA", "no fabric ports")},
+		"shape has only names": {tree: oneDown, shape: "BM.GPU.GB200-v2.4", want: result.Failed.Because(result.Reason{Code: "PortDown"}, "3 of 4").On("mlx5_3")},
+		"host has only names":  {tree: device("mlx5_0", "", active).With(device("mlx5_2", "", down)), shape: "BM.GPU.L40S.4", want: result.Failed.Because(result.Reason{Code: "PortDown"}, "mlx5_2 is DOWN").On("mlx5_2")},
+		"shape has no fabric":  {tree: oneDown, shape: "BM.GPU.A10.4", want: result.Skipped.Because(result.Reason{Code: "NoRDMA"}, "no fabric ports")},
+		"unknown shape":        {tree: bareFabric().With(vf), shape: "BM.GPU.NEW.8", want: result.Unknown.Because(result.Reason{Code: "FabricPortsUnknown"}, "whether mlx5_11 should be up").Fix("rdma.ports")},
+		"unknown, no devices":  {tree: files{"/sys/class/net/lo/mtu": ""}, shape: "BM.GPU.NEW.8", want: result.Skipped.Because(result.Reason{Code: "NoRDMA"}, "no fabric ports")},
 		"ports listed":         {tree: oneDown, ports: host.List{"mlx5_0", "0000:D5:00.1"}, want: result.OK.Say("all 2")},
-		"listed port down":     {tree: bareFabric(), ports: host.List{"mlx5_11"}, want: result.Failed.Because("PortDown", "0 of 1").On("mlx5_11")},
-		"no ports listed":      {tree: oneDown, ports: host.List{}, want: result.Skipped.Because("NoRDMA", "no fabric ports")},
-		"no sysfs":             {want: result.Unknown.Because("CannotProbe", "/sys/class")},
+		"listed port down":     {tree: bareFabric(), ports: host.List{"mlx5_11"}, want: result.Failed.Because(result.Reason{Code: "PortDown"}, "0 of 1").On("mlx5_11")},
+		"no ports listed":      {tree: oneDown, ports: host.List{}, want: result.Skipped.Because(result.Reason{Code: "NoRDMA"}, "no fabric ports")},
+		"no sysfs":             {want: result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "/sys/class")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := Probe{Host: probetest.Host(t, c.tree), Shape: shape, Settings: Settings{Ports: c.ports, BootWindow: 30 * time.Minute}}
@@ -93,7 +93,7 @@ func TestTheBootWindowEndsOnceThePortsHaveBeenUp(t *testing.T) {
 	p := Probe{Host: h, Settings: Settings{Ports: host.List{"rxe0"}, BootWindow: time.Hour}}
 	probetest.Want(t, Link(p.Look(t.Context())), result.OK.Say("all 1"))
 	probetest.Write(t, h, files{classDir + "/rxe0/ports/1/state": down})
-	probetest.Want(t, Link(p.Look(t.Context())), result.Failed.Because("PortDown", "rxe0 is DOWN").On("rxe0"))
+	probetest.Want(t, Link(p.Look(t.Context())), result.Failed.Because(result.Reason{Code: "PortDown"}, "rxe0 is DOWN").On("rxe0"))
 }
 
 func TestACapturedTreeMayHaveDirectoriesForLinks(t *testing.T) {
@@ -122,14 +122,14 @@ func TestPortsThatAppearLateAreWaitedForAndFound(t *testing.T) {
 	for name, lost := range map[string]bool{"all come": false, "one never comes": true} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t, files{"/sys/class/net/lo/mtu": "65536"})
-			m.want(time.Minute, Link, result.Waiting.Because("FabricStarting", "0 of 16").On(shape.PortAddresses...))
-			m.want(time.Minute, Agent, result.Waiting.Because("AgentNotDone", "yet"))
+			m.want(time.Minute, Link, result.Waiting.Because(result.Reason{Code: "FabricStarting"}, "0 of 16").On(shape.PortAddresses...))
+			m.want(time.Minute, Agent, result.Waiting.Because(result.Reason{Code: "AgentNotDone"}, "yet"))
 			m.write(fabric(), frontEnd())
 			linked, done := result.OK.Say("all 16"), result.OK.Say("all 16")
 			if lost {
 				m.remove(classDir + "/mlx5_3")
-				linked = result.Waiting.Because("FabricStarting", "15 of 16").On("0000:2a:00.0")
-				done = result.Failed.Because("PortMissing", "0000:2a:00.0 is missing").On("0000:2a:00.0")
+				linked = result.Waiting.Because(result.Reason{Code: "FabricStarting"}, "15 of 16").On("0000:2a:00.0")
+				done = result.Failed.Because(result.Reason{Code: "PortMissing"}, "0000:2a:00.0 is missing").On("0000:2a:00.0")
 			}
 			m.want(4*time.Minute, Link, linked)
 			m.write(agentDone)
@@ -146,15 +146,15 @@ func TestALostCardIsNamedThoughTheOthersTakeItsName(t *testing.T) {
 	for i, address := range shape.PortAddresses[1:] {
 		maps.Copy(tree, h100.Port(fmt.Sprint("mlx5_", i), address, fmt.Sprint("rdma", i)))
 	}
-	newMachine(t, tree).want(day, Link, result.Failed.Because("PortMissing", "15 of 16").On("0000:0c:00.0"))
+	newMachine(t, tree).want(day, Link, result.Failed.Because(result.Reason{Code: "PortMissing"}, "15 of 16").On("0000:0c:00.0"))
 }
 
 func TestTheAgentMayBounceAPortThatWasUp(t *testing.T) {
 	m := newMachine(t, fabric())
 	m.want(time.Minute, Link, result.OK.Say("all 16"))
 	m.write(portDown("mlx5_3"))
-	m.want(90*time.Second, Link, result.Waiting.Because("FabricStarting", "15 of 16").On("mlx5_3"))
-	m.want(31*time.Minute, Link, result.Failed.Because("PortDown", "mlx5_3 (rdma2 0000:2a:00.0) is DOWN/Polling").On("mlx5_3"))
+	m.want(90*time.Second, Link, result.Waiting.Because(result.Reason{Code: "FabricStarting"}, "15 of 16").On("mlx5_3"))
+	m.want(31*time.Minute, Link, result.Failed.Because(result.Reason{Code: "PortDown"}, "mlx5_3 (rdma2 0000:2a:00.0) is DOWN/Polling").On("mlx5_3"))
 	// One cause is told once.
 	for _, check := range []check{Rate, Flaps, Errors, Address, MTU} {
 		m.want(31*time.Minute, check, result.NotChecked("rdma.link").On("mlx5_3"))
@@ -211,14 +211,14 @@ func TestALostDeviceIsNotTakenForOneInAPod(t *testing.T) {
 			m := newMachine(t, fabric(), podRuns)
 			m.look(day)
 			m.remove(append(gone, classDir+"/mlx5_3")...)
-			m.want(day, Link, result.Failed.Because("PortMissing", "mlx5_3 (0000:2a:00.0) is missing").On("mlx5_3"))
+			m.want(day, Link, result.Failed.Because(result.Reason{Code: "PortMissing"}, "mlx5_3 (0000:2a:00.0) is missing").On("mlx5_3"))
 		})
 	}
 }
 
 func TestOnlyAMachineWithAClusterNetworkNeedsItsPorts(t *testing.T) {
 	off := instance.Instance{ID: "ocid1.instance"}
-	none, fault := result.Skipped.Because("NoClusterNetwork", "without"), result.Failed.Because("PortDown", "0 of 16").On(shape.PortNames...)
+	none, fault := result.Skipped.Because(result.Reason{Code: "NoClusterNetwork"}, "without"), result.Failed.Because(result.Reason{Code: "PortDown"}, "0 of 16").On(shape.PortNames...)
 	unaddressed := files{}
 	for _, name := range shape.PortNames {
 		maps.Copy(unaddressed, inPort(name, "gids/3", noGID))
@@ -237,7 +237,7 @@ func TestOnlyAMachineWithAClusterNetworkNeedsItsPorts(t *testing.T) {
 		"plugins off, set up":       {off, nil, nil, day, result.OK.Say("all 16")},
 		"plugins on":                {withPlugins, dark, nil, day, fault},
 		"no metadata":               {instance.Instance{}, dark, nil, day, none},
-		"no metadata, at boot":      {instance.Instance{}, dark, nil, time.Minute, result.Waiting.Because("FabricStarting", "0 of 16").On(shape.PortNames...)},
+		"no metadata, at boot":      {instance.Instance{}, dark, nil, time.Minute, result.Waiting.Because(result.Reason{Code: "FabricStarting"}, "0 of 16").On(shape.PortNames...)},
 		"no metadata, but an agent": {instance.Instance{}, dark.With(agentDone), nil, day, fault},
 		"ports listed":              {off, dark, shape.PortNames, day, fault},
 	} {
@@ -261,12 +261,12 @@ func TestAClusterNetworkThatWorkedIsNotForgottenWhenItFails(t *testing.T) {
 	m.look(day)
 	m.write(portDown(shape.PortNames...))
 	m.restart()
-	m.want(day, Link, result.Failed.Because("PortDown", "0 of 16").On(shape.PortNames...))
+	m.want(day, Link, result.Failed.Because(result.Reason{Code: "PortDown"}, "0 of 16").On(shape.PortNames...))
 }
 
 func TestAnUnknownShapeBlamesOnlyPortsThatAreSurelyTheFabrics(t *testing.T) {
 	named, plain := files(h100.Port("mlx5_0", "0000:0c:00.0", "rdma0")), files(h100.Port("mlx5_0", "0000:0c:00.0", "ens1"))
-	spare, failed := files(h100.Port("mlx5_5", "0000:41:00.0", "ens5")), result.Failed.Because("PortDown", "0 of 1").On("mlx5_0")
+	spare, failed := files(h100.Port("mlx5_5", "0000:41:00.0", "ens5")), result.Failed.Because(result.Reason{Code: "PortDown"}, "0 of 1").On("mlx5_0")
 	one := result.OK.Say("all 1 fabric ports are up; the shape is not known")
 	for name, c := range map[string]struct {
 		tree, then files
@@ -277,9 +277,9 @@ func TestAnUnknownShapeBlamesOnlyPortsThatAreSurelyTheFabrics(t *testing.T) {
 		"named, and down":           {named, portDown("mlx5_0"), true, failed},
 		"with a supplicant, down":   {plain.With(files{supplicantUnit("ens1"): ""}), portDown("mlx5_0"), true, failed},
 		"a BlueField":               {plain.With(spare), portDown("mlx5_5").With(files{classDir + "/mlx5_5/hca_type": "MT41692\n"}), true, one},
-		"perhaps without a cable":   {plain.With(spare), portDown("mlx5_5"), true, result.Unknown.Because("FabricPortsUnknown", "whether mlx5_5 should")},
-		"only the front end":        {nil, nil, false, result.Skipped.Because("NoRDMA", "no fabric ports")},
-		"plugins on, and no device": {nil, nil, true, result.Unknown.Because("FabricPortsUnknown", "shows no fabric port")},
+		"perhaps without a cable":   {plain.With(spare), portDown("mlx5_5"), true, result.Unknown.Because(result.Reason{Code: "FabricPortsUnknown"}, "whether mlx5_5 should")},
+		"only the front end":        {nil, nil, false, result.Skipped.Because(result.Reason{Code: "NoRDMA"}, "no fabric ports")},
+		"plugins on, and no device": {nil, nil, true, result.Unknown.Because(result.Reason{Code: "FabricPortsUnknown"}, "shows no fabric port")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t, c.tree, frontEnd(), idleVF(), c.then)
@@ -295,7 +295,7 @@ func TestAnUnknownShapeBlamesOnlyPortsThatAreSurelyTheFabrics(t *testing.T) {
 		m.want(day, Link, failed)
 		m.remove(classDir + "/mlx5_0")
 		m.restart()
-		m.want(day, Link, result.Failed.Because("PortMissing", "mlx5_0 (0000:0c:00.0) is missing").On("mlx5_0"))
+		m.want(day, Link, result.Failed.Because(result.Reason{Code: "PortMissing"}, "mlx5_0 (0000:0c:00.0) is missing").On("mlx5_0"))
 	})
 }
 
@@ -303,7 +303,7 @@ func TestAShapeWithOnlyACountWaitsForThatMany(t *testing.T) {
 	m := newMachine(t, frontEnd())
 	m.Shape = instance.ShapeNamed("BM.GPU.MI355X-v0.8")
 	for i := range 8 {
-		m.want(time.Minute, Link, result.Waiting.Because("FabricStarting", "the shape has %d more", 8-i))
+		m.want(time.Minute, Link, result.Waiting.Because(result.Reason{Code: "FabricStarting"}, "the shape has %d more", 8-i))
 		m.write(files(h100.Port(fmt.Sprint("ionic_", i), shape.PortAddresses[2*i], fmt.Sprint("rdma", i))))
 	}
 	m.want(time.Minute, Link, result.OK.Say("all 8"))
@@ -319,15 +319,15 @@ func TestInfiniBandIsJudgedByItsOwnStatesAndCounters(t *testing.T) {
 				m.write(inPort(name, "link_layer", "InfiniBand"), inPort(name, "rate", "400 Gb/sec (4X NDR)"), inPort(name, "gids/3", noGID), inPort(name, "counters/link_downed", "0"))
 			}
 			m.want(time.Minute, Link, result.OK.Say("all 4"))
-			m.want(time.Minute, Agent, result.Skipped.Because("NoAgent", "does not wait"))
+			m.want(time.Minute, Agent, result.Skipped.Because(result.Reason{Code: "NoAgent"}, "does not wait"))
 			m.want(day, Rate, result.OK.Say("400 Gb/s"))
 			m.want(day, Address, notRoCE)
 			m.want(day, MTU, notRoCE)
-			m.want(day, Auth, result.Skipped.Because("No8021X", "802.1X"))
+			m.want(day, Auth, result.Skipped.Because(result.Reason{Code: "No8021X"}, "802.1X"))
 			m.write(inPort(names[1], "counters/link_downed", "1"))
-			m.want(day, Flaps, result.Warning.Because("PortDropped", "dropped").On(names[1]))
+			m.want(day, Flaps, result.Warning.Because(result.Reason{Code: "PortDropped"}, "dropped").On(names[1]))
 			m.write(inPort(names[1], "state", "2: INIT"))
-			m.want(day, Link, result.Failed.Because("PortDown", "is INIT/LinkUp").On(names[1]))
+			m.want(day, Link, result.Failed.Because(result.Reason{Code: "PortDown"}, "is INIT/LinkUp").On(names[1]))
 		})
 	}
 }
@@ -341,7 +341,7 @@ func TestSoftRoCEFindsItsInterfaceThroughItsGIDs(t *testing.T) {
 	for _, check := range []check{Link, Rate, Flaps, Address, MTU, Auth} {
 		m.want(day, check, passes)
 	}
-	m.want(day, Errors, result.Skipped.Because("NotSupported", "no error counters"))
+	m.want(day, Errors, result.Skipped.Because(result.Reason{Code: "NotSupported"}, "no error counters"))
 }
 
 func TestWithoutSysfsNothingPasses(t *testing.T) {
@@ -366,23 +366,23 @@ func TestRateMTUAndAddress(t *testing.T) {
 		setup func(*machine)
 		want  result.Finding
 	}{
-		"slower than its peers":  {Rate, slow, nil, result.Failed.Because("PortSlow", "mlx5_3 runs at 100 Gb/s, and its peers at 200").On("mlx5_3").Needs(result.Service)},
-		"slower, unknown shape":  {Rate, slow, unknown, result.Warning.Because("PortSlow", "its peers at 200").On("mlx5_3")},
-		"all slower":             {Rate, allSlow, nil, result.Warning.Because("PortSlow", "the shape has 200").On(shape.PortNames...)},
+		"slower than its peers":  {Rate, slow, nil, result.Failed.Because(result.Reason{Code: "PortSlow"}, "mlx5_3 runs at 100 Gb/s, and its peers at 200").On("mlx5_3").Needs(result.Service)},
+		"slower, unknown shape":  {Rate, slow, unknown, result.Warning.Because(result.Reason{Code: "PortSlow"}, "its peers at 200").On("mlx5_3")},
+		"all slower":             {Rate, allSlow, nil, result.Warning.Because(result.Reason{Code: "PortSlow"}, "the shape has 200").On(shape.PortNames...)},
 		"rate unreadable":        {Rate, inPort("mlx5_3", "rate", ""), nil, unread("rate").On("mlx5_3")},
-		"small MTU":              {MTU, small, nil, result.Warning.Because("WrongMTU", "1500, not 4220").On("mlx5_3")},
-		"small, unknown shape":   {MTU, small, unknown, result.Warning.Because("WrongMTU", "1500, not 4220").On("mlx5_3")},
+		"small MTU":              {MTU, small, nil, result.Warning.Because(result.Reason{Code: "WrongMTU"}, "1500, not 4220").On("mlx5_3")},
+		"small, unknown shape":   {MTU, small, unknown, result.Warning.Because(result.Reason{Code: "WrongMTU"}, "1500, not 4220").On("mlx5_3")},
 		"small on purpose":       {MTU, small, func(m *machine) { m.Settings.MTU = 1500 }, result.OK.Say("at least 1500")},
 		"large MTU":              {MTU, files{"/sys/class/net/rdma2/mtu": "9000\n"}, nil, result.OK.Say("at least 4220")},
 		"MTU unreadable":         {MTU, files{"/sys/class/net/rdma2/mtu": ""}, nil, unread("MTU").On("mlx5_3")},
 		"MTU not set yet":        {MTU, small.With(bare), func(m *machine) { m.Settings.BootWindow = 2 * day }, result.NotChecked("rdma.address").On("mlx5_3")},
-		"no address":             {Address, bare, nil, result.Failed.Because("NoAddress", "mlx5_3 has no address").On("mlx5_3").Needs(result.Reboot)},
-		"no address yet":         {Address, bare, func(m *machine) { m.Settings.BootWindow = 2 * day }, result.Waiting.Because("NoAddress", "yet").On("mlx5_3")},
-		"none, unknown shape":    {Address, bare, unknown, result.Failed.Because("NoAddress", "mlx5_3").On("mlx5_3").Needs(result.Reboot)},
+		"no address":             {Address, bare, nil, result.Failed.Because(result.Reason{Code: "NoAddress"}, "mlx5_3 has no address").On("mlx5_3").Needs(result.Reboot)},
+		"no address yet":         {Address, bare, func(m *machine) { m.Settings.BootWindow = 2 * day }, result.Waiting.Because(result.Reason{Code: "NoAddress"}, "yet").On("mlx5_3")},
+		"none, unknown shape":    {Address, bare, unknown, result.Failed.Because(result.Reason{Code: "NoAddress"}, "mlx5_3").On("mlx5_3").Needs(result.Reboot)},
 		"none, and none needed":  {Address, bare, func(m *machine) { m.Shape.AuthenticatedPorts = 0 }, passes},
-		"only a RoCE v1 entry":   {Address, inPort("mlx5_3", "gid_attrs/types/3", "IB/RoCE v1"), nil, result.Failed.Because("NoAddress", "mlx5_3").On("mlx5_3").Needs(result.Reboot)},
+		"only a RoCE v1 entry":   {Address, inPort("mlx5_3", "gid_attrs/types/3", "IB/RoCE v1"), nil, result.Failed.Because(result.Reason{Code: "NoAddress"}, "mlx5_3").On("mlx5_3").Needs(result.Reboot)},
 		"only an IPv6 address":   {Address, inPort("mlx5_3", "gids/3", "fd00:0000:0000:0000:0000:0000:0000:0001"), nil, passes},
-		"GID at another index":   {Address, bare.With(inPort("mlx5_3", "gids/5", someGID), inPort("mlx5_3", "gid_attrs/types/5", "RoCE v2")), nil, result.Warning.Because("GIDMoved", "index 5, not 3").On("mlx5_3")},
+		"GID at another index":   {Address, bare.With(inPort("mlx5_3", "gids/5", someGID), inPort("mlx5_3", "gid_attrs/types/5", "RoCE v2")), nil, result.Warning.Because(result.Reason{Code: "GIDMoved"}, "index 5, not 3").On("mlx5_3")},
 		"GIDs were not captured": {Address, nil, func(m *machine) { m.remove(classDir + "/mlx5_3/ports/1/gids") }, unread("GIDs").On("mlx5_3")},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -398,13 +398,13 @@ func TestRateMTUAndAddress(t *testing.T) {
 func TestTheDaemonWaitsOutAChangeOfAddress(t *testing.T) {
 	m := newMachine(t, fabric(), agentDone, inPort("mlx5_3", "gids/3", noGID))
 	for _, after := range []time.Duration{0, time.Second, 2 * time.Second} { // a burst of events is not a wait
-		m.want(day+after, Address, result.Waiting.Because("NoAddress", "yet").On("mlx5_3"))
+		m.want(day+after, Address, result.Waiting.Because(result.Reason{Code: "NoAddress"}, "yet").On("mlx5_3"))
 	}
-	m.want(day+30*time.Second, Address, result.Failed.Because("NoAddress", "mlx5_3").On("mlx5_3").Needs(result.Reboot))
+	m.want(day+30*time.Second, Address, result.Failed.Because(result.Reason{Code: "NoAddress"}, "mlx5_3").On("mlx5_3").Needs(result.Reboot))
 }
 
 func TestASparePortOfAnUnknownShapeNeedsNoAddress(t *testing.T) {
 	m := newMachine(t, frontEnd(), files(h100.Port("mlx5_5", "0000:41:00.0", "ens5")), inPort("mlx5_5", "gids/3", noGID))
 	m.Shape, m.Instance, m.Keep = instance.ShapeNamed("BM.GPU.NEW.8"), instance.Instance{}, nil
-	m.want(day, Address, result.Warning.Because("NoAddress", "mlx5_5").On("mlx5_5").Fix("rdma.ports"))
+	m.want(day, Address, result.Warning.Because(result.Reason{Code: "NoAddress"}, "mlx5_5").On("mlx5_5").Fix("rdma.ports"))
 }

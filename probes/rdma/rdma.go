@@ -13,11 +13,11 @@ import (
 	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/probes/result"
+	"okenode/probes/state"
 	"okenode/probes/trend"
 )
 
-// memoryPath holds the memory, which a reboot therefore ends.
-const memoryPath = host.RunDir + "/ports.json"
+var memoryFile = state.Of[memory](state.Ports)
 
 // Settings is the rdma part of the config.
 type Settings struct {
@@ -35,7 +35,7 @@ type Probe struct {
 	Shape    instance.Shape
 	Instance instance.Instance
 	Settings Settings
-	Keep     host.Keep
+	Keep     state.Queue
 
 	memory   memory
 	setup    setup
@@ -78,7 +78,7 @@ func (h *history) rebase() {
 }
 
 func recall(h *host.Host, now time.Duration) memory {
-	m, _ := host.Load[memory](h, memoryPath) // a damaged file is as good as none
+	m := memoryFile.LoadOrZero(h) // a damaged file is as good as none
 	if m.Ports == nil {
 		return memory{Versioned: host.V1, Ports: map[string]*history{}}
 	}
@@ -134,7 +134,7 @@ func (p *Probe) Look(ctx context.Context) *Facts {
 		}
 	}
 	if p.unconnected(f) {
-		f.moot = result.Skipped.Because("NoClusterNetwork", "this machine was launched without a cluster network")
+		f.moot = result.Skipped.Because(ReasonNoClusterNetwork, "this machine was launched without a cluster network")
 		return f
 	}
 	// A guess may not hold every port yet, which only the shape's count can tell.
@@ -142,7 +142,7 @@ func (p *Probe) Look(ctx context.Context) *Facts {
 		p.memory.AllUp = p.memory.AllUp || !slices.ContainsFunc(f.ports, func(p port) bool { return !p.up() && !p.inPod })
 	}
 	p.memory.Looked = now.Truncate(flapWindow / 2)
-	host.Save(p.Keep, memoryPath, p.memory)
+	memoryFile.Enqueue(p.Keep, p.memory)
 	if now >= p.setupDue {
 		p.setup, p.setupDue = readSetup(ctx, h, f.ports), now+setupLasts
 		if now < p.Settings.BootWindow {
@@ -173,11 +173,11 @@ func (p *Probe) choose(f *Facts, devices []port) {
 	}
 	switch {
 	case (f.guessed || len(wanted) > 0) && !h.Exists("/sys/class"):
-		f.moot = result.Unknown.Because("CannotProbe", "/sys/class is missing")
+		f.moot = result.Unknown.Because(result.ReasonCannotProbe, "/sys/class is missing")
 	case f.guessed && len(wanted)+len(f.doubtful) == 0 && p.Shape.Ports < 0 && (p.Instance.ClusterNetwork || f.agent.found):
-		f.moot = result.Unknown.Because("FabricPortsUnknown", "this machine is set up for a cluster network, and shows no fabric port").Fix(nameRemedy)
+		f.moot = result.Unknown.Because(ReasonFabricPortsUnknown, "this machine is set up for a cluster network, and shows no fabric port").Fix(nameRemedy)
 	case len(wanted)+len(f.doubtful) == 0 && p.Shape.Ports <= 0 || len(wanted) == 0 && !f.guessed:
-		f.moot = result.Skipped.Because("NoRDMA", "this machine has no fabric ports")
+		f.moot = result.Skipped.Because(ReasonNoRDMA, "this machine has no fabric ports")
 	}
 	podsRun := sync.OnceValue(func() bool { return h.Containers() > 0 })
 	for _, w := range wanted {
@@ -272,7 +272,7 @@ func (f *Facts) each(fine string, judge func(port) result.Finding) result.Findin
 		if p.inPod {
 			finding = inPod
 		} else if p.up() {
-			if finding = judge(p); finding.State.Rank() > result.OK.Rank() && !finding.Echoes() {
+			if finding = judge(p); finding.State.Rank() > result.OK.Rank() && !finding.BlockedByOtherCheck() {
 				finding.Message = p.name + " " + finding.Message
 			}
 		}
@@ -283,11 +283,11 @@ func (f *Facts) each(fine string, judge func(port) result.Finding) result.Findin
 
 var (
 	passes  = result.Finding{State: result.OK}
-	inPod   = result.Skipped.Because("InPod", "a pod has taken the port")
-	oneLook = result.Skipped.Because("OneLook", "one look cannot tell; the daemon follows the counters")
-	notRoCE = result.Skipped.Because("InfiniBand", "InfiniBand has no such thing")
+	inPod   = result.Skipped.Because(ReasonInPod, "a pod has taken the port")
+	oneLook = result.Skipped.Because(ReasonOneLook, "one look cannot tell; the daemon follows the counters")
+	notRoCE = result.Skipped.Because(ReasonInfiniBand, "InfiniBand has no such thing")
 )
 
 func unread(what string) result.Finding {
-	return result.Unknown.Because("CannotProbe", "does not show its %s", what)
+	return result.Unknown.Because(result.ReasonCannotProbe, "does not show its %s", what)
 }

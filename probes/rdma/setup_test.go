@@ -26,17 +26,17 @@ func TestTheAgentsStateAndVersion(t *testing.T) {
 	}{
 		"done":            {agentDone.With(snap("1.39.0-2")), day, nil, result.OK.Say("Oracle Cloud Agent 1.39.0 has configured")},
 		"version unknown": {agentDone.With(snap("edge")), day, nil, result.OK.Say("Oracle Cloud Agent has configured")},
-		"old snap":        {agentDone.With(snap("'1.9.0'")), day, nil, result.Warning.Because("AgentOld", "1.9.0 is older than 1.39.0")},
+		"old snap":        {agentDone.With(snap("'1.9.0'")), day, nil, result.Warning.Because(result.Reason{Code: "AgentOld"}, "1.9.0 is older than 1.39.0")},
 		"old rpm": {agentDone.With(rpm), day, func(m *machine) {
 			probetest.Must(m.t, os.Chmod(m.Host.Path("/usr/bin/rpm"), 0o755))
 			m.Host.System = probetest.Output{"rpm --query --queryformat %{VERSION} oracle-cloud-agent": "1.38.0"}
-		}, result.Warning.Because("AgentOld", "1.38.0")},
-		"not started yet":   {nil, time.Minute, nil, result.Waiting.Because("AgentNotDone", "yet")},
-		"half written":      {files{agentState: `{"state": "COMP`}, time.Minute, nil, result.Waiting.Because("AgentNotDone", "yet")},
-		"never started":     {nil, day, nil, result.Warning.Because("AgentNotDone", "its state is missing")},
-		"never done":        {files{agentState: `{"state": "FAILED\nbadly"}`}, day, nil, result.Warning.Because("AgentNotDone", "its state is FAILED badly")},
-		"plugins off":       {nil, time.Minute, func(m *machine) { m.Instance.ClusterNetwork = false }, result.Skipped.Because("NoAgent", "")},
-		"shape has no gate": {files{agentState: `{"state": "IN_PROGRESS"}`}, time.Minute, func(m *machine) { m.Shape.AuthenticatedPorts = 0 }, result.Skipped.Because("NoAgent", "")},
+		}, result.Warning.Because(result.Reason{Code: "AgentOld"}, "1.38.0")},
+		"not started yet":   {nil, time.Minute, nil, result.Waiting.Because(result.Reason{Code: "AgentNotDone"}, "yet")},
+		"half written":      {files{agentState: `{"state": "COMP`}, time.Minute, nil, result.Waiting.Because(result.Reason{Code: "AgentNotDone"}, "yet")},
+		"never started":     {nil, day, nil, result.Warning.Because(result.Reason{Code: "AgentNotDone"}, "its state is missing")},
+		"never done":        {files{agentState: `{"state": "FAILED\nbadly"}`}, day, nil, result.Warning.Because(result.Reason{Code: "AgentNotDone"}, "its state is FAILED badly")},
+		"plugins off":       {nil, time.Minute, func(m *machine) { m.Instance.ClusterNetwork = false }, result.Skipped.Because(result.Reason{Code: "NoAgent"}, "")},
+		"shape has no gate": {files{agentState: `{"state": "IN_PROGRESS"}`}, time.Minute, func(m *machine) { m.Shape.AuthenticatedPorts = 0 }, result.Skipped.Because(result.Reason{Code: "NoAgent"}, "")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := onePort(t, c.tree)
@@ -67,7 +67,7 @@ func TestGPUDirectNeedsPeermemOrDmabuf(t *testing.T) {
 	driver := func(flavour, kernel string) files {
 		return files{"/sys/module/nvidia/version": "", "/proc/driver/nvidia/version": "NVRM version: " + flavour, "/proc/sys/kernel/osrelease": kernel + "\n"}
 	}
-	neither := result.Warning.Because("NoGPUDirect", "neither")
+	neither := result.Warning.Because(result.Reason{Code: "NoGPUDirect"}, "neither")
 	for name, c := range map[string]struct {
 		tree files
 		want result.Finding
@@ -77,7 +77,7 @@ func TestGPUDirectNeedsPeermemOrDmabuf(t *testing.T) {
 		"dma-buf":            {driver(open, "5.15.0-302.167.6.el8uek.x86_64"), result.OK.Say("dma-buf")},
 		"a kernel too old":   {driver(open, "5.4.17-2136.el8uek.x86_64"), neither},
 		"the closed modules": {driver(closed, "6.8.0-1018-oracle"), neither},
-		"no driver":          {nil, result.Skipped.Because("NoNVIDIADriver", "")},
+		"no driver":          {nil, result.Skipped.Because(result.Reason{Code: "NoNVIDIADriver"}, "")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := onePort(t)
@@ -103,7 +103,7 @@ func TestACSIsReadFromTheBridgesBetweenAGPUAndAPort(t *testing.T) {
 	function := func(dir, file, content string) files {
 		return files{pciDir + "/" + path.Base(dir): "-> ../../../devices/" + dir, "/sys/devices/" + dir + "/" + file: content}
 	}
-	on := result.Warning.Because("ACSEnabled", "such as 0000:09:00.0")
+	on := result.Warning.Because(result.Reason{Code: "ACSEnabled"}, "such as 0000:09:00.0")
 	for name, c := range map[string]struct {
 		config, shape, gpuUnder string
 		want                    result.Finding
@@ -114,11 +114,11 @@ func TestACSIsReadFromTheBridgesBetweenAGPUAndAPort(t *testing.T) {
 		"completions redirected": {config: config(acs, 0b1000, 0), want: on},
 		"no such capability":     {config: config(0x0019, 0xffff, 0), want: passes},
 		"a list that loops":      {config: config(0x0019, 0xffff, 0x100), want: passes},
-		"read without root":      {config: config(acs, 0, 0)[:64], want: result.Unknown.Because("CannotProbe", "0000:09:00.0")},
-		"no switch in common":    {config: config(acs, 0x1d, 0), gpuUnder: "pci0000:80/0000:80:01.0", want: result.Skipped.Because("NotSupported", "no GPU shares")},
-		"a virtual machine":      {config: config(acs, 0x1d, 0), shape: "VM.GPU.A100.80G.1", want: result.Skipped.Because("NotSupported", "need ACS")},
-		"Grace":                  {config: config(acs, 0x1d, 0), shape: "BM.GPU.GB200.4", want: result.Skipped.Because("NotSupported", "need ACS")},
-		"ConnectX-8":             {config: config(acs, 0x1d, 0), shape: "BM.GPU.B300.8", want: result.Skipped.Because("NotSupported", "need ACS")},
+		"read without root":      {config: config(acs, 0, 0)[:64], want: result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "0000:09:00.0")},
+		"no switch in common":    {config: config(acs, 0x1d, 0), gpuUnder: "pci0000:80/0000:80:01.0", want: result.Skipped.Because(result.Reason{Code: "NotSupported"}, "no GPU shares")},
+		"a virtual machine":      {config: config(acs, 0x1d, 0), shape: "VM.GPU.A100.80G.1", want: result.Skipped.Because(result.Reason{Code: "NotSupported"}, "need ACS")},
+		"Grace":                  {config: config(acs, 0x1d, 0), shape: "BM.GPU.GB200.4", want: result.Skipped.Because(result.Reason{Code: "NotSupported"}, "need ACS")},
+		"ConnectX-8":             {config: config(acs, 0x1d, 0), shape: "BM.GPU.B300.8", want: result.Skipped.Because(result.Reason{Code: "NotSupported"}, "need ACS")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			gpu := cmp.Or(c.gpuUnder, upstream+"/0000:09:01.0") + "/0000:0f:00.0"

@@ -36,29 +36,26 @@ type Notice struct {
 }
 
 // NotChecked is the finding of a check that another's failure leaves blind, so that one cause is told once.
-func NotChecked(cause string) Finding { return Unknown.Because(notChecked, "see %s", cause) }
-
-const notChecked = "NotChecked"
-
-// Echoes reports whether the finding only points at another check's.
-func (f Finding) Echoes() bool { return f.Reason == notChecked }
-
-// ShapeUnknown reports whether nothing is wrong with what was found, but the shape is too new to say what should be there.
-func (f Finding) ShapeUnknown() bool {
-	return f.Reason == "ExpectedCountUnknown" || f.Reason == "FabricPortsUnknown"
+func NotChecked(cause string) Finding {
+	return Unknown.Because(ReasonNotChecked, "see %s", cause).Fix("") // the other check has the remedy
 }
 
-// Holds reports whether the device may be unfit: the check has failed, or has no verdict. What cannot be told
-// is no pass, with two exceptions. For an echo, the check that has the cause holds, unless the site has set
-// that one to warn. And a shape that is newer than our table would never take a pod.
-func (f Finding) Holds() bool { return !f.State.Passes() && !f.Echoes() && !f.ShapeUnknown() }
+// BlockedByOtherCheck reports whether the finding only points at another check's.
+func (f Finding) BlockedByOtherCheck() bool { return f.Is(ReasonNotChecked) }
+
+// ShapeUnknown reports whether nothing is wrong with what was found, but the shape is too new to say what should be there.
+func (f Finding) ShapeUnknown() bool { return f.HoldsNothing && !f.BlockedByOtherCheck() }
+
+// Holds reports whether the device may be unfit: the check has failed, or has no verdict.
+// What cannot be told is no pass, unless its reason says why it holds nothing.
+func (f Finding) Holds() bool { return !f.State.Passes() && !f.HoldsNothing }
 
 // onlyWarn are the checks whose worst verdict is a warning, so that not having it hides no fault.
 var onlyWarn = []string{"gpu.module", "rdma.acs", "rdma.errors", "rdma.mtu"}
 
 // Holds is the finding's, for a check whose name is known.
 func (r Result) Holds() bool {
-	if r.Reason == "CannotProbe" && slices.Contains(onlyWarn, r.Name) {
+	if r.Is(ReasonCannotProbe) && slices.Contains(onlyWarn, r.Name) {
 		return false
 	}
 	return r.Finding.Holds()
@@ -66,7 +63,7 @@ func (r Result) Holds() bool {
 
 // Weight orders findings by their state, and then by how much the repair takes.
 func (f Finding) Weight() int {
-	if f.Echoes() { // any real finding says more than a pointer to another
+	if f.BlockedByOtherCheck() { // any real finding says more than a pointer to another
 		return Warning.Rank()*4 - 1
 	}
 	return f.State.Rank()*4 + slices.Index([]Action{"", ResetGPU, Reboot, Service}, f.Action)
@@ -93,7 +90,7 @@ func Merge(fine Finding, findings ...Finding) Finding {
 	var causes []string
 	for _, f := range findings {
 		shares := f.State == merged.State && f.State != OK
-		if shares && !slices.Contains(causes, f.Message) && f.Echoes() == merged.Echoes() {
+		if shares && !slices.Contains(causes, f.Message) && f.BlockedByOtherCheck() == merged.BlockedByOtherCheck() {
 			causes = append(causes, f.Message)
 		}
 		for _, d := range f.Devices {

@@ -7,9 +7,9 @@ import (
 
 func TestTheWorstDevicesSpeakForACheck(t *testing.T) {
 	type states = map[string]State
-	fine, ok, skipped := OK.Say("all is well"), Finding{State: OK}, Skipped.Because("NotSupported", "not here")
-	warm, blind := Warning.Because("Hot", "warm"), NotChecked("gpu.count")
-	down := func(d string) Finding { return Failed.Because("Down", "%s is down", d).On(d) }
+	fine, ok, skipped := OK.Say("all is well"), Finding{State: OK}, Skipped.Because(Reason{Code: "NotSupported"}, "not here")
+	warm, blind := Warning.Because(Reason{Code: "Hot"}, "warm"), NotChecked("gpu.count")
+	down := func(d string) Finding { return Failed.Because(Reason{Code: "Down"}, "%s is down", d).On(d) }
 	with := func(f Finding, others states) Finding { f.Others = others; return f }
 	for name, c := range map[string]struct {
 		findings []Finding
@@ -22,14 +22,14 @@ func TestTheWorstDevicesSpeakForACheck(t *testing.T) {
 		"lesser findings":  {[]Finding{warm.On("a"), down("b"), ok.On("c"), blind.On("d")}, with(down("b"), states{"a": Warning, "d": Unknown})},
 		"one device twice": {[]Finding{warm.On("a"), down("a"), down("a")}, down("a")},
 		"one cause":        {[]Finding{warm.On("a"), warm.On("b")}, warm.On("a", "b")},
-		"many causes":      {[]Finding{down("a"), down("b"), down("c"), down("d"), down("e")}, Failed.Because("Down", "a is down; b is down; c is down; and 2 more").On("a", "b", "c", "d", "e")},
+		"many causes":      {[]Finding{down("a"), down("b"), down("c"), down("d"), down("e")}, Failed.Because(Reason{Code: "Down"}, "a is down; b is down; c is down; and 2 more").On("a", "b", "c", "d", "e")},
 		"the greater repair": {
-			[]Finding{down("a").Needs(ResetGPU), Failed.Because("Dead", "b is dead").On("b").Needs(Service).Fix("call")},
-			Failed.Because("Dead", "b is dead; a is down").On("b", "a").Needs(Service).Fix("call"),
+			[]Finding{down("a").Needs(ResetGPU), Failed.Because(Reason{Code: "Dead"}, "b is dead").On("b").Needs(Service).Fix("call")},
+			Failed.Because(Reason{Code: "Dead"}, "b is dead; a is down").On("b", "a").Needs(Service).Fix("call"),
 		},
 		"a pointer outranks ok":        {[]Finding{ok.On("a"), blind.On("b")}, blind.On("b")},
 		"a warning outranks a pointer": {[]Finding{blind.On("a"), warm.On("b")}, with(warm.On("b"), states{"a": Unknown})},
-		"a pointer adds no cause":      {[]Finding{blind.On("a"), Unknown.Because("Mute", "b is mute").On("b")}, Unknown.Because("Mute", "b is mute").On("b", "a")},
+		"a pointer adds no cause":      {[]Finding{blind.On("a"), Unknown.Because(Reason{Code: "Mute"}, "b is mute").On("b")}, Unknown.Because(Reason{Code: "Mute"}, "b is mute").On("b", "a")},
 	} {
 		if got := Merge(fine, c.findings...); !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%s:\n got %+v\nwant %+v", name, got, c.want)
@@ -50,11 +50,11 @@ func TestEachDeviceKeepsItsOwnState(t *testing.T) {
 }
 
 func TestOnlyWhatMayBeUnfitHoldsANode(t *testing.T) {
-	unknown := func(reason string) Finding { return Unknown.Because(reason, "") }
+	unknown := func(reason string) Finding { return Unknown.Because(Reason{Code: reason}, "") }
 	for want, findings := range map[bool][]Finding{
 		true: {{State: Failed}, {State: Blocked}, {State: Waiting}, Unseen, unknown("CheckTimeout"), unknown("NVMLTimeout"), unknown("NVMLUnavailable"), unknown("Paused"),
 			unknown("CannotProbe"), unknown("SiteCheckUnknown"), unknown("ACauseThatIsNew")},
-		false: {{State: OK}, {State: Skipped}, Warning.Because("CheckTimeout", ""), unknown("ExpectedCountUnknown"), NotChecked("gpu.driver")},
+		false: {{State: OK}, {State: Skipped}, Warning.Because(Reason{Code: "CheckTimeout"}, ""), unknown("ExpectedCountUnknown"), NotChecked("gpu.driver")},
 	} {
 		for _, f := range findings {
 			if f.Holds() != want {
@@ -65,7 +65,7 @@ func TestOnlyWhatMayBeUnfitHoldsANode(t *testing.T) {
 }
 
 func TestACheckThatCouldOnlyWarnHoldsNothingByNotKnowing(t *testing.T) {
-	unread := Unknown.Because("CannotProbe", "")
+	unread := Unknown.Because(Reason{Code: "CannotProbe"}, "")
 	if (Result{Name: "rdma.acs", Finding: unread}).Holds() || !(Result{Name: "rdma.link", Finding: unread}).Holds() {
 		t.Error("rdma.acs holds, or rdma.link does not")
 	}

@@ -37,16 +37,25 @@ func (s State) Rank() int {
 
 // Say returns a finding that needs no reason code.
 func (s State) Say(format string, args ...any) Finding {
-	return s.Because("", format, args...)
+	return Finding{State: s, Message: fmt.Sprintf(format, args...)}
 }
 
-// Because returns a finding with a stable reason code.
-func (s State) Because(reason, format string, args ...any) Finding {
-	return Finding{State: s, Reason: reason, Message: fmt.Sprintf(format, args...)}
+// Because returns a finding with a declared reason. If the state calls for a person, the finding has the
+// reason's remedy and action; Fix and Needs replace them with more exact ones.
+func (s State) Because(reason Reason, format string, args ...any) Finding {
+	finding := s.Say(format, args...)
+	finding.Reason = reason.Code
+	finding.HoldsNothing = reason.HoldsNothing != "" && !s.Passes()
+	if s.needsAttention() {
+		finding.Remedy, finding.Action = reason.Remedy, reason.Action
+	}
+	return finding
 }
+
+func (s State) needsAttention() bool { return s.Bad() || s == Warning || s == Unknown }
 
 // Unseen is the finding of what the daemon has not looked at yet.
-var Unseen = Pending.Because("NotYetRun", "not looked at yet")
+var Unseen = Pending.Because(ReasonNotYetRun, "not looked at yet")
 
 // Action is what would repair a hardware fault.
 type Action string
@@ -73,6 +82,8 @@ type Finding struct {
 	Remedy  string   `json:"remedy,omitempty"`
 	Devices []string `json:"devices,omitempty"`
 	Action  Action   `json:"action,omitempty"`
+	// HoldsNothing is set if the finding does not pass, and yet keeps no pod off the node. Its reason says why.
+	HoldsNothing bool `json:"holdsNothing,omitempty"`
 	// Since is when the cause was first seen.
 	Since time.Time `json:"since,omitzero"`
 	// Others holds the state of each device that neither shares the finding nor is ok.
@@ -110,8 +121,14 @@ type findingError struct{ Finding }
 
 func (e findingError) Error() string { return e.Message }
 
+// In returns the finding inside err, or the zero Finding if there is none.
+func In(err error) Finding {
+	e, _ := errors.AsType[findingError](err)
+	return e.Finding
+}
+
 // Of returns the finding inside err, or one of the given state and reason.
-func Of(err error, state State, reason string) Finding {
+func Of(err error, state State, reason Reason) Finding {
 	if e, ok := errors.AsType[findingError](err); ok {
 		return e.Finding
 	}

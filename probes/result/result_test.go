@@ -24,11 +24,11 @@ func TestRedactHidesTokensAndPasswordsOnly(t *testing.T) {
 }
 
 func TestAFindingSurvivesTravellingAsAnError(t *testing.T) {
-	wrapped := fmt.Errorf("step: %w", Blocked.Because("WrongCA", "no").Fix("mend it").Err())
-	if got := Of(wrapped, Failed, "Other"); got.State != Blocked || got.Reason != "WrongCA" || got.Remedy != "mend it" {
+	wrapped := fmt.Errorf("step: %w", Blocked.Because(Reason{Code: "WrongCA"}, "no").Fix("mend it").Err())
+	if got := Of(wrapped, Failed, Reason{Code: "Other"}); got.State != Blocked || got.Reason != "WrongCA" || got.Remedy != "mend it" {
 		t.Errorf("got %+v", got)
 	}
-	if got := Of(errors.New("100% full"), Failed, "Other"); got.State != Failed || got.Reason != "Other" || got.Message != "100% full" {
+	if got := Of(errors.New("100% full"), Failed, Reason{Code: "Other"}); got.State != Failed || got.Reason != "Other" || got.Message != "100% full" {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 // Without returns the finding as unknown if it rests on questions that a bundle has no answer to.
 // The message keeps what it was, as that is often right all the same.
-func (f Finding) Without(unanswered []string, reason string) Finding {
+func (f Finding) Without(unanswered []string, reason Reason) Finding {
 	if len(unanswered) == 0 {
 		return f
 	}

@@ -39,7 +39,7 @@ func (c *Check) Run(ctx context.Context, h *host.Host) result.Finding {
 		return c.run(ctx, h, forBundle), nil
 	})
 	if err != nil {
-		return result.Of(err, result.Unknown, "CannotProbe")
+		return result.Of(err, result.Unknown, result.ReasonCannotProbe)
 	}
 	return finding
 }
@@ -55,7 +55,7 @@ func (c *Check) run(ctx context.Context, h *host.Host, forBundle bool) result.Fi
 			defer f.Close()
 		}
 		if err = cmp.Or(gpu.Paused(h), err); err != nil {
-			return result.Of(err, result.Unknown, "CannotProbe")
+			return result.Of(err, result.Unknown, result.ReasonCannotProbe)
 		}
 	}
 	stdout, stderr, err := c.child.Run(ctx, c.Command, lock...)
@@ -69,11 +69,11 @@ func (c *Check) run(ctx context.Context, h *host.Host, forBundle bool) result.Fi
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
 	case errors.Is(err, host.ErrStuck):
-		return result.Unknown.Because("CheckTimeout", "it did not end within %v", c.Timeout).Fix("Run it by hand, or raise its timeout.")
+		return result.Unknown.Because(result.ReasonCheckTimeout, "it did not end within %v", c.Timeout).Fix("Run it by hand, or raise its timeout.")
 	case !exited:
-		return result.Unknown.Because("SiteCheckUnknown", "it cannot be started: %v", err).Fix("Correct its command in health.site.")
+		return result.Unknown.Because(ReasonSiteCheckUnknown, "it cannot be started: %v", err).Fix("Correct its command in health.site.")
 	case exit.ExitCode() == 1:
-		return result.Failed.Because("SiteCheckFailed", "%s", said).Fix("Run it by hand: %s, with its arguments from health.site.", c.Command[0]) // those may hold secrets
+		return result.Failed.Because(ReasonSiteCheckFailed, "%s", said).Fix("Run it by hand: %s, with its arguments from health.site.", c.Command[0]) // those may hold secrets
 	}
-	return result.Unknown.Because("SiteCheckUnknown", "%s: %s", exit, said)
+	return result.Unknown.Because(ReasonSiteCheckUnknown, "%s: %s", exit, said)
 }

@@ -19,8 +19,12 @@ func script(text string) *Check {
 }
 
 func TestTheExitCodeIsTheVerdictAndTheOutputOneLine(t *testing.T) {
-	failed := func(said string) result.Finding { return result.Failed.Because("SiteCheckFailed", "%s", said) }
-	unknown := func(said string) result.Finding { return result.Unknown.Because("SiteCheckUnknown", "%s", said) }
+	failed := func(said string) result.Finding {
+		return result.Failed.Because(result.Reason{Code: "SiteCheckFailed"}, "%s", said)
+	}
+	unknown := func(said string) result.Finding {
+		return result.Unknown.Because(result.Reason{Code: "SiteCheckUnknown"}, "%s", said)
+	}
 	for text, want := range map[string]result.Finding{
 		"date; echo noise >&2":                          result.OK.Say("it passes"),
 		"echo 100% bad; echo noise >&2; exit 1":         failed("100% bad"),
@@ -44,18 +48,18 @@ func TestAProgramThatCannotStartIsUnknown(t *testing.T) {
 	h := probetest.Host(t, probetest.Files{"/not-executable": "#!/bin/sh\n"})
 	for _, program := range []string{h.Path("/missing"), h.Path("/not-executable"), "no-such-site-check"} {
 		c := Check{Command: []string{program}, Timeout: time.Minute}
-		probetest.Want(t, c.Run(t.Context(), h), result.Unknown.Because("SiteCheckUnknown", "cannot be started").Fix("health.site"))
+		probetest.Want(t, c.Run(t.Context(), h), result.Unknown.Because(result.Reason{Code: "SiteCheckUnknown"}, "cannot be started").Fix("health.site"))
 	}
 }
 
 func TestAProgramHasADeadline(t *testing.T) {
 	c := script("exec sleep 600")
 	c.Timeout = time.Millisecond
-	probetest.Want(t, c.Run(t.Context(), probetest.Host(t, nil)), result.Unknown.Because("CheckTimeout", "within 1ms"))
+	probetest.Want(t, c.Run(t.Context(), probetest.Host(t, nil)), result.Unknown.Because(result.Reason{Code: "CheckTimeout"}, "within 1ms"))
 }
 
 func TestNoGrandchildOutlivesACheck(t *testing.T) {
-	for end, want := range map[string]result.Finding{"wait": result.Unknown.Because("CheckTimeout", ""), "exit 0": result.OK.Say("it passes")} {
+	for end, want := range map[string]result.Finding{"wait": result.Unknown.Because(result.Reason{Code: "CheckTimeout"}, ""), "exit 0": result.OK.Say("it passes")} {
 		h := probetest.Host(t, nil)
 		t.Chdir(h.Root)
 		probetest.Must(t, syscall.Mkfifo("pipe", 0o600))
@@ -80,11 +84,11 @@ func TestNoGrandchildOutlivesACheck(t *testing.T) {
 
 func TestNothingRunsOnACapturedTreeOrOnPausedGPUs(t *testing.T) {
 	c := script("exit 1")
-	probetest.Want(t, c.Run(t.Context(), probetest.Captured(t, nil)), result.Unknown.Because("CannotProbe", "captured"))
-	paused := probetest.Host(t, probetest.Files{"/proc/uptime": "1 0", gpu.PausePath: `{"version": 1, "uptime": 60000000000}`})
-	probetest.Want(t, c.Run(t.Context(), paused), result.Failed.Because("SiteCheckFailed", ""))
+	probetest.Want(t, c.Run(t.Context(), probetest.Captured(t, nil)), result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "captured"))
+	paused := probetest.Host(t, probetest.Files{"/proc/uptime": "1 0", gpu.PauseFile.Path: `{"version": 1, "uptime": 60000000000}`})
+	probetest.Want(t, c.Run(t.Context(), paused), result.Failed.Because(result.Reason{Code: "SiteCheckFailed"}, ""))
 	c.Subject = "gpu"
-	probetest.Want(t, c.Run(t.Context(), paused), result.Unknown.Because("Paused", ""))
+	probetest.Want(t, c.Run(t.Context(), paused), result.Unknown.Because(result.Reason{Code: "Paused"}, ""))
 }
 
 func TestAPauseWaitsForACheckOfTheGPUs(t *testing.T) {
@@ -92,5 +96,5 @@ func TestAPauseWaitsForACheckOfTheGPUs(t *testing.T) {
 	c := script("flock --nonblock " + h.Path(gpu.SiteLockPath) + " true || { echo held; exit 1; }")
 	probetest.Want(t, c.Run(t.Context(), h), result.OK.Say(""))
 	c.Subject = "gpu"
-	probetest.Want(t, c.Run(t.Context(), h), result.Failed.Because("SiteCheckFailed", "held"))
+	probetest.Want(t, c.Run(t.Context(), h), result.Failed.Because(result.Reason{Code: "SiteCheckFailed"}, "held"))
 }

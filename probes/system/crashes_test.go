@@ -14,8 +14,8 @@ import (
 
 var (
 	runs      = result.OK.Say("runs")
-	restarted = result.Waiting.Because("ServiceRestarted", "has died")
-	looping   = result.Failed.Because("CrashLoop", "keeps dying")
+	restarted = result.Waiting.Because(result.Reason{Code: "ServiceRestarted"}, "has died")
+	looping   = result.Failed.Because(result.Reason{Code: "CrashLoop"}, "keeps dying")
 )
 
 // sighting is a service that answers, when systemd has restarted it so often and it has been up so long.

@@ -21,10 +21,10 @@ func Governors(h *host.Host) (governors []string) {
 // Governor is the host.governor check.
 func Governor(governors []string) result.Finding {
 	if len(governors) == 0 {
-		return result.Skipped.Because("NotSupported", "the CPUs have no governor")
+		return result.Skipped.Because(result.ReasonNotSupported, "the CPUs have no governor")
 	}
 	if slow := slices.DeleteFunc(slices.Clone(governors), func(g string) bool { return g == "performance" }); len(slow) > 0 {
-		return result.Warning.Because("SlowGovernor", "CPUs use the governor %s", strings.Join(slow, " and ")).Fix("`cpupower frequency-set --governor performance`.")
+		return result.Warning.Because(ReasonSlowGovernor, "CPUs use the governor %s", strings.Join(slow, " and ")).Fix("`cpupower frequency-set --governor performance`.")
 	}
 	return result.OK.Say("every CPU uses the performance governor")
 }

@@ -151,18 +151,18 @@ func CRIO(f *Facts) result.Finding { return f.judge(f.crio) }
 func (f *Facts) judge(s service) result.Finding {
 	switch trouble := s.trouble(); {
 	case !f.isNode:
-		return result.Skipped.Because("NotJoined", "this machine is not a node")
+		return result.Skipped.Because(cluster.ReasonNotJoined, "this machine is not a node")
 	case s.looping:
-		return result.Failed.Because("CrashLoop", "%s keeps dying and being restarted", s.name).
+		return result.Failed.Because(ReasonCrashLoop, "%s keeps dying and being restarted", s.name).
 			Fix("See `journalctl -u %s`. This ends once it has stayed up for five minutes, or with `systemctl restart %[1]s`.", s.name)
 	case trouble != "" && s.settled:
-		return result.Failed.Because("ServiceDown", "%s %s", s.name, trouble).Fix("See `journalctl -u %s`. okenode does not restart it.", s.name)
+		return result.Failed.Because(ReasonServiceDown, "%s %s", s.name, trouble).Fix("See `journalctl -u %s`. okenode does not restart it.", s.name)
 	case trouble != "":
-		return result.Waiting.Because("ServiceDown", "%s %s; it may be starting", s.name, trouble)
+		return result.Waiting.Because(ReasonServiceDown, "%s %s; it may be starting", s.name, trouble)
 	case s.fresh && s.unit.Restarts > 0: // in a crash loop it may answer between two deaths
-		return result.Waiting.Because("ServiceRestarted", "%s has died, and systemd has just restarted it", s.name)
+		return result.Waiting.Because(ReasonServiceRestarted, "%s has died, and systemd has just restarted it", s.name)
 	case s.answer != nil && s.unit.State == "":
-		return result.Unknown.Because("CannotProbe", "cannot tell whether %s runs: %v", s.name, cmp.Or(s.unitErr, s.answer))
+		return result.Unknown.Because(result.ReasonCannotProbe, "cannot tell whether %s runs: %v", s.name, cmp.Or(s.unitErr, s.answer))
 	}
 	return result.OK.Say("%s runs", s.name)
 }

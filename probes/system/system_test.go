@@ -70,7 +70,9 @@ func well(http.ResponseWriter, *http.Request) {}
 
 func unwell(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) }
 
-func down(text string) result.Finding { return result.Failed.Because("ServiceDown", "%s", text) }
+func down(text string) result.Finding {
+	return result.Failed.Because(result.Reason{Code: "ServiceDown"}, "%s", text)
+}
 
 func TestEachServiceIsJudgedByItsAnswerAndThenItsUnit(t *testing.T) {
 	active := host.Unit{State: "active", ActiveSince: time.Now().Add(-day)}
@@ -86,7 +88,7 @@ func TestEachServiceIsJudgedByItsAnswerAndThenItsUnit(t *testing.T) {
 		"between crashes":   {nil, host.Unit{State: "activating"}, down("is activating")},
 		"about to crash":    {nil, host.Unit{State: "active", ActiveSince: time.Now()}, down("has just started")},
 		"listens elsewhere": {nil, active, result.OK.Say("runs")},
-		"nothing to ask":    {nil, host.Unit{}, result.Unknown.Because("CannotProbe", "cannot reach systemd")},
+		"nothing to ask":    {nil, host.Unit{}, result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "cannot reach systemd")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := (&Runtime{Host: node(t, c.handler, well, c.unit), Once: true}).Look(t.Context())
@@ -113,7 +115,7 @@ func TestAHungServiceFailsThoughItsUnitIsActive(t *testing.T) {
 func TestTheDaemonWaitsOutTheBootAndARestart(t *testing.T) {
 	var status atomic.Int32
 	r := &Runtime{Host: node(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(int(status.Load())) }, well, host.Unit{State: "active"})}
-	starting, runs := result.Waiting.Because("ServiceDown", "may be starting"), result.OK.Say("runs")
+	starting, runs := result.Waiting.Because(result.Reason{Code: "ServiceDown"}, "may be starting"), result.OK.Say("runs")
 	for _, l := range []struct {
 		at     time.Duration
 		status int32
@@ -139,9 +141,9 @@ func TestACapturedTreeIsJudgedByItsUnitsAlone(t *testing.T) {
 	}{
 		"active":            {false, files{"/run/systemd/units/invocation:kubelet.service": ""}, result.OK.Say("kubelet runs")},
 		"stopped":           {false, files{"/run/systemd/units/invocation:crio.service": ""}, down("kubelet is inactive")},
-		"it does not tell":  {false, nil, result.Unknown.Because("CannotProbe", "captured")},
-		"not a node":        {true, nil, result.Skipped.Because("NotJoined", "")},
-		"unreadable config": {true, files{cluster.KubeletConfig + "/x": ""}, result.Unknown.Because("CannotProbe", "captured")},
+		"it does not tell":  {false, nil, result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "captured")},
+		"not a node":        {true, nil, result.Skipped.Because(result.Reason{Code: "NotJoined"}, "")},
+		"unreadable config": {true, files{cluster.KubeletConfig + "/x": ""}, result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "captured")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h, err := host.Capture(node(t, asked, asked, host.Unit{}).Root)
@@ -169,9 +171,9 @@ func TestEveryOnlineCPUShouldUseThePerformanceGovernor(t *testing.T) {
 		want result.Finding
 	}{
 		"all":               {cpus("performance", "performance"), result.OK.Say("every CPU")},
-		"some":              {cpus("performance", "powersave", "powersave", "schedutil"), result.Warning.Because("SlowGovernor", "governor powersave and schedutil")},
+		"some":              {cpus("performance", "powersave", "powersave", "schedutil"), result.Warning.Because(result.Reason{Code: "SlowGovernor"}, "governor powersave and schedutil")},
 		"but for one off":   {cpus("powersave", "performance").With(files{dir + "cpu0/online": "0\n"}), result.OK.Say("every CPU")},
-		"a virtual machine": {cpus(), result.Skipped.Because("NotSupported", "no governor")},
+		"a virtual machine": {cpus(), result.Skipped.Because(result.Reason{Code: "NotSupported"}, "no governor")},
 	} {
 		t.Run(name, func(t *testing.T) { probetest.Want(t, Governor(Governors(probetest.Host(t, c.tree))), c.want) })
 	}

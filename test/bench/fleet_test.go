@@ -113,7 +113,7 @@ func (f machines) without(b *testing.B, killed, restarting func()) {
 	f.api.StopAPI()
 	killed()
 	last := func(m *fleet.Machine) result.Finding {
-		return result.Warning.Because("PortFlapping", "%s in %s", m.Host, b.Name())
+		return result.Warning.Because(result.Reason{Code: "PortFlapping"}, "%s in %s", m.Host, b.Name())
 	}
 	for _, change := range []func(*fleet.Machine){
 		func(m *fleet.Machine) { m.Set("gpu.xid", f.Xid79) },

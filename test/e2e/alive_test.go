@@ -48,7 +48,9 @@ func TestNothingThatIsBrokenLooksHealthy(t *testing.T) {
 			for range 2 {
 				n.await("runtime."+service, "ServiceRestarted")
 				n.sh(kill)
-				n.eventually("its end to be seen", func() bool { return !strings.Contains(n.sh("cat "+report.StatusPath), `"reason":"ServiceRestarted"`) })
+				n.eventually("its end to be seen", func() bool {
+					return !strings.Contains(n.sh("cat "+report.StatusFile.Path), `"reason":"ServiceRestarted"`)
+				})
 			}
 			n.contains(n.condition("RuntimeHealthy", "False", "CrashLoop"), service)
 			n.equal("the cordon", n.field(cordon), "true fault")
@@ -85,7 +87,7 @@ func TestNothingThatIsBrokenLooksHealthy(t *testing.T) {
 			pid := n.sh(daemon)
 			n.sh("kill -KILL " + pid)
 			n.eventually("the next daemon", func() bool {
-				return n.sh("jq .pid "+report.StatusPath) != pid && n.field(`.metadata.annotations.okenode\.io/phase`) != string(report.Stopped)
+				return n.sh("jq .pid "+report.StatusFile.Path) != pid && n.field(`.metadata.annotations.okenode\.io/phase`) != string(report.Stopped)
 			})
 		}
 		for _, name := range report.ConditionNames() {

@@ -31,7 +31,7 @@ func (n *node) consent(config string) string {
 func (n *node) storageSays(words string) {
 	n.Helper()
 	n.eventually("storage to say "+words, func() bool {
-		return strings.Contains(n.sh(`jq -r '.steps[]? | select(.name == "storage") | "\(.state) \(.reason // "")\(.message)"' `+report.StatusPath+" || true"), words)
+		return strings.Contains(n.sh(`jq -r '.steps[]? | select(.name == "storage") | "\(.state) \(.reason // "")\(.message)"' `+report.StatusFile.Path+" || true"), words)
 	})
 }
 

@@ -44,7 +44,7 @@ func TestANodeJoinsByTheClustersIDAndIsSteeredFromALaptop(t *testing.T) {
 		n.write("/etc/systemd/system/okenode.service.d/lab.conf", fmt.Sprintf("[Service]\nEnvironment=%s=%s %s=%[2]s\n", api.EndpointVariable, lab.RepositoryBaseURL, api.AuthVariable))
 		n.sh("systemctl daemon-reload")
 		n.configure("cluster: {id: " + oci.ClusterID + "}\n" + scenario.Settings)
-		n.contains(n.await("config.valid", api.NotAuthorized).Remedy, "Allow dynamic-group", oci.ClusterID)
+		n.contains(n.await("config.valid", "OCINotAuthorized").Remedy, "Allow dynamic-group", oci.ClusterID)
 		cloud.Grant(oci.UseClusters)
 		n.await("gpu.offered", "NoGPUsOffered")
 		n.ok(n.lab.Cluster.Apply(n.Context(), deviceplugin.Manifest(map[string]string{"nvidia.com/gpu.present": "true"})))

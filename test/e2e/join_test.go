@@ -164,7 +164,7 @@ f = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(f, fcntl.LOCK_EX); os.
 	n.part("installing the package again and removing it leave the node alone", func(n *node) {
 		const services = "systemctl show -p MainPID -p ActiveState crio kubelet; systemctl show -p UnitsLoadTimestampMonotonic"
 		before := n.sh(services)
-		const daemon = "jq .pid " + report.StatusPath
+		var daemon = "jq .pid " + report.StatusFile.Path
 		old := n.sh(daemon + "; dpkg -i /root/okenode.deb >/dev/null")
 		n.eventually("the daemon's restart", func() bool { return n.sh(daemon) != old })
 		n.sh("okenode status --wait; dpkg --purge okenode")

@@ -134,7 +134,7 @@ func (n *node) await(name, reason string) result.Result {
 	var res result.Result
 	n.eventually(name+" to give "+reason, func() bool {
 		var r report.Report
-		out, _ := n.guest.Run(n.Context(), "cat "+report.StatusPath) // cheaper than the command, under emulation
+		out, _ := n.guest.Run(n.Context(), "cat "+report.StatusFile.Path) // cheaper than the command, under emulation
 		if json.Unmarshal([]byte(out), &r) != nil {
 			return false
 		}

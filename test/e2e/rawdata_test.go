@@ -51,12 +51,12 @@ func TestDisksOfRandomDataAreRefusedThenTakenWithConsent(t *testing.T) {
 		n.storageSays("ok RAID0 over 4 disks")
 	})
 	n.part("a frozen array fails a check, and keeps neither the daemon nor more than one process", func(n *node) {
-		takesWrites := func() bool { return strings.Contains(n.sh("cat "+report.StatusPath), "/mnt/nvme takes writes") }
+		takesWrites := func() bool { return strings.Contains(n.sh("cat "+report.StatusFile.Path), "/mnt/nvme takes writes") }
 		n.eventually("the first test write", takesWrites)
 		n.sh("fsfreeze --freeze /mnt/nvme")
 		n.await("disk.writes", "WritesHang")
 		n.contains(n.okenode("check"), "WritesHang")
-		n.sh("timeout 25 systemctl stop okenode || { systemd-cgls --no-pager; exit 1; }; rm -f " + report.StatusPath + "; systemctl start okenode")
+		n.sh("timeout 25 systemctl stop okenode || { systemd-cgls --no-pager; exit 1; }; rm -f " + report.StatusFile.Path + "; systemctl start okenode")
 		n.await("disk.writes", "WritesHang")
 		n.equal("the number of stuck writes", n.sh("pgrep -cx dd || true"), "1")
 		n.sh("fsfreeze --unfreeze /mnt/nvme")
@@ -71,7 +71,7 @@ func TestAFirstBootTakesNoiseForErasedDisks(t *testing.T) {
 	const noise = "bootcmd:\n  - for d in /dev/nvme?n1; do head -c 5M /dev/urandom >$d; done\n"
 	userData := must(scenario.UserData(t.Context(), n.lab, root))(t)
 	n.guest = must(n.lab.Boot(t.Context(), append(userData, noise...)))(t)
-	n.sh("for i in $(seq 600); do [ -e " + report.StatusPath + " ] && break; sleep 1; done")
+	n.sh("for i in $(seq 600); do [ -e " + report.StatusFile.Path + " ] && break; sleep 1; done")
 	n.Log(n.sh(`date; cat /proc/uptime; ls -l --full-time /etc/okenode /var/lib/cloud/instance/ \
 		/etc/systemd/system/multi-user.target.wants || true`))
 	n.storageSays("ok RAID0 over 4 disks")

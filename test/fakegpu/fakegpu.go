@@ -84,7 +84,7 @@ func New(t *testing.T, h *fakehost.Host, count int, words string, lines ...strin
 	h.OnChange("nvidia-ctk", g.Tool)
 	h.OnChange("nvidia-smi", g.Tool)
 	h.OnChange("flock ", g.Child)
-	h.Volatile = append(h.Volatile, gpu.ChangePausePath) // it tells the time
+	h.Volatile = append(h.Volatile, gpu.ChangePauseFile.Path) // it tells the time
 	g.boot()
 	g.Set(words, lines...)
 	return g

@@ -65,7 +65,7 @@ func fleet(t *testing.T) map[string]*prometheus.Registry {
 	t.Helper()
 	base, readings := machine(t)
 	type findings = map[string]result.Finding
-	xid := result.Failed.Because("GPUOffBus", "GPU \"0\" has\nfallen off the bus").On(base.GPUs[0].ID).Needs(result.Reboot)
+	xid := result.Failed.Because(result.Reason{Code: "GPUOffBus"}, "GPU \"0\" has\nfallen off the bus").On(base.GPUs[0].ID).Needs(result.Reboot)
 	registries := map[string]*prometheus.Registry{}
 	for name, m := range map[string]struct {
 		phase    report.Phase
@@ -75,13 +75,13 @@ func fleet(t *testing.T) map[string]*prometheus.Registry {
 		"healthy":  {phase: report.Ready},
 		"dead":     {phase: report.Ready},
 		"stopped":  {phase: report.Stopped},
-		"failed":   {report.Unhealthy, "", findings{"gpu.xid": xid, "rdma.link": result.Failed.Because("PortDown", "down").On(base.Ports[0].ID)}},
+		"failed":   {report.Unhealthy, "", findings{"gpu.xid": xid, "rdma.link": result.Failed.Because(result.Reason{Code: "PortDown"}, "down").On(base.Ports[0].ID)}},
 		"cordoned": {report.Unhealthy, "fault", findings{"gpu.xid": xid}},
-		"hung":     {report.Held, "fault", findings{"gpu.driver": result.Unknown.Because("NVMLTimeout", "no answer")}},
-		"held":     {report.Held, "join", findings{"rdma.link": result.Waiting.Because("FabricStarting", "soon")}},
+		"hung":     {report.Held, "fault", findings{"gpu.driver": result.Unknown.Because(result.Reason{Code: "NVMLTimeout"}, "no answer")}},
+		"held":     {report.Held, "join", findings{"rdma.link": result.Waiting.Because(result.Reason{Code: "FabricStarting"}, "soon")}},
 		"kept":     {phase: report.Held, cordon: "kept"},
-		"warned":   {report.Ready, report.CordonOther, findings{"disk.space": result.Warning.Because("DiskFilling", "90%%")}},
-		"blocked":  {report.Blocked, "", findings{"storage": result.Blocked.Because("DiskHasData", "not blank")}},
+		"warned":   {report.Ready, report.CordonOther, findings{"disk.space": result.Warning.Because(result.Reason{Code: "DiskFilling"}, "90%%")}},
+		"blocked":  {report.Blocked, "", findings{"storage": result.Blocked.Because(result.Reason{Code: "DiskHasData"}, "not blank")}},
 	} {
 		r := base
 		r.Node, r.Instance, r.Phase, r.Cordon = name, "ocid1."+name, m.phase, m.cordon

@@ -104,13 +104,13 @@ func readEntitlement(h *host.Host, file string) (current bool, labels []string, 
 func (s subscription) obstacles() []result.Finding {
 	switch {
 	case s.certificates == 0:
-		return []result.Finding{result.Warning.Because("EntitlementMissing", "this Red Hat host has no entitlement in /etc/pki/entitlement").
+		return []result.Finding{result.Warning.Because(ReasonEntitlementMissing, "this Red Hat host has no entitlement in /etc/pki/entitlement").
 			Fix("Run `subscription-manager register`, or put an entitlement certificate and its key there.")}
 	case s.current == 0:
-		return []result.Finding{result.Warning.Because("EntitlementExpired", "this host's Red Hat entitlement has expired").
+		return []result.Finding{result.Warning.Because(ReasonEntitlementExpired, "this host's Red Hat entitlement has expired").
 			Fix("Renew the subscription and run `subscription-manager refresh`.")}
 	case len(s.lacks) > 0:
-		return []result.Finding{result.Warning.Because("EntitlementLacksRepos", "this host's Red Hat entitlement lacks %s", strings.Join(s.lacks, " and ")).
+		return []result.Finding{result.Warning.Because(ReasonEntitlementLacksRepos, "this host's Red Hat entitlement lacks %s", strings.Join(s.lacks, " and ")).
 			Fix("Use an entitlement for this release of RHEL; `rct cat-cert` lists a certificate's repositories.")}
 	}
 	return nil

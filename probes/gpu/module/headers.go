@@ -45,7 +45,7 @@ func lookAtHeaders(ctx context.Context, h *host.Host, release string) (headers, 
 	if err == nil {
 		return found, nil
 	}
-	unknown := result.Unknown.Because("CannotProbe", "cannot tell whether the headers of kernel %s can be installed: %v", release, err)
+	unknown := result.Unknown.Because(result.ReasonCannotProbe, "cannot tell whether the headers of kernel %s can be installed: %v", release, err)
 	if errors.Is(err, errNoLists) {
 		unknown = unknown.Fix("Run `%s`.", found.refresh)
 	}

@@ -14,13 +14,13 @@ func Judge(f Facts) result.Finding {
 		all = obstacles(f)
 	}
 	for _, err := range f.blind {
-		all = append(all, result.Of(err, result.Unknown, "CannotProbe"))
+		all = append(all, result.Of(err, result.Unknown, result.ReasonCannotProbe))
 	}
 	switch {
 	case len(all) > 0:
 		return merge(all)
 	case f.next != "" && !f.onDisk:
-		return result.Warning.Because("NextKernelNoModule", "a reboot would start kernel %s, which has no NVIDIA module", f.next).
+		return result.Warning.Because(ReasonNextKernelNoModule, "a reboot would start kernel %s, which has no NVIDIA module", f.next).
 			Fix("Before a reboot, install the module for that kernel, or its headers and run `dkms autoinstall -k %s`; or make %s the default kernel.", f.next, f.running)
 	case f.loaded:
 		return result.OK.Say("the NVIDIA module is loaded")
@@ -39,15 +39,15 @@ func obstacles(f Facts) []result.Finding {
 		found = f.subscription.obstacles()
 	}
 	if missing := f.headers.unavailable; len(missing) > 0 {
-		found = append(found, result.Warning.Because("HeadersUnavailable", "no driver can be built: the cached package lists lack %s", strings.Join(missing, " and ")).
+		found = append(found, result.Warning.Because(ReasonHeadersUnavailable, "no driver can be built: the cached package lists lack %s", strings.Join(missing, " and ")).
 			Fix("Enable a repository with the running kernel's headers and run `%s`, or boot a kernel whose headers are on offer.", f.headers.refresh))
 	}
 	if f.nouveau {
-		found = append(found, result.Warning.Because("NouveauLoaded", "nouveau is loaded, and keeps the NVIDIA driver from the GPUs").
+		found = append(found, result.Warning.Because(ReasonNouveauLoaded, "nouveau is loaded, and keeps the NVIDIA driver from the GPUs").
 			Fix("Put `blacklist nouveau` in /etc/modprobe.d/nouveau.conf, rebuild the initramfs, and reboot."))
 	}
 	if f.secureBoot {
-		found = append(found, result.Warning.Because("SecureBootOn", "Secure Boot is on, so the kernel refuses unsigned modules").
+		found = append(found, result.Warning.Because(ReasonSecureBootOn, "Secure Boot is on, so the kernel refuses unsigned modules").
 			Fix("Install a signed module, enrol your signing key with `mokutil --import`, or turn Secure Boot off."))
 	}
 	if f.onDisk && len(found) > 0 {
@@ -63,5 +63,7 @@ func merge(all []result.Finding) result.Finding {
 		messages, remedies = append(messages, f.Message), append(remedies, f.Remedy)
 	}
 	remedies = slices.DeleteFunc(remedies, func(remedy string) bool { return remedy == "" })
-	return all[0].State.Because(all[0].Reason, "%s", strings.Join(messages, "; ")).Fix("%s", strings.Join(remedies, " "))
+	merged := all[0]
+	merged.Message, merged.Remedy = strings.Join(messages, "; "), strings.Join(remedies, " ")
+	return merged
 }

@@ -45,11 +45,11 @@ var (
 )
 
 func warning(reason, message string) result.Finding {
-	return result.Warning.Because(reason, "%s", message)
+	return result.Warning.Because(result.Reason{Code: reason}, "%s", message)
 }
 
 func unknown(message string) result.Finding {
-	return result.Unknown.Because("CannotProbe", "%s", message)
+	return result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "%s", message)
 }
 
 func headersOf(release string) files {

@@ -64,26 +64,26 @@ func Judge(m Machine, n Node) result.Finding {
 	}
 	switch expected := max(registered, devices(m, n.Labels)); {
 	case offered == 0:
-		return result.Warning.Because("NoGPUsOffered", "the Node offers pods none of the machine's GPUs%s", unread).
+		return result.Warning.Because(ReasonNoGPUsOffered, "the Node offers pods none of the machine's GPUs%s", unread).
 			Fix("Find the device plugin or DRA driver in `kubectl get pods -A --field-selector spec.nodeName=%s`. "+
 				"It must tolerate the taint %s and select this Node's labels. %s", n.Name, m.taint(), addOnAdvice(m, n))
 	case offered < expected:
 		return result.Warning.
-			Because("TooFewGPUsOffered", "the Node offers %s, and should offer %d%s", offers, expected, unread).
+			Because(ReasonTooFewGPUsOffered, "the Node offers %s, and should offer %d%s", offers, expected, unread).
 			Fix("Read the log of the device plugin or DRA driver on this node. A plugin withholds a GPU after an Xid "+
 				"until its pod is restarted, and offers MIG devices only with a MIG strategy. "+
 				"If this is meant, set %s to off in health.checks.", Check)
 	case n.DRADevices > 0:
-		return result.OK.Because("OfferedThroughDRA", "the Node offers %s", offers)
+		return result.OK.Because(ReasonOfferedThroughDRA, "the Node offers %s", offers)
 	}
 	return result.OK.Say("the Node offers %s", offers)
 }
 
 // OffersNone reports whether the finding is that of a Node without a single GPU on offer.
-func OffersNone(f result.Finding) bool { return f.Reason == "NoGPUsOffered" }
+func OffersNone(f result.Finding) bool { return f.Is(ReasonNoGPUsOffered) }
 
 // ThroughDRA reports whether the finding passes on ResourceSlices, which the Node itself does not show.
-func ThroughDRA(f result.Finding) bool { return f.Reason == "OfferedThroughDRA" }
+func ThroughDRA(f result.Finding) bool { return f.Is(ReasonOfferedThroughDRA) }
 
 // devices returns the least that the Node should offer. The hardware labels, okenode's or GPU Feature
 // Discovery's, tell into how many devices MIG has divided the GPUs.

@@ -86,7 +86,7 @@ func Instance(ctx context.Context) (Identity, error) {
 }
 
 func unavailable(what, cause string) error {
-	return result.Waiting.Because(oci.Unavailable, "%s: %s", what, result.Plain(cause, maxMessage)).
+	return result.Waiting.Because(oci.ReasonOCIUnavailable, "%s: %s", what, result.Plain(cause, maxMessage)).
 		Fix("Check the route to Oracle's services (a service gateway, NAT gateway or proxy), the clock, and OCI's status.").Err()
 }
 
@@ -151,12 +151,12 @@ func explain(err error, id Identity, need Need) error {
 	said := result.Plain(fmt.Sprintf("OCI answers %d %s: %s", failure.GetHTTPStatusCode(), failure.GetCode(), failure.GetMessage()), maxMessage)
 	switch status := failure.GetHTTPStatusCode(); {
 	case status == http.StatusNotFound || status == http.StatusForbidden: // OCI does not tell the two apart
-		return result.Waiting.Because(oci.NotAuthorized, "cannot %s: %s", need.To, said).
+		return result.Waiting.Because(oci.ReasonOCINotAuthorized, "cannot %s: %s", need.To, said).
 			Fix("If the OCID and the region are right, add the policy statement: Allow %s to %s", id.Subject, need.Policy).Err()
 	case status == http.StatusUnauthorized:
-		return result.Waiting.Because(oci.Unavailable, "cannot %s: %s", need.To, said).Fix("Check this machine's clock, and the key or session token.").Err()
+		return result.Waiting.Because(oci.ReasonOCIUnavailable, "cannot %s: %s", need.To, said).Fix("Check this machine's clock, and the key or session token.").Err()
 	case status < http.StatusInternalServerError && status != http.StatusTooManyRequests:
-		return result.Blocked.Because("OCIRefused", "cannot %s: %s", need.To, said).Fix("Mend what OCI names, and try again.").Err()
+		return result.Blocked.Because(oci.ReasonOCIRefused, "cannot %s: %s", need.To, said).Fix("Mend what OCI names, and try again.").Err()
 	}
 	return unavailable("cannot "+need.To, said)
 }

@@ -76,7 +76,7 @@ func within(t *testing.T, limit time.Duration) context.Context {
 // expect looks for each text in the finding's state, reason, message and remedy.
 func expect(t *testing.T, err error, texts ...string) {
 	t.Helper()
-	f := result.Of(err, "", "")
+	f := result.In(err)
 	said := strings.Join([]string{string(f.State), f.Reason, f.Message, f.Remedy}, " ")
 	for _, text := range texts {
 		if !strings.Contains(said, text) {

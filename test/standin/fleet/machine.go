@@ -224,7 +224,7 @@ func (m *Machine) PowerOn() {
 		host.Sleep(ctx, m.fleet.delay)
 		m.Change(func(r *report.Report) {
 			r.Checks = slices.Clone(m.fleet.healthy.Checks)
-			set(r, "rdma.link", result.Waiting.Because("FabricStarting", "the ports are still coming up"))
+			set(r, "rdma.link", result.Waiting.Because(result.Reason{Code: "FabricStarting"}, "the ports are still coming up"))
 		})
 		host.Sleep(ctx, m.fleet.delay)
 		m.Change(func(r *report.Report) {
@@ -258,7 +258,7 @@ func (m *Machine) changeMIG(ctx context.Context) {
 	}
 	state, outcome := "success", result.OK.Say("%s is in place", config)
 	if m.failsMIG.Load() {
-		state, outcome = "failed", result.Warning.Because("MIGChangeFailed", "%s failed: the driver refuses; the GPUs are as they were", config)
+		state, outcome = "failed", result.Warning.Because(result.Reason{Code: "MIGChangeFailed"}, "%s failed: the driver refuses; the GPUs are as they were", config)
 	}
 	label(state)
 	m.Change(func(r *report.Report) {

@@ -22,7 +22,7 @@ const (
 )
 
 var steps = []result.Result{
-	{Name: "slurm", Finding: result.Skipped.Because("NoSlurm", "Slurm does not run here")},
+	{Name: "slurm", Finding: result.Skipped.Because(result.Reason{Code: "NoSlurm"}, "Slurm does not run here")},
 	{Name: "repos", Finding: result.OK.Say("apt has the signed OKE 1.34 repository")},
 	{Name: "download", Finding: result.OK.Say("oci-oke-node-all-1.34.3 is installed")},
 	{Name: "storage", Finding: result.OK.Say("a RAID 10 of 16 disks holds the data of kubelet and CRI-O")},

@@ -77,13 +77,13 @@ func readReport(text, phase string) (r report.Report, unread result.Finding) {
 	switch {
 	case text == "" && phase == "": // the daemon writes them together
 	case len(text) > maxReport:
-		unread = result.Failed.Because("ReportUnreadable", "the report has %d bytes, and the limit is %d", len(text), maxReport).Fix(remedy)
+		unread = result.Failed.Because(ReasonReportUnreadable, "the report has %d bytes, and the limit is %d", len(text), maxReport).Fix(remedy)
 	case json.Unmarshal([]byte(text), &r) == nil && r.Versioned == host.V1:
 		return r, unread
 	case json.Unmarshal([]byte(text), &v) == nil && v.Version > host.V1.Version:
-		return report.Report{}, result.Warning.Because("ReportNewer", "the report has format version %d, so only the phase and the conditions are read", v.Version).Fix("Upgrade kubectl-okenode.")
+		return report.Report{}, result.Warning.Because(ReasonReportNewer, "the report has format version %d, so only the phase and the conditions are read", v.Version).Fix("Upgrade kubectl-okenode.")
 	default:
-		unread = result.Failed.Because("ReportUnreadable", "the annotation %s is not a report", report.ReportKey).Fix(remedy)
+		unread = result.Failed.Because(ReasonReportUnreadable, "the annotation %s is not a report", report.ReportKey).Fix(remedy)
 	}
 	return report.Report{}, unread
 }

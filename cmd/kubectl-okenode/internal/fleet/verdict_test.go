@@ -20,7 +20,7 @@ import (
 
 var (
 	now   = time.Now().UTC().Truncate(time.Second)
-	xid79 = result.Failed.Because("Xid79", "GPU has fallen off the bus").Fix("Reboot it.").On("0000:0f:00.0").Needs(result.Reboot)
+	xid79 = result.Failed.Because(result.Reason{Code: "Xid79"}, "GPU has fallen off the bus").Fix("Reboot it.").On("0000:0f:00.0").Needs(result.Reboot)
 )
 
 // healthy is a report with the findings, by name, in place of passes.
@@ -112,7 +112,7 @@ func heard(ago time.Duration) change {
 
 func joining(since time.Duration) change {
 	return func(node *corev1.Node) {
-		r := healthy(node.Name, map[string]result.Finding{"join": result.Waiting.Because("NodeNotSeen", "not yet")})
+		r := healthy(node.Name, map[string]result.Finding{"join": result.Waiting.Because(result.Reason{Code: "NodeNotSeen"}, "not yet")})
 		r.Timeline[1].At = now.Add(-since)
 		publish(node, r)
 	}
@@ -150,27 +150,27 @@ var verdicts = []struct {
 }{
 	{"healthy", "", "Ready", nil},
 	{"healthy and running", "RUNNING", "Ready", nil},
-	{"a warning", "", "Ready Hot", []change{finds("gpu.xid", result.Warning.Because("Hot", "hot"))}},
+	{"a warning", "", "Ready Hot", []change{finds("gpu.xid", result.Warning.Because(result.Reason{Code: "Hot"}, "hot"))}},
 	{"a late heartbeat", "", "Ready", []change{heard(9 * time.Minute)}},
 	{"a newer report", "", "Ready ReportNewer", []change{newer}},
 	{"a report with new fields", "", "Ready", []change{annotated(report.ReportKey, `{"version":1,"later":[1]}`)}},
 
 	{"no GPUs on offer, by an older daemon", "", "NotOffering NoGPUsOffered!", []change{offers(0)}},
 	{"a GPU short, before the daemon says so", "", "NotOffering TooFewGPUsOffered!", []change{offers(1), reportsOffer(result.OK.Say("2"))}},
-	{"too few GPUs, by the daemon", "", "NotOffering TooFewGPUsOffered!", []change{reportsOffer(result.Warning.Because("TooFewGPUsOffered", "1"))}},
-	{"GPUs through DRA", "", "Ready", []change{offers(0), reportsOffer(result.OK.Because("OfferedThroughDRA", "2"))}},
-	{"gpu.offered is off", "", "Ready", []change{offers(0), reportsOffer(result.Skipped.Because("CheckOff", "off"))}},
+	{"too few GPUs, by the daemon", "", "NotOffering TooFewGPUsOffered!", []change{reportsOffer(result.Warning.Because(result.Reason{Code: "TooFewGPUsOffered"}, "1"))}},
+	{"GPUs through DRA", "", "Ready", []change{offers(0), reportsOffer(result.OK.Because(result.Reason{Code: "OfferedThroughDRA"}, "2"))}},
+	{"gpu.offered is off", "", "Ready", []change{offers(0), reportsOffer(result.Skipped.Because(result.Reason{Code: "CheckOff"}, "off"))}},
 	{"a machine without GPUs", "", "Ready", []change{withoutGPUs}},
 
 	{"a failed check", "", "Unhealthy Xid79!", []change{finds("gpu.xid", xid79)}},
-	{"a fault that takes kubelet down", "", "Unhealthy ArrayLost!", []change{finds("disk.array", result.Failed.Because("ArrayLost", "lost")), silent}},
+	{"a fault that takes kubelet down", "", "Unhealthy ArrayLost!", []change{finds("disk.array", result.Failed.Because(result.Reason{Code: "ArrayLost"}, "lost")), silent}},
 	{"a fault under a newer report", "", "Unhealthy Xid79!", []change{finds("gpu.xid", xid79), newer}},
 	{"a fault only in a condition", "", "Unhealthy LinkDown!", []change{says("RDMAHealthy", "False", "LinkDown")}},
 	{"a fault only in the phase", "", "Unhealthy!", []change{annotated(report.PhaseKey, "Unhealthy")}},
 	{"a fault only in the report", "", "Unhealthy Xid79!", []change{annotated(report.ReportKey, healthy("n", map[string]result.Finding{"gpu.xid": xid79}).Annotation())}},
-	{"a blocked step", "", "Blocked DiskInUse!", []change{finds("storage", result.Blocked.Because("DiskInUse", "in use"))}},
+	{"a blocked step", "", "Blocked DiskInUse!", []change{finds("storage", result.Blocked.Because(result.Reason{Code: "DiskInUse"}, "in use"))}},
 
-	{"a check without an answer", "", "Unknown NVMLTimeout!", []change{finds("gpu.xid", result.Unknown.Because("NVMLTimeout", "hangs"))}},
+	{"a check without an answer", "", "Unknown NVMLTimeout!", []change{finds("gpu.xid", result.Unknown.Because(result.Reason{Code: "NVMLTimeout"}, "hangs"))}},
 	{"a missing condition", "", "Unknown NeverReported!", []change{says("StorageHealthy", "", "")}},
 	{"a condition with a new status", "", "Unknown Odd!", []change{says("RDMAHealthy", "Maybe", "Odd")}},
 	{"a new phase", "", "Unknown UnknownPhase!", []change{annotated(report.PhaseKey, "Hibernating")}},
@@ -207,8 +207,8 @@ var verdicts = []struct {
 	{"the cordon of a MIG change", "", "Cordoned ForMIG", []change{cordonedAs("okenode"), annotated(report.CordonKey, "mig")}},
 	{"the cordon of a fault", "", "Cordoned ForFault!", []change{cordonedAs("okenode"), annotated(report.CordonKey, "fault")}},
 	{"a cordon that the daemon has kept", "", "Cordoned Kept!", []change{cordonedAs("okenode"), annotated(report.CordonKey, "kept"), annotated(report.PhaseKey, "Held")}},
-	{"an unfinished step", "", "Held ToolkitBusy", []change{finds("storage", result.Waiting.Because("ToolkitBusy", "soon"))}},
-	{"an unfinished step under the join's cordon", "", "Held ToolkitBusy", []change{cordonedAs("okenode"), annotated(report.CordonKey, "join"), finds("storage", result.Waiting.Because("ToolkitBusy", "soon"))}},
+	{"an unfinished step", "", "Held ToolkitBusy", []change{finds("storage", result.Waiting.Because(result.Reason{Code: "ToolkitBusy"}, "soon"))}},
+	{"an unfinished step under the join's cordon", "", "Held ToolkitBusy", []change{cordonedAs("okenode"), annotated(report.CordonKey, "join"), finds("storage", result.Waiting.Because(result.Reason{Code: "ToolkitBusy"}, "soon"))}},
 	{"held for a cause that the report does not give", "", "Held", []change{annotated(report.PhaseKey, "Held")}},
 	{"a cordon does not hide a fault", "", "Unhealthy Xid79!", []change{cordonedAs("kubectl"), finds("gpu.xid", xid79)}},
 

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"okenode/bootstrap/mig"
 	"okenode/cmd/kubectl-okenode/internal/compute"
 	"okenode/cmd/kubectl-okenode/internal/fleet"
 	"okenode/probes/gpu/layout"
@@ -109,7 +110,7 @@ func (a Action) awaitsGPUs(m fleet.Machine) bool {
 
 // failure says why an action that has ended has not worked, if it has not.
 func (a Action) failure(m fleet.Machine) string {
-	if step := m.Report.Find("mig"); layoutState(m, a.config) == "failed" || a.config != "" && step.Reason == "DevicesNotOffered" {
+	if step := m.Report.Find("mig"); layoutState(m, a.config) == "failed" || a.config != "" && step.Is(mig.ReasonDevicesNotOffered) {
 		return strings.TrimSuffix("the layout "+a.config+" has failed: "+step.Message+". "+step.Remedy, ". ")
 	} else if m.State == fleet.Unhealthy || m.State == fleet.Blocked {
 		return "it has come back " + m.Why()

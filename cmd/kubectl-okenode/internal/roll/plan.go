@@ -134,7 +134,7 @@ func (r *Roll) look(ctx context.Context, t *Target, nodes []string, shapes *shap
 		return nil
 	}
 	if r.Action.power != "" {
-		if t.instance, err = r.Compute.Get(ctx, t.Instance); err != nil && result.Of(err, "", "").Reason == oci.NotAuthorized {
+		if t.instance, err = r.Compute.Get(ctx, t.Instance); err != nil && result.In(err).Is(oci.ReasonOCINotAuthorized) {
 			t.Outcome, t.Why = Refused, strings.Replace(Explain(err), t.Instance, "of the Node", 1)
 			return nil
 		} else if err != nil {
@@ -227,7 +227,7 @@ func Layouts(m fleet.Machine) []string { return layout.File{}.Names(cardsOf(m)) 
 // Explain is an error with its remedy, if it has one.
 func Explain(err error) string {
 	text := fleet.Clean(err.Error())
-	if remedy := result.Of(err, "", "").Remedy; remedy != "" {
+	if remedy := result.In(err).Remedy; remedy != "" {
 		return strings.TrimSuffix(text, ".") + ". " + fleet.Clean(remedy)
 	}
 	return text

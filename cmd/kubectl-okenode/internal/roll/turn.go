@@ -99,7 +99,7 @@ func (r *Roll) request(ctx context.Context, t *Target, m fleet.Machine, token st
 	}
 	r.say(t.machine.String(), "is asked for: %s", r.Action.Command)
 	err := r.act(ctx, t, token)
-	if refused := err != nil && result.Of(err, "", "").Reason == oci.NotAuthorized; refused && m.Node != nil {
+	if refused := err != nil && result.In(err).Is(oci.ReasonOCINotAuthorized); refused && m.Node != nil {
 		_, unmarked := r.update(ctx, t.Name, func(_ *corev1.Node, now *fleet.Machine) error {
 			now.Mark.AwaitsBoot = askedBefore
 			return stillOurs(*now, token)
