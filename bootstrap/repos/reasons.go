@@ -2,9 +2,34 @@ package repos
 
 import "okenode/probes/result"
 
-// The reasons that this package declares.
+// The reasons of the repos step.
 var (
-	ReasonNoRepository       = result.Reason{Code: "NoRepository"}
-	ReasonSourceConflict     = result.Reason{Code: "SourceConflict"}
-	ReasonUnsignedHTTPMirror = result.Reason{Code: "UnsignedHTTPMirror"}
+	ReasonNoRepository = result.Reason{
+		Code: "NoRepository",
+		Meaning: "The node's software has to be installed or upgraded, and there is no repository to get it from: " +
+			"repos.mirrors has no URL for this machine, and the image has no local repository.",
+		Remedy: "Put the URL of a repository of Oracle's packages in repos.mirrors, or start the machine from the " +
+			"OKE worker image for the version that you want.",
+	}
+	ReasonSourceConflict = result.Reason{
+		Code: "SourceConflict",
+		Meaning: "Two apt sources that are not okenode's define one repository with different Signed-By or Trusted " +
+			"options, so apt refuses all sources; or another dnf file uses the id of okenode's repository. This " +
+			"blocks an install, and is a warning when there is nothing to install.",
+		Remedy: "Remove one of the two definitions that the message names. okenode does not edit them.",
+	}
+	ReasonUnsignedHTTPMirror = result.Reason{
+		Code: "UnsignedHTTPMirror",
+		Meaning: "A mirror, or the source that okenode itself was installed from, has neither TLS nor a signature. It " +
+			"is not used, as anyone on the network path could install software as root. This blocks an install " +
+			"or an upgrade, and is a warning when there is nothing to install.",
+		Remedy: "Use https://, or set repos.signedBy, or accept the risk with repos.allowUnsignedHTTP: true.",
+	}
 )
+
+// Reasons lists every reason that this package declares.
+var Reasons = []result.Reason{
+	ReasonNoRepository,
+	ReasonSourceConflict,
+	ReasonUnsignedHTTPMirror,
+}
