@@ -34,6 +34,7 @@ func (r Report) Annotation() string {
 			for i := range results {
 				res := &results[i]
 				res.Name, res.Reason = result.Shorten(res.Name, maxWord), result.Shorten(res.Reason, maxWord)
+				res.Losses = nil
 				res.Changes, res.Notes, res.Message, res.Remedy = nil, nil, cut(res.Message, limit), cut(res.Remedy, limit)
 				if res.Name == cause.Name {
 					res.Message = cut(cause.Message, max(limit, minCause))

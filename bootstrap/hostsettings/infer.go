@@ -58,7 +58,7 @@ func infer(ctx context.Context, h *host.Host, now snapshot) snapshot {
 
 // noteUnknown names what an inferred record cannot tell.
 func noteUnknown(plan *step.Plan, r record, now snapshot) {
-	plan.Note("nothing was recorded before this node's join, so iptables rules that no firewall service loads are lost")
+	plan.NoteLoss("nothing was recorded before this node's join, so iptables rules that no firewall service loads are lost")
 	var off []string
 	for _, name := range knownToBeTurnedOff {
 		unit, installed := now.Units[name]

@@ -42,6 +42,7 @@ func (r RecordBefore) Plan(ctx context.Context, h *host.Host) (step.Plan, error)
 	if afterLeave {
 		first.Add(result.Disruptive, "turn off again any swap and firewall that `okenode leave` turned on",
 			r.turnOffAgain)
+		first.MarkLossy()
 	}
 	plan.Changes = append(first.Changes, plan.Changes...)
 	return plan, nil

@@ -36,6 +36,9 @@ func (i *Install) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		summary += ": its scripts turn off swap and the firewall, and flush iptables"
 	}
 	plan.Add(result.Disruptive, summary, i.apply)
+	if !joined {
+		plan.MarkLossy()
+	}
 	return plan, err
 }
 

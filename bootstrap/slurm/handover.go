@@ -104,6 +104,7 @@ func (s Step) planDrain(ctx context.Context, h *host.Host, plan *step.Plan, n no
 		}
 		return drain(ctx, m.Host, n.name, reason)
 	})
+	plan.MarkLossy()
 }
 
 func noteBaseline(plan *step.Plan, baseline []string) {

@@ -26,6 +26,11 @@ func noteLeftovers(ctx context.Context, h *host.Host, plan *step.Plan, watching 
 			plan.Note(format, host.Some(found))
 		}
 	}
+	noteLoss := func(found []string, format string) {
+		if len(found) > 0 {
+			plan.NoteLoss(format, host.Some(found))
+		}
+	}
 	live := func(units ...string) []string {
 		return slices.DeleteFunc(units, func(name string) bool {
 			u, _ := h.Unit(ctx, name+".service") // the step's verdict tells of a systemd that does not answer
@@ -33,7 +38,7 @@ func noteLeftovers(ctx context.Context, h *host.Host, plan *step.Plan, watching 
 		})
 	}
 	note(live("docker", "containerd"), "left running: %s. The join waits while they have containers, and Docker's FORWARD policy can drop pods' traffic")
-	note(live("ufw", "firewalld", "netfilter-persistent"), "Oracle's package will turn off %s, until `okenode leave`")
+	noteLoss(live("ufw", "firewalld", "netfilter-persistent"), "Oracle's package will turn off %s, until `okenode leave`")
 	var holders, swaps, shared []string
 	for _, p := range watching {
 		if !slices.Contains(driverServices, p.Name) {
@@ -47,7 +52,7 @@ func noteLeftovers(ctx context.Context, h *host.Host, plan *step.Plan, watching 
 			swaps = append(swaps, strings.Fields(line)[0])
 		}
 	}
-	note(swaps, "swap is on (%s), and kubelet does not start with it. Oracle's package turns it off, "+
+	noteLoss(swaps, "swap is on (%s), and kubelet does not start with it. Oracle's package turns it off, "+
 		"until `okenode leave`; after the join, see that /etc/fstab does not turn it on at the next boot")
 	mounts, _ := h.Mounts()
 	for _, m := range mounts {
@@ -57,7 +62,7 @@ func noteLeftovers(ctx context.Context, h *host.Host, plan *step.Plan, watching 
 	}
 	note(shared, "still mounted from the old cluster's servers: %s")
 	if pamAdopt.MatchString(h.Text("/etc/pam.d/sshd") + "\n" + h.Text("/etc/pam.d/common-account")) {
-		plan.Note("pam_slurm in /etc/pam.d lets only users with a job log in, and soon nobody has one; check that you can")
+		plan.NoteLoss("pam_slurm in /etc/pam.d lets only users with a job log in, and soon nobody has one; check that you can")
 	}
 	if h.Program("enroot") != "" {
 		plan.Note("Enroot stays installed; its data on the local disks counts toward kubelet's disk pressure")

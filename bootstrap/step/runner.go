@@ -85,7 +85,7 @@ func (r *Runner) Pass(ctx context.Context) []result.Result {
 }
 
 func (r *Runner) report(s Step, h *history, plan Plan) result.Result {
-	res := result.Result{Name: s.Name, Finding: plan.Redacted(), Changes: plan.described(), Notes: plan.Notes, Seconds: h.applied.Round(100 * time.Millisecond).Seconds()}
+	res := result.Result{Name: s.Name, Finding: plan.Redacted(), Changes: plan.described(), Notes: plan.Notes, Losses: plan.Losses, Seconds: h.applied.Round(100 * time.Millisecond).Seconds()}
 	if r.Progress != nil {
 		r.Progress(res)
 	}
@@ -113,7 +113,7 @@ func (r *Runner) run(ctx context.Context, s Step, h *history, unmet []string) Pl
 			if !plan.State.Passes() { // a clean-up that has to wait does not hide the verdict
 				obstacle = plan.Finding
 			}
-			return Plan{Finding: obstacle, Changes: plan.Changes, Notes: plan.Notes}
+			return Plan{Finding: obstacle, Changes: plan.Changes, Notes: plan.Notes, Losses: plan.Losses}
 		}
 		if err := r.apply(ctx, s, h, plan); err != nil {
 			h.settled = false
@@ -122,7 +122,7 @@ func (r *Runner) run(ctx context.Context, s Step, h *history, unmet []string) Pl
 			if plan = r.plan(ctx, s); finding.State == result.Blocked {
 				h.refused, h.refusal = plan.described(), finding
 			}
-			return Plan{Finding: finding, Changes: plan.Changes, Notes: plan.Notes}
+			return Plan{Finding: finding, Changes: plan.Changes, Notes: plan.Notes, Losses: plan.Losses}
 		}
 		if h.settled && round == 0 { // Only a repair that worked counts: the cap must not hide a failure.
 			h.repairs = append(h.repairs, time.Now())
@@ -196,7 +196,7 @@ func (r *Runner) apply(ctx context.Context, s Step, h *history, plan Plan) error
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		r.report(s, h, Plan{Finding: result.Running.Say("%s", c.Summary), Changes: plan.Changes[i:], Notes: plan.Notes})
+		r.report(s, h, Plan{Finding: result.Running.Say("%s", c.Summary), Changes: plan.Changes[i:], Notes: plan.Notes, Losses: plan.Losses})
 		start := time.Now()
 		err := c.Apply(ctx, m)
 		h.applied += time.Since(start)

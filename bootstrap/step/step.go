@@ -54,6 +54,8 @@ type Plan struct {
 	result.Finding
 	Changes []Change
 	Notes   []string
+	// Losses are those of the Notes that NoteLoss has added.
+	Losses []string
 	// Goal is what the plan aims at, where that can change while the daemon runs. Reaching a new one is no repair.
 	Goal string
 	// CleansUp has the changes applied even if the verdict does not pass. It is for those that end an exposure.
@@ -80,6 +82,16 @@ func (p *Plan) Note(format string, args ...any) {
 	p.Notes = append(p.Notes, result.Redact(fmt.Sprintf(format, args...)))
 }
 
+// NoteLoss is Note for something that will be lost or turned off. A plan shows it before everything else.
+func (p *Plan) NoteLoss(format string, args ...any) {
+	p.Note(format, args...)
+	p.Losses = append(p.Losses, p.Notes[len(p.Notes)-1])
+}
+
+// MarkLossy declares that the change added last takes away something that the machine's owner may rely on.
+// A destructive change needs no mark.
+func (p *Plan) MarkLossy() { p.Changes[len(p.Changes)-1].Lossy = true }
+
 // Unit adds a change that starts, stops or restarts a unit.
 func (p *Plan) Unit(verb Verb, name string) {
 	p.Add(result.Disruptive, string(verb)+" "+name, func(ctx context.Context, m *Machine) error { return m.Control(ctx, verb, name) })
@@ -105,7 +117,7 @@ func (p *Plan) safe() bool {
 func (p *Plan) described() []result.Change {
 	var out []result.Change
 	for _, c := range p.Changes {
-		out = append(out, result.Change{Summary: result.Redact(c.Summary), Risk: c.Risk, Path: result.Redact(c.Path), Diff: result.Redact(c.Diff)})
+		out = append(out, result.Change{Summary: result.Redact(c.Summary), Risk: c.Risk, Lossy: c.Lossy, Path: result.Redact(c.Path), Diff: result.Redact(c.Diff)})
 	}
 	return out
 }

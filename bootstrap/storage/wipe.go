@@ -133,7 +133,7 @@ func (s Step) planWipe(ctx context.Context, h *host.Host, plan *step.Plan, found
 	plan.Add(result.Destructive, "wipe "+host.Some(doomed)+": this cannot be undone, and okenode then builds its array there", func(ctx context.Context, m *step.Machine) error {
 		return s.wipe(ctx, m, doomed, begun)
 	})
-	plan.Note("to be erased: %s", found.describeAll(h, volumes, doomed))
+	plan.NoteLoss("to be erased: %s", found.describeAll(h, volumes, doomed))
 	// Whatever could keep the machine from becoming a node comes out before the data is gone.
 	err = errors.Join(s.onlyLocalDisks(h, found), s.enough(h, found), tools(h), table.check(h, s.own().dirs(s.CrioRoot)))
 	if joined, _ := s.Kubelet.Joined(); err == nil && !joined {

@@ -149,8 +149,11 @@ const (
 type Change struct {
 	Summary string `json:"summary"`
 	Risk    Risk   `json:"risk"`
-	Path    string `json:"path,omitempty"`
-	Diff    string `json:"diff,omitempty"`
+	// Lossy marks a change that erases no data, and yet takes away something that the machine's owner may rely on,
+	// such as its firewall. A plan shows it first, beside the destructive changes.
+	Lossy bool   `json:"lossy,omitempty"`
+	Path  string `json:"path,omitempty"`
+	Diff  string `json:"diff,omitempty"`
 }
 
 // Result is the finding of a named step or check.
@@ -162,6 +165,8 @@ type Result struct {
 	Changes []Change `json:"changes,omitempty"`
 	// Notes are what a person should know beside a step's verdict.
 	Notes []string `json:"notes,omitempty"`
+	// Losses repeats those of the Notes that warn of something being lost. A plan shows them first.
+	Losses []string `json:"losses,omitempty"`
 	// Seconds is the time that the daemon has spent applying the step's changes.
 	Seconds float64 `json:"seconds,omitempty"`
 }
