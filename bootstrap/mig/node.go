@@ -2,21 +2,15 @@ package mig
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"okenode/bootstrap/step"
-	"okenode/probes/gpu"
 	"okenode/probes/gpu/layout"
-	"okenode/probes/host"
-	"okenode/probes/state"
+	"okenode/probes/result"
 )
-
-var requestFile = state.Of[wish](state.MIGRequest)
 
 // The GPU Operator's labels.
 const (
@@ -77,69 +71,28 @@ func relabel(labels map[string]string, from, to string) map[string]string {
 	return changed
 }
 
-type wish struct {
-	host.Versioned
-	Config  string `json:"config,omitempty"`
-	Manager string `json:"manager,omitempty"`
-}
+func managed(labels map[string]string) bool { return layout.ManagerIsOn(labels) }
 
-// managed reports whether the Operator's mig-manager is on. It is also while the Operator has paused it.
-func managed(labels map[string]string) bool {
-	return labels[ManagerLabel] != "" && labels[ManagerLabel] != "false"
-}
-
-// operatorPause is mig-manager's own waits, and a reset.
-const operatorPause = 20 * time.Minute
-
-// Follower keeps up with the Node's labels.
+// Follower is an Owner for callers that build it as a literal.
 type Follower struct {
 	Machine *step.Machine
 	// Operator is set if gpu.mig.owner is.
 	Operator bool
 
-	last map[string]string
-	// theirs is set while someone else's change is under way.
-	theirs bool
-	// unsaved has the next sight of the labels try the disk again.
-	unsaved bool
+	owner *Owner
 }
 
-// See reports whether the labels are news to the mig step. Only news comes with an error.
-func (f *Follower) See(labels map[string]string) (news bool, err error) {
-	now := relabel(labels, pausedValue, pausedValue)
-	for _, key := range []string{ConfigLabel, StateLabel, ManagerLabel} {
-		now[key] = labels[key]
+// See is Owner.Follow.
+func (f *Follower) See(labels map[string]string) (bool, error) {
+	if f.owner == nil {
+		f.owner = NewOwner(f.Machine, f.Operator)
 	}
-	if news = !maps.Equal(now, f.last); news || f.unsaved {
-		err = f.save(labels)
-	}
-	if f.last, f.unsaved = now, err != nil; !news {
-		return false, nil
-	}
-	return true, err
+	return f.owner.Follow(labels)
 }
 
-func (f *Follower) save(labels map[string]string) (err error) {
-	m := f.Machine
-	if theirs := (f.Operator || managed(labels)) && (labels[StateLabel] == pending || labels[StateLabel] == "rebooting"); theirs != f.theirs {
-		pause := gpu.NewPause(m.Host, operatorPause, "the GPU Operator's MIG change")
-		if !theirs {
-			pause = gpu.NewPause(m.Host, 0, pause.By)
-		}
-		if err = gpu.ChangePauseFile.Save(m, pause); err == nil {
-			f.theirs = theirs
-		}
-	}
-	seen := wish{Versioned: host.V1, Config: labels[ConfigLabel], Manager: labels[ManagerLabel]}
-	if stored, damage := requestFile.Load(m.Host); damage != nil || stored.Config != seen.Config || stored.Manager != seen.Manager {
-		err = errors.Join(err, requestFile.Save(m, seen))
-	}
-	return err
-}
-
-// Changing reports whether the labels tell of a change of ours that has not ended.
+// Changing reports whether the labels show a change of okenode's that has not ended.
 func (f *Follower) Changing(labels map[string]string) bool {
-	return labels[StateLabel] == pending && !f.Operator && !managed(labels)
+	return NeedsEmptyNode(f.Operator, labels, result.Result{}, false)
 }
 
 func short(labels map[string]string) string {

@@ -6,15 +6,16 @@ import (
 
 	"okenode/bootstrap/step"
 	"okenode/probes/gpu"
+	"okenode/probes/result"
 )
 
-func (m *machine) follower() *Follower {
-	return &Follower{Machine: &step.Machine{Host: m.Host.Host}, Operator: m.settings.Owner == "operator"}
+func (m *machine) follower() *Owner {
+	return NewOwner(&step.Machine{Host: m.Host.Host}, m.settings.Owner == "operator")
 }
 
-func (m *machine) see(f *Follower) (news bool) {
+func (m *machine) see(f *Owner) (news bool) {
 	m.t.Helper()
-	news, err := f.See(m.labels())
+	news, err := f.Follow(m.labels())
 	if err != nil {
 		m.t.Fatal(err)
 	}
@@ -60,8 +61,8 @@ func TestOperatorsChangePausesTheProbesAndOursCordons(t *testing.T) {
 		f := m.follower()
 		m.set(ManagerLabel, c.manager)
 		m.set(StateLabel, c.state)
-		if m.see(f); (gpu.Paused(m.Host.Host) != nil) != c.paused || f.Changing(m.labels()) != c.changing {
-			t.Errorf("%+v: got %v and %v", c, gpu.Paused(m.Host.Host), f.Changing(m.labels()))
+		if m.see(f); (gpu.Paused(m.Host.Host) != nil) != c.paused || NeedsEmptyNode(f.operatorOwns, m.labels(), result.Result{}, false) != c.changing {
+			t.Errorf("%+v: got %v and %v", c, gpu.Paused(m.Host.Host), NeedsEmptyNode(f.operatorOwns, m.labels(), result.Result{}, false))
 		}
 		m.set(StateLabel, success)
 		if m.see(f); gpu.Paused(m.Host.Host) != nil {

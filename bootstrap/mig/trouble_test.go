@@ -41,7 +41,7 @@ func TestLabelsThatCannotBeStoredAreToldOnceAndTriedAgain(t *testing.T) {
 	f := m.follower()
 	m.set(ConfigLabel, "all-enabled")
 	m.WriteFile(requestFile.Path+"/", "")
-	if _, err := f.See(m.labels()); err == nil {
+	if _, err := f.Follow(m.labels()); err == nil {
 		t.Error("the failure is not told")
 	}
 	m.see(f)

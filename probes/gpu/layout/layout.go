@@ -29,12 +29,6 @@ type Settings struct {
 	Services host.List `yaml:"services,omitempty"`
 }
 
-// The Node's labels for the layout that is asked for, and for how it stands.
-const (
-	ConfigLabel = "nvidia.com/mig.config"
-	StateLabel  = ConfigLabel + ".state"
-)
-
 // The names that every GPU with MIG has, beside one for each of its profiles.
 const (
 	Disabled = "all-disabled"

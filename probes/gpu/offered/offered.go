@@ -46,7 +46,8 @@ type Node struct {
 
 // Judge can only warn: a device plugin is the cluster's to run, and a cordon would not bring it back.
 func Judge(m Machine, n Node) result.Finding {
-	offered, registered, sources := n.DRADevices, n.DRADevices, []string{}
+	offered, registered := n.DRADevices, n.DRADevices
+	var sources []string
 	for _, name := range slices.Sorted(maps.Keys(n.Allocatable)) {
 		// Kubelet keeps the resources of an earlier MIG layout, with nothing allocatable.
 		if count := n.Allocatable[name]; count > 0 && gpuResource.MatchString(name) {
@@ -58,21 +59,21 @@ func Judge(m Machine, n Node) result.Finding {
 	if n.DRADevices > 0 {
 		sources = append(sources, fmt.Sprint(n.DRADevices, " devices through DRA"))
 	}
-	offers, unread := strings.Join(sources, ", "), ""
+	offers := strings.Join(sources, ", ")
+	unread := ""
 	if n.DRAUnread != "" {
 		unread = " (its ResourceSlices were not counted: " + n.DRAUnread + ")"
 	}
-	switch expected := max(registered, devices(m, n.Labels)); {
+	expected := max(registered, expectedDevices(m, n.Labels))
+	switch {
 	case offered == 0:
-		return result.Warning.Because(ReasonNoGPUsOffered, "the Node offers pods none of the machine's GPUs%s", unread).
+		return result.Warning.
+			Because(ReasonNoGPUsOffered, "the Node offers pods none of the machine's GPUs%s", unread).
 			Fix("Find the device plugin or DRA driver in `kubectl get pods -A --field-selector spec.nodeName=%s`. "+
 				"It must tolerate the taint %s and select this Node's labels. %s", n.Name, m.taint(), addOnAdvice(m, n))
 	case offered < expected:
 		return result.Warning.
-			Because(ReasonTooFewGPUsOffered, "the Node offers %s, and should offer %d%s", offers, expected, unread).
-			Fix("Read the log of the device plugin or DRA driver on this node. A plugin withholds a GPU after an Xid "+
-				"until its pod is restarted, and offers MIG devices only with a MIG strategy. "+
-				"If this is meant, set %s to off in health.checks.", Check)
+			Because(ReasonTooFewGPUsOffered, "the Node offers %s, and should offer %d%s", offers, expected, unread)
 	case n.DRADevices > 0:
 		return result.OK.Because(ReasonOfferedThroughDRA, "the Node offers %s", offers)
 	}
@@ -85,9 +86,9 @@ func OffersNone(f result.Finding) bool { return f.Is(ReasonNoGPUsOffered) }
 // ThroughDRA reports whether the finding passes on ResourceSlices, which the Node itself does not show.
 func ThroughDRA(f result.Finding) bool { return f.Is(ReasonOfferedThroughDRA) }
 
-// devices returns the least that the Node should offer. The hardware labels, okenode's or GPU Feature
-// Discovery's, tell into how many devices MIG has divided the GPUs.
-func devices(m Machine, labels map[string]string) int64 {
+// expectedDevices returns the least that the Node should offer. The hardware labels, okenode's or GPU Feature
+// Discovery's, say into how many devices MIG has divided the GPUs.
+func expectedDevices(m Machine, labels map[string]string) int64 {
 	var instances int64
 	for key, value := range labels {
 		if count, err := strconv.ParseInt(value, 10, 16); err == nil && migCount.MatchString(key) {

@@ -1,0 +1,4 @@
+package cdi
+
+// StepName is the name of the cdi step.
+const StepName = "cdi"
