@@ -18,7 +18,9 @@ import (
 	"okenode/agent/journal"
 	"okenode/agent/kube"
 	"okenode/agent/lifecycle"
+	"okenode/agent/oneshot"
 	"okenode/agent/report"
+	"okenode/agent/service"
 	"okenode/bootstrap/oke"
 	"okenode/bootstrap/step"
 	"okenode/bootstrap/upgrade"
@@ -82,7 +84,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 		return nil
 	}
 	keeper := newKeeper(d.Machine, d.Log)
-	runner, checks := Runner(h, cfg, inst), probes.New(h, cfg.Shape(), inst, cfg.Checks, keeper.keep)
+	runner, checks := oneshot.Runner(h, cfg, inst), probes.New(h, cfg.Shape(), inst, cfg.Checks, keeper.keep)
 	d.board.update(func(r *report.Report) {
 		r.DisplayName = inst.DisplayName
 		r.Instance, r.Shape, r.GPUs, r.RetryAt = inst.ID, cfg.Instance.Shape, gpu.Remembered(h), time.Time{}
@@ -151,11 +153,7 @@ func claim(h *host.Host) (*os.File, error) {
 	if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
 		return nil, errors.Join(errors.New("the daemon already runs; see `okenode status`"), lock.Close())
 	}
-	return lock, makeGPULocks(h)
-}
-
-func makeGPULocks(h *host.Host) error {
-	return errors.Join(os.WriteFile(h.Path(gpu.LockPath), nil, 0o600), os.WriteFile(h.Path(gpu.SiteLockPath), nil, 0o600))
+	return lock, service.MakeGPULocks(h)
 }
 
 func (d *Daemon) reporter(kubelet cluster.Kubelet) *kube.Reporter {

@@ -60,13 +60,6 @@ func TestABadConfigIsAFindingWithEveryMistake(t *testing.T) {
 	}
 }
 
-func TestDockersContainersAreAWorkloadToo(t *testing.T) {
-	h := fakehost.New(t, map[string]string{"/proc/41/comm": "dockerd\n", "/proc/42/comm": "containerd-shim\n"})
-	if got := Runner(h.Host, &config.Config{}, instance.Instance{}).Workload(t.Context()); !strings.Contains(got, "containerd-shim (pid 42)") {
-		t.Errorf("the workload is %q", got)
-	}
-}
-
 func TestASecondDaemonIsRefused(t *testing.T) {
 	h := fakehost.New(t, nil).Host
 	first, err := claim(h)

@@ -9,6 +9,7 @@ import (
 	"okenode/agent/kube"
 	"okenode/agent/metrics"
 	"okenode/agent/report"
+	"okenode/agent/service"
 	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/probes/result"
@@ -34,7 +35,7 @@ func (e Ending) fate() string {
 // Report says on the Node and in the metrics' textfile that the daemon is gone, which a daemon that
 // is killed cannot. It does without the config, whose loss may be why no daemon follows.
 func (e Ending) Report(ctx context.Context, h *host.Host, configPath, version string) error {
-	if Recheck(h) {
+	if service.Recheck(h) {
 		return errors.New("the daemon runs, so there is nothing to withdraw")
 	}
 	cfg, err := config.Load(configPath, true)

@@ -3,16 +3,12 @@ package agent
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"go.uber.org/zap"
-	"go.uber.org/zap/zaptest/observer"
 
 	"okenode/agent/config"
 	"okenode/agent/kube"
@@ -201,39 +197,5 @@ func TestNewLabelsWakeTheReporterAndGoOnlyOnANodeThatWeJoined(t *testing.T) {
 	h.WriteFile(step.UnitDir+"/oke.service.d/10-okenode-hold.conf", "")
 	if got := fmt.Sprint(f.reporter.Labels()); got != "map[a:2] map[a:1 b:1]" {
 		t.Errorf("got %s", got)
-	}
-}
-
-func TestTheGateDoesOnlyItsOwnStepsAndOnlyBeforeKubelet(t *testing.T) {
-	metadata := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the gate has asked the network") }))
-	defer metadata.Close()
-	t.Setenv(instance.URLVariable, metadata.URL)
-	for name, c := range map[string]struct{ kubelet, process, want string }{
-		"at boot":            {"inactive", "systemd", "cdi mig runtime"},
-		"beside kubelet":     {"active", "systemd", ""},
-		"beside a container": {"inactive", "conmon", ""},
-	} {
-		h := fakehost.New(t, map[string]string{"/proc/7/comm": c.process + "\n"})
-		h.Units[kubeletUnit] = host.Unit{Loaded: true, State: c.kubelet}
-		cfg := configOf(t, h, "gpu: {mig: {config: all-1g.10gb}}")
-		core, logs := observer.New(zap.InfoLevel)
-		gate := func() {
-			if err := Gate(t.Context(), &step.Machine{Host: h.Host, Systemd: h}, cfg, zap.New(core)); err != nil {
-				t.Errorf("%s: %v", name, err)
-			}
-		}
-		if c.want == "" {
-			h.Unchanged("the gate "+name, gate)
-		} else {
-			gate()
-		}
-		var steps []string
-		for _, line := range logs.All() {
-			steps = append(steps, fmt.Sprint(line.ContextMap()["step"]))
-		}
-		slices.Sort(steps) // they run side by side
-		if got := strings.Join(steps, " "); got != c.want {
-			t.Errorf("%s: the steps are %q, want %q", name, got, c.want)
-		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"okenode/agent/config"
 	"okenode/agent/kube"
 	"okenode/agent/report"
+	"okenode/agent/service"
 	"okenode/bootstrap/oke"
 	"okenode/bootstrap/step"
 	"okenode/probes/cluster"
@@ -73,7 +74,7 @@ func drainedNode(t *testing.T) *node {
 	})}
 	n.certify(time.Hour)
 	n.install("1.33.4", "installed")
-	for _, name := range []string{service, kubeletUnit, "crio.service", oke.PodSlice} {
+	for _, name := range []string{service.Unit, kubeletUnit, "crio.service", oke.PodSlice} {
 		n.Units[name] = host.Unit{Loaded: true, Enabled: name != oke.PodSlice, State: "active"}
 	}
 	n.On("systemctl stop "+oke.PodSlice, func([]string) (string, error) { n.Remove("/proc/7"); return "", nil })

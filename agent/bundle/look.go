@@ -6,8 +6,8 @@ import (
 	"os"
 	"strings"
 
-	"okenode/agent"
 	"okenode/agent/config"
+	"okenode/agent/oneshot"
 	"okenode/probes/host"
 )
 
@@ -29,23 +29,23 @@ func (t *taker) config() (*config.Config, error) {
 }
 
 func (t *taker) check(ctx context.Context) {
-	inst, _ := agent.Instance(ctx, t.recorder) // the recording has the error
-	cfg, _ := t.config()                       // keepConfig tells of mistakes
+	inst, _ := oneshot.Instance(ctx, t.recorder) // the recording has the error
+	cfg, _ := t.config()                         // keepConfig tells of mistakes
 	if err := cfg.Complete(t.recorder, inst, false); err != nil {
 		t.gap("there are no checks: %v", err)
 		return
 	}
-	t.keepReport("check", agent.Check(ctx, t.recorder, cfg, inst))
+	t.keepReport("check", oneshot.Check(ctx, t.recorder, cfg, inst))
 }
 
 func (t *taker) plan(ctx context.Context) {
 	h := t.recorder
-	inst, _ := agent.Instance(ctx, h)
+	inst, _ := oneshot.Instance(ctx, h)
 	cfg, _ := t.config()
 	_, err := cfg.Discover(ctx, h)
 	if err = cmp.Or(err, cfg.Complete(h, inst, true), cfg.CheckMIG(h)); err == nil {
-		plan := agent.Plan(ctx, h, cfg, inst)
-		plan.CordonNote = agent.ForecastCordon(ctx, h, cfg, inst)
+		plan := oneshot.Plan(ctx, h, cfg, inst)
+		plan.CordonNote = oneshot.ForecastCordon(ctx, h, cfg, inst)
 		t.keepReport("plan", plan)
 		return
 	}
@@ -53,7 +53,7 @@ func (t *taker) plan(ctx context.Context) {
 	t.gap("there is no plan: %s", first)
 	// The steps look all the same, so that the bundle can be planned with a config that is written later.
 	if cfg, _ = t.config(); cfg.Complete(h, inst, false) == nil {
-		agent.Plan(ctx, h, cfg, inst)
+		oneshot.Plan(ctx, h, cfg, inst)
 	}
 }
 

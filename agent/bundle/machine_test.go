@@ -17,8 +17,8 @@ import (
 	"strings"
 	"testing"
 
-	"okenode/agent"
 	"okenode/agent/config"
+	"okenode/agent/oneshot"
 	"okenode/agent/report"
 	"okenode/probes/cluster"
 	"okenode/probes/host"
@@ -178,14 +178,14 @@ type command struct {
 	run         func(context.Context, *host.Host, *config.Config, instance.Instance) report.Report
 }
 
-var check, plan = command{"check", false, agent.Check}, command{"plan", true, agent.Plan}
+var check, plan = command{"check", false, oneshot.Check}, command{"plan", true, oneshot.Plan}
 
 // on runs the command with the machine's own config.
 func (c command) on(t *testing.T, h *host.Host) report.Report {
 	t.Helper()
 	cfg, err := config.Load(h.Path(config.DefaultPath), true)
 	must(t, err)
-	inst, _ := agent.Instance(t.Context(), h)
+	inst, _ := oneshot.Instance(t.Context(), h)
 	must(t, cfg.Complete(h, inst, c.needCluster))
 	return c.run(t.Context(), h, cfg, inst)
 }

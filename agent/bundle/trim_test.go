@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"okenode/agent"
 	"okenode/agent/config"
+	"okenode/agent/oneshot"
 	"okenode/agent/report"
 	"okenode/probes/host"
 	"okenode/test/fakehost"
@@ -104,9 +104,9 @@ func (m *machine) wantCleanReplay() {
 func (m *machine) apply(name string) {
 	cfg, err := config.Load(m.Path(config.DefaultPath), true)
 	must(m.t, err)
-	inst, _ := agent.Instance(m.t.Context(), m.Host.Host)
+	inst, _ := oneshot.Instance(m.t.Context(), m.Host.Host)
 	must(m.t, cfg.Complete(m.Host.Host, inst, true))
-	for _, s := range agent.Runner(m.Host.Host, cfg, inst).Steps {
+	for _, s := range oneshot.Runner(m.Host.Host, cfg, inst).Steps {
 		if s.Name == name {
 			m.PassOne(s.Planner)
 		}

@@ -13,8 +13,10 @@ import (
 
 	"okenode/agent"
 	"okenode/agent/config"
+	"okenode/agent/gate"
 	"okenode/agent/journal"
 	"okenode/agent/report"
+	"okenode/agent/service"
 	"okenode/bootstrap/step"
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -30,7 +32,7 @@ func (c *cli) run() *cobra.Command {
 			if _, err := os.Stat(d.ConfigPath); err != nil {
 				return usageError{fmt.Errorf("%w; write a config, or use `okenode join`", err)}
 			}
-			if left, ok := agent.Left(d.Machine.Host); ok {
+			if left, ok := service.Left(d.Machine.Host); ok {
 				return fmt.Errorf("%s. %s", left.Message, left.Remedy)
 			}
 			return d.Run(cmd.Context())
@@ -46,7 +48,7 @@ func (c *cli) gate() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return agent.Gate(cmd.Context(), step.LiveMachine(), cfg, journal.New())
+			return gate.Run(cmd.Context(), step.LiveMachine(), cfg, journal.New())
 		},
 	}
 }
@@ -89,7 +91,7 @@ func readStatus(h *host.Host) (report.Report, error) {
 		return r, err
 	}
 	r = report.New(nil, nil).Stop()
-	if left, ok := agent.Left(h); ok {
+	if left, ok := service.Left(h); ok {
 		r.Checks[0].Finding = left
 	} else if !h.Exists(config.DefaultPath) {
 		r.Checks[0].Finding = result.Failed.Because(report.ReasonNoConfig, "the daemon does not run, as there is no %s", config.DefaultPath).Fix("Run `okenode join`.")

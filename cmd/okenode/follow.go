@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"okenode/agent"
 	"okenode/agent/lifecycle"
 	"okenode/agent/report"
+	"okenode/agent/service"
 	"okenode/bootstrap/upgrade"
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -34,7 +34,7 @@ func (c *cli) follow(ctx context.Context, h *host.Host, timeout time.Duration) e
 			return err
 		}
 		hasVerdict := !upgrading && (r.Phase == report.Ready || r.Phase == report.Unhealthy)
-		hasLeft := r.Find(report.DaemonCheck).Is(agent.ReasonLeft)
+		hasLeft := r.Find(report.DaemonCheck).Is(service.ReasonLeft)
 		if hasVerdict || r.Phase == report.Blocked || hasLeft {
 			return c.show(r, false)
 		}

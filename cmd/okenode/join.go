@@ -12,8 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"okenode/agent"
 	"okenode/agent/config"
+	"okenode/agent/service"
+	"okenode/agent/upgrade"
 	"okenode/bootstrap/step"
 	"okenode/probes/host"
 )
@@ -56,7 +57,7 @@ func (c *cli) join() *cobra.Command {
 				return err
 			}
 			rewrite := c.configPath != "" && c.configPath != config.DefaultPath || !h.Exists(config.DefaultPath)
-			if _, left := agent.Left(h); left && !rewrite && (cfg.Slurm.HandOver || len(cfg.Storage.Wipe) > 0) {
+			if _, left := service.Left(h); left && !rewrite && (cfg.Slurm.HandOver || len(cfg.Storage.Wipe) > 0) {
 				fmt.Fprintln(os.Stderr, "okenode: the config's slurm.handOver and storage.wipe lapsed with `okenode leave`; only --from-slurm and --wipe count now")
 				cfg.Slurm.HandOver, cfg.Storage.Wipe, rewrite = false, nil, true
 			}
@@ -74,7 +75,7 @@ func (c *cli) join() *cobra.Command {
 				if err := c.showPlan(cmd.Context(), h, cfg); err != nil {
 					return err
 				}
-				return agent.CheckJoinKeepsUpgrade(h, cfg)
+				return upgrade.CheckJoinKeepsUpgrade(h, cfg)
 			}
 			// A dropped connection must not fall between writing the config and starting the daemon.
 			signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
@@ -115,13 +116,13 @@ func start(ctx context.Context, cfg *config.Config, rewrite bool) error {
 	if err := cfg.CheckMIG(m.Host); err != nil {
 		return err
 	}
-	if err := agent.CheckJoinKeepsUpgrade(m.Host, cfg); err != nil {
+	if err := upgrade.CheckJoinKeepsUpgrade(m.Host, cfg); err != nil {
 		return err
 	}
 	if os.Geteuid() != 0 {
 		return errors.New("join changes this machine, so run it with sudo; --dry-run only looks")
 	}
-	if _, err := agent.Installed(ctx, m.Host); err != nil {
+	if _, err := service.Installed(ctx, m.Host); err != nil {
 		return err
 	}
 	if old, _ := host.ReadFile(config.DefaultPath, 1<<20); rewrite && string(old) != file.Content {
@@ -130,5 +131,5 @@ func start(ctx context.Context, cfg *config.Config, rewrite bool) error {
 		}
 		fmt.Fprintln(os.Stderr, "wrote", config.DefaultPath)
 	}
-	return agent.Start(ctx, m)
+	return service.Start(ctx, m)
 }

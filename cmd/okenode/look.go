@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"okenode/agent"
 	"okenode/agent/config"
 	"okenode/agent/kube"
+	"okenode/agent/oneshot"
 	"okenode/probes/host"
 )
 
@@ -40,8 +40,8 @@ func (c *cli) showPlan(ctx context.Context, h *host.Host, cfg *config.Config) er
 		fmt.Fprintln(os.Stderr, "okenode: only root can probe the disks and read kubelet's credential; run it with sudo")
 	}
 	kube.Quiet()
-	plan := agent.Plan(ctx, h, cfg, inst)
-	plan.CordonNote = agent.ForecastCordon(ctx, h, cfg, inst)
+	plan := oneshot.Plan(ctx, h, cfg, inst)
+	plan.CordonNote = oneshot.ForecastCordon(ctx, h, cfg, inst)
 	return c.show(plan, true)
 }
 
@@ -56,7 +56,7 @@ func (c *cli) check() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			checked := agent.Check(cmd.Context(), h, cfg, inst)
+			checked := oneshot.Check(cmd.Context(), h, cfg, inst)
 			if err := c.show(checked, false); err != nil || !checked.LacksVerdict() {
 				return err
 			}

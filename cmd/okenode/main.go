@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"okenode/agent"
 	"okenode/agent/config"
+	"okenode/agent/oneshot"
 	"okenode/agent/report"
 	"okenode/probes/host"
 	"okenode/probes/instance"
@@ -136,7 +136,7 @@ func (c *cli) loadShape(ctx context.Context, shape string) (*host.Host, *config.
 
 // complete adds the machine's fallbacks. A command goes on without metadata, and says so.
 func complete(ctx context.Context, h *host.Host, cfg *config.Config, needCluster bool) (instance.Instance, error) {
-	inst, err := agent.Instance(ctx, h)
+	inst, err := oneshot.Instance(ctx, h)
 	if err != nil && !errors.Is(err, instance.ErrNotOCI) {
 		fmt.Fprintln(os.Stderr, "okenode: going on without fresh metadata:", result.Redact(err.Error()))
 	}

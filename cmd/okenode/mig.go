@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"okenode/agent"
 	"okenode/agent/config"
 	"okenode/agent/kube"
+	"okenode/agent/oneshot"
 	"okenode/bootstrap/mig"
 	"okenode/probes/gpu"
 	"okenode/probes/gpu/layout"
@@ -152,7 +152,7 @@ func (c *cli) migStatus() *cobra.Command {
 			}
 			kube.Quiet()
 			daemon, _ := readStatus(h) // the GPUs can be shown without it
-			status := migStatus{Standing: agent.MIGStanding(cmd.Context(), h, cfg), Step: daemon.Find("mig").Finding, GPUs: []migGPU{}}
+			status := migStatus{Standing: oneshot.MIGStanding(cmd.Context(), h, cfg), Step: daemon.Find("mig").Finding, GPUs: []migGPU{}}
 			now, askErr := askDriver(cmd.Context(), h, cfg)
 			if askErr != nil {
 				finding := result.Of(askErr, result.Unknown, result.Reason{})

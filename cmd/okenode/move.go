@@ -11,15 +11,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"okenode/agent"
 	"okenode/agent/commandlock"
 	"okenode/agent/config"
 	"okenode/agent/kube"
+	"okenode/agent/leave"
+	"okenode/agent/oneshot"
 	"okenode/agent/report"
+	"okenode/agent/upgrade"
 	"okenode/bootstrap/step"
-	"okenode/bootstrap/upgrade"
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
 
 func (c *cli) upgrade() *cobra.Command {
@@ -44,7 +46,7 @@ func (c *cli) upgrade() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			move := agent.Upgrade{Config: cfg, Downgrade: downgrade}
+			move := upgrade.Upgrade{Config: cfg, Downgrade: downgrade}
 			if cmd.Flag("kubernetes-version").Changed {
 				cfg.Set("cluster.kubernetesVersion", version, "--kubernetes-version")
 				if move.File, err = cfg.File(); err != nil {
@@ -55,7 +57,7 @@ func (c *cli) upgrade() *cobra.Command {
 				return err
 			}
 			r := carryOut(cmd.Context(), move.Runner(h), dryRun)
-			if dryRun || noWait || r.Bad() || !h.Exists(upgrade.RequestFile.Path) {
+			if dryRun || noWait || r.Bad() || !h.Exists(state.Upgrade.Path) {
 				return c.show(r, false)
 			}
 			unlock() // the daemon has the work now, and another command may call it off
@@ -77,7 +79,7 @@ func (c *cli) upgrade() *cobra.Command {
 
 func (c *cli) leave() *cobra.Command {
 	var dryRun bool
-	leave := agent.Leave{By: operator()}
+	departure := leave.Leave{By: operator()}
 	cmd := &cobra.Command{
 		Use: "leave", Short: "Take a drained node out of its cluster and undo okenode's changes; deletes no data", Args: cobra.NoArgs,
 		Long: "Take a drained node out of its cluster: stop kubelet and CRI-O, undo okenode's mounts, drop-ins and sources,\n" +
@@ -98,9 +100,9 @@ func (c *cli) leave() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			leave.Config = cfg
-			leave.Checks = func(ctx context.Context) []result.Result { return agent.Check(ctx, h, cfg, inst).Checks }
-			r := carryOut(cmd.Context(), leave.Runner(h), dryRun)
+			departure.Config = cfg
+			departure.Checks = func(ctx context.Context) []result.Result { return oneshot.Check(ctx, h, cfg, inst).Checks }
+			r := carryOut(cmd.Context(), departure.Runner(h), dryRun)
 			unfinished := slices.ContainsFunc(r.Steps, func(res result.Result) bool { return !res.State.Passes() })
 			if err = c.show(r, dryRun); err == nil && unfinished && !dryRun {
 				return errShown
@@ -108,13 +110,13 @@ func (c *cli) leave() *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().BoolVar(&leave.ToSlurm, "to-slurm", false,
+	cmd.Flags().BoolVar(&departure.ToSlurm, "to-slurm", false,
 		"then start slurmd, and resume the node if its checks pass and the drain was okenode's; "+
 			"also calls off a move that waits for jobs")
-	cmd.Flags().BoolVar(&leave.Force, "force", false,
+	cmd.Flags().BoolVar(&departure.Force, "force", false,
 		"go on during an upgrade, or if the cluster cannot be asked whether the node is drained; "+
 			"running containers are ended")
-	cmd.Flags().BoolVar(&leave.KeepMIG, "keep-mig", false, "with --to-slurm, go on although the GPUs have a MIG layout")
+	cmd.Flags().BoolVar(&departure.KeepMIG, "keep-mig", false, "with --to-slurm, go on although the GPUs have a MIG layout")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show every change, and make none")
 	return cmd
 }

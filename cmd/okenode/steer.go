@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"okenode/agent"
+	"okenode/agent/service"
 	"okenode/bootstrap/step"
 	"okenode/probes/gpu"
 	"okenode/probes/host"
@@ -69,7 +69,7 @@ func (c *cli) ack() *cobra.Command {
 				if err := kmsg.AcksFile.Save(&step.Machine{Host: h}, acks.With(ack)); err != nil {
 					return err
 				}
-				agent.Recheck(h)
+				service.Recheck(h)
 			}
 			return c.showAck(ack)
 		},
@@ -113,7 +113,7 @@ func (c *cli) pause() *cobra.Command {
 			if err := gpu.PauseFile.Save(&step.Machine{Host: h}, pause); err != nil {
 				return err
 			}
-			agent.Recheck(h)
+			service.Recheck(h)
 			if length > 0 {
 				if err := awaitChild(cmd.Context(), h); err != nil {
 					return err

@@ -1,4 +1,4 @@
-package agent
+package leave
 
 import (
 	"context"
@@ -17,7 +17,7 @@ func checksThatGive(checks ...result.Result) func(context.Context) []result.Resu
 // slurmFaults names the checks that would keep the node drained.
 func (n *node) slurmFaults(now ...result.Result) string {
 	var names []string
-	for _, fault := range (Leave{Checks: checksThatGive(now...)}).faults(n.t.Context(), n.Host.Host) {
+	for _, fault := range (Leave{Checks: checksThatGive(now...)}).faults(n.T.Context(), n.Host.Host) {
 		names = append(names, fault.Name)
 	}
 	return strings.Join(names, " ")
@@ -45,7 +45,7 @@ func TestFaultsThatOnlyTheDaemonSawCountForAnHourAfterTheLeave(t *testing.T) {
 	slowed := result.Result{Name: "gpu.thermal", Finding: result.Failed.Because(result.Reason{Code: "Slowdown"}, "")}
 	lost := result.Result{Name: "gpu.count", Finding: result.Failed.Because(result.Reason{Code: "GPULost"}, "").Needs(result.Reboot)}
 	status, err := json.Marshal(report.New(nil, []result.Result{slowed, lost}))
-	n.must(err)
+	n.Must(err)
 	n.WriteFile(report.StatusFile.Path, string(status))
 	n.WriteFile("/proc/uptime", "1000 0")
 	want := func(when, got, want string) {
@@ -56,7 +56,7 @@ func TestFaultsThatOnlyTheDaemonSawCountForAnHourAfterTheLeave(t *testing.T) {
 	}
 
 	want("in a dry run", n.slurmFaults(lost), "gpu.count gpu.thermal")
-	n.wantOut(n.run(n.leave(Leave{Checks: checksThatGive(lost)})))
+	n.wantOut(n.RunSteps(n.leave(Leave{Checks: checksThatGive(lost)})))
 	n.Remove(report.StatusFile.Path)
 	want("after the leave", n.slurmFaults(lost), "gpu.count gpu.thermal")
 	n.WriteFile("/proc/uptime", "4500 0")

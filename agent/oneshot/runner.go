@@ -1,4 +1,4 @@
-package agent
+package oneshot
 
 import (
 	"context"
@@ -20,7 +20,7 @@ import (
 
 // Runner returns the step runner for a config. It is a dry run until it is given a Systemd.
 func Runner(h *host.Host, cfg *config.Config, inst instance.Instance) *step.Runner {
-	node := nodeOf(h, cfg)
+	node := Node(h, cfg)
 	node.Instance = inst.ID
 	observers := bootstrap.Observers{
 		Cluster: node,
@@ -70,26 +70,12 @@ func stepHoldsTheJoin(h *host.Host) bool {
 	return len(status.Holds.Of(lifecycle.StepDeferred)) > 0
 }
 
-func nodeOf(h *host.Host, cfg *config.Config) kube.Node {
+// Node returns the client for this machine's Node.
+func Node(h *host.Host, cfg *config.Config) kube.Node {
 	return kube.Node{Kubelet: cfg.Kubelet(h), Cluster: cfg.Cluster}
-}
-
-// notDrained is the refusal of a Node that has pods, or may get one.
-func notDrained(s kube.Standing) result.Finding {
-	if !s.Exists {
-		return result.Blocked.Because(ReasonNotDrained, "the Node %s has been deleted, so it is not cordoned, and %d pods are still bound to it", s.Name, len(s.Pods)).
-			Fix("The cluster removes such pods within minutes, and then `okenode leave` works. Nothing was changed.")
-	}
-	state := "is not cordoned, so it can get a pod at any time"
-	if len(s.Pods) > 0 {
-		state = "still runs " + host.Some(s.Pods)
-	}
-	return result.Blocked.Because(ReasonNotDrained, "the Node %s %s", s.Name, state).
-		Fix("`kubectl drain %s --ignore-daemonsets --delete-emptydir-data`, then run this again; a pod without a controller also needs --force. "+
-			"Nothing was changed.", s.Name)
 }
 
 // MIGStanding returns the layout that is asked for, and whose it is to apply.
 func MIGStanding(ctx context.Context, h *host.Host, cfg *config.Config) mig.Standing {
-	return cfg.MIG(h, gpu.NVIDIA, nodeOf(h, cfg)).Standing(ctx, h)
+	return cfg.MIG(h, gpu.NVIDIA, Node(h, cfg)).Standing(ctx, h)
 }

@@ -1,4 +1,4 @@
-package agent
+package oneshot
 
 import (
 	"context"
@@ -34,7 +34,7 @@ func ForecastCordon(ctx context.Context, h *host.Host, cfg *config.Config, inst 
 
 	node := lifecycle.Node{Joining: true}
 	if joined, _ := cfg.Kubelet(h).Joined(); joined {
-		standing, _ := nodeOf(h, cfg).Look(ctx) // a Node that cannot be asked is taken to be open
+		standing, _ := Node(h, cfg).Look(ctx) // a Node that cannot be asked is taken to be open
 		node = standing.Cordon()
 	}
 	return lifecycle.Forecast(settings.Health.Cordon, node, report.New(nil, checks).Machine())

@@ -1,4 +1,5 @@
-package agent
+// Package oneshot runs the checks or plans the steps once, for a command or a bundle.
+package oneshot
 
 import (
 	"context"

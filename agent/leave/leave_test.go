@@ -1,4 +1,4 @@
-package agent
+package leave
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"okenode/agent/report"
+	"okenode/agent/service"
 	"okenode/bootstrap/oke"
 	"okenode/bootstrap/slurm"
 	"okenode/bootstrap/step"
@@ -16,35 +17,24 @@ import (
 	"okenode/probes/instance"
 	"okenode/probes/result"
 	"okenode/test/fakehost"
+	"okenode/test/fakenode"
 )
 
 func (n *node) leave(l Leave) *step.Runner {
-	l.Config, l.By = n.cfg, "ada"
+	l.Config, l.By = n.Config, "ada"
 	if l.Checks == nil {
 		l.Checks = func(context.Context) []result.Result { return nil }
 	}
 	return l.Runner(n.Host.Host)
 }
 
-// cordonForAFault leaves the Node as the daemon's cordon and then a `kubectl drain` do.
-func (n *node) cordonForAFault() {
-	n.uncordon()
-	n.kubectl("patch", "node", n.name, "--field-manager", "okenode", "--patch",
-		`{"metadata": {"annotations": {"okenode.io/cordon": "fault"}}, "spec": {"unschedulable": true}}`)
-	n.kubectl("drain", n.name)
-	standing, err := nodeOf(n.Host.Host, n.cfg).Look(n.t.Context())
-	if err != nil || standing.CordonedBy != "fault" {
-		n.t.Errorf("got %+v, %v", standing, err)
-	}
-}
-
 func (n *node) wantOut(r report.Report) {
-	n.t.Helper()
+	n.T.Helper()
 	if slices.ContainsFunc(r.Steps, func(res result.Result) bool { return !res.State.Passes() }) {
-		n.t.Errorf("it has not finished: %+v", r.Steps)
+		n.T.Errorf("it has not finished: %+v", r.Steps)
 	}
-	if _, left := Left(n.Host.Host); !left || n.live(service) || n.live(kubeletUnit) || n.Units[kubeletUnit].Enabled || n.Exists(credentialPath) {
-		n.t.Errorf("the machine is not out after %q", n.Changing)
+	if _, left := service.Left(n.Host.Host); !left || n.Live(service.Unit) || n.Live(fakenode.KubeletUnit) || n.Units[fakenode.KubeletUnit].Enabled || n.Exists(fakenode.CredentialPath) {
+		n.T.Errorf("the machine is not out after %q", n.Changing)
 	}
 }
 
@@ -54,23 +44,23 @@ func TestLeaveChangesNothingWhileAPodCouldBeEnded(t *testing.T) {
 		leave Leave
 		want  string
 	}{
-		"not cordoned":                      {(*node).uncordon, Leave{}, "is not cordoned"},
-		"a pod":                             {(*node).addPod, Leave{}, "still runs default/train-"},
-		"a pod, by force":                   {(*node).addPod, Leave{Force: true}, "NotDrained"},
-		"a pod without kubelet":             {func(n *node) { n.addPod(); n.stopKubelet() }, Leave{}, "NotDrained"},
-		"a pod of a deleted Node":           {func(n *node) { n.addPod(); n.deleteNode() }, Leave{}, "has been deleted"},
-		"a refused credential":              {(*node).expire, Leave{}, "DrainUnconfirmed"},
-		"no credential":                     {(*node).loseCredential, Leave{}, "DrainUnconfirmed"},
-		"pods but no kubelet or credential": {func(n *node) { n.loseCredential(); n.stopKubelet() }, Leave{}, "DrainUnconfirmed"},
-		"another runtime's pods":            {func(n *node) { n.loseCredential(); n.WriteFile("/proc/7/comm", "containerd-shim") }, Leave{}, "DrainUnconfirmed"},
+		"not cordoned":                      {(*node).Uncordon, Leave{}, "is not cordoned"},
+		"a pod":                             {(*node).AddPod, Leave{}, "still runs default/train-"},
+		"a pod, by force":                   {(*node).AddPod, Leave{Force: true}, "NotDrained"},
+		"a pod without kubelet":             {func(n *node) { n.AddPod(); n.StopKubelet() }, Leave{}, "NotDrained"},
+		"a pod of a deleted Node":           {func(n *node) { n.AddPod(); n.DeleteNode() }, Leave{}, "has been deleted"},
+		"a refused credential":              {(*node).Expire, Leave{}, "DrainUnconfirmed"},
+		"no credential":                     {(*node).LoseCredential, Leave{}, "DrainUnconfirmed"},
+		"pods but no kubelet or credential": {func(n *node) { n.LoseCredential(); n.StopKubelet() }, Leave{}, "DrainUnconfirmed"},
+		"another runtime's pods":            {func(n *node) { n.LoseCredential(); n.WriteFile("/proc/7/comm", "containerd-shim") }, Leave{}, "DrainUnconfirmed"},
 		"a MIG change":                      {func(n *node) { n.WriteFile("/run/okenode/mig.json", "{}") }, Leave{Force: true}, "MIGChangeUnderWay"},
 		"an upgrade":                        {(*node).askUpgrade, Leave{}, "upgrading the node to 1.34.3"},
-		"no Slurm to go to":                 {(*node).asItIs, Leave{ToSlurm: true}, "NoSlurm"},
+		"no Slurm to go to":                 {(*node).AsItIs, Leave{ToSlurm: true}, "NoSlurm"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := drainedNode(t)
 			c.setup(n)
-			n.refuses(n.leave(c.leave), c.want)
+			n.Refuses(n.leave(c.leave), c.want)
 		})
 	}
 }
@@ -82,24 +72,24 @@ func TestLeaveTakesTheMachineOutAndDeletesNoData(t *testing.T) {
 		force bool
 		want  string
 	}{
-		"drained":                 {(*node).asItIs, false, "is drained"},
-		"a deleted Node":          {(*node).deleteNode, false, "has been deleted"},
-		"unconfirmed, by force":   {(*node).expire, true, "warning (DrainUnconfirmed)"},
-		"the daemon's own cordon": {(*node).cordonForAFault, false, "is drained"},
+		"drained":                 {(*node).AsItIs, false, "is drained"},
+		"a deleted Node":          {(*node).DeleteNode, false, "has been deleted"},
+		"unconfirmed, by force":   {(*node).Expire, true, "warning (DrainUnconfirmed)"},
+		"the daemon's own cordon": {(*node).CordonForAFault, false, "is drained"},
 		"an upgrade, by force":    {(*node).askUpgrade, true, "is drained"},
-		"nothing runs":            {func(n *node) { n.expire(); n.stopKubelet(); n.Remove("/proc/7") }, false, "neither kubelet nor"},
-		"only Podman runs":        {func(n *node) { n.loseCredential(); n.Remove(cluster.KubeletConfig); clear(n.Units) }, false, "NotJoined"},
+		"nothing runs":            {func(n *node) { n.Expire(); n.StopKubelet(); n.Remove("/proc/7") }, false, "neither kubelet nor"},
+		"only Podman runs":        {func(n *node) { n.LoseCredential(); n.Remove(cluster.KubeletConfig); clear(n.Units) }, false, "NotJoined"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := drainedNode(t)
 			n.WriteFile(volume, "kept")
 			c.setup(n)
 			runner := n.leave(Leave{Force: c.force})
-			r := n.run(runner)
+			r := n.RunSteps(runner)
 			if n.wantOut(r); !strings.Contains(report.Describe(r.Steps[0]), c.want) || n.Text(volume) != "kept" {
 				t.Errorf("got %+v, and %q in the volume", r.Steps[0].Finding, n.Text(volume))
 			}
-			n.Unchanged("a second run", func() { n.wantOut(n.run(runner)) })
+			n.Unchanged("a second run", func() { n.wantOut(n.RunSteps(runner)) })
 		})
 	}
 }
@@ -107,8 +97,8 @@ func TestLeaveTakesTheMachineOutAndDeletesNoData(t *testing.T) {
 func TestLeaveClearsTheNodeOnlyForReal(t *testing.T) {
 	n := drainedNode(t)
 	marked := func() bool {
-		out, err := api.Kubectl(t.Context(), "get", "node", n.name, "-o", `jsonpath={.metadata.annotations.okenode\.io/phase}`)
-		n.must(err)
+		out, err := fakenode.API.Kubectl(t.Context(), "get", "node", n.Name, "-o", `jsonpath={.metadata.annotations.okenode\.io/phase}`)
+		n.Must(err)
 		return out != ""
 	}
 	runner := n.leave(Leave{})
@@ -121,28 +111,28 @@ func TestLeaveClearsTheNodeOnlyForReal(t *testing.T) {
 	if !marked() {
 		t.Error("a dry run has cleared the Node")
 	}
-	if n.wantOut(n.run(runner)); marked() {
+	if n.wantOut(n.RunSteps(runner)); marked() {
 		t.Error("the Node keeps our annotation")
 	}
 }
 
 func TestLeaveGoesOnWhereItStopped(t *testing.T) {
-	for _, call := range []string{"stop " + service, "disable", "stop " + kubeletUnit, "stop " + oke.PodSlice, "stop crio.service"} {
+	for _, call := range []string{"stop " + service.Unit, "disable", "stop " + fakenode.KubeletUnit, "stop " + oke.PodSlice, "stop crio.service"} {
 		t.Run(call, func(t *testing.T) {
 			n := drainedNode(t)
 			n.Once("systemctl "+call, fakehost.Exit(1, "no"))
-			if r := n.run(n.leave(Leave{})); !r.Bad() || !n.Exists(credentialPath) {
+			if r := n.RunSteps(n.leave(Leave{})); !r.Bad() || !n.Exists(fakenode.CredentialPath) {
 				t.Errorf("it went past the failure: %+v", r.Steps)
 			}
-			n.wantOut(n.run(n.leave(Leave{})))
+			n.wantOut(n.RunSteps(n.leave(Leave{})))
 		})
 	}
 }
 
 func TestLeaveSparesANodeThatIsUncordonedAsTheDaemonStops(t *testing.T) {
 	n := drainedNode(t)
-	n.Once("systemctl stop "+service, func([]string) (string, error) { n.uncordon(); return "", nil })
-	res := n.run(n.leave(Leave{})).Find("node")
+	n.Once("systemctl stop "+service.Unit, func([]string) (string, error) { n.Uncordon(); return "", nil })
+	res := n.RunSteps(n.leave(Leave{})).Find("node")
 	if res.Reason != "NotDrained" || !strings.Contains(res.Remedy, "`okenode join` starts the daemon") || len(n.Changing) != 1 {
 		t.Errorf("got %+v after %q", res.Finding, n.Changing)
 	}
@@ -150,21 +140,21 @@ func TestLeaveSparesANodeThatIsUncordonedAsTheDaemonStops(t *testing.T) {
 
 func TestAMachineStaysOutUntilItIsStartedAgain(t *testing.T) {
 	n := drainedNode(t)
-	n.wantOut(n.run(n.leave(Leave{})))
-	unit, err := host.ReadFile("../systemd/"+service, 1<<20)
-	if left, _ := Left(n.Host.Host); !strings.Contains(left.Message, "ada ran") || !strings.Contains(string(unit), "ConditionPathExists=!"+leftFile.Path+"\n") {
+	n.wantOut(n.RunSteps(n.leave(Leave{})))
+	unit, err := host.ReadFile("../../systemd/"+service.Unit, 1<<20)
+	if left, _ := service.Left(n.Host.Host); !strings.Contains(left.Message, "ada ran") || !strings.Contains(string(unit), "ConditionPathExists=!"+service.LeftFile.Path+"\n") {
 		t.Errorf("got %+v, and the unit %s, %v", left, unit, err)
 	}
 	m := &step.Machine{Host: n.Host.Host, Systemd: n.Host}
-	n.Units[service] = host.Unit{}
+	n.Units[service.Unit] = host.Unit{}
 	n.Unchanged("a start without the package", func() {
-		if err := Start(t.Context(), m); err == nil || !strings.Contains(err.Error(), "is not installed") {
+		if err := service.Start(t.Context(), m); err == nil || !strings.Contains(err.Error(), "is not installed") {
 			t.Errorf("got %v", err)
 		}
 	})
-	n.Units[service] = host.Unit{Loaded: true}
-	n.must(Start(t.Context(), m))
-	if _, left := Left(n.Host.Host); left || !n.live(service) || !n.Units[service].Enabled {
+	n.Units[service.Unit] = host.Unit{Loaded: true}
+	n.Must(service.Start(t.Context(), m))
+	if _, left := service.Left(n.Host.Host); left || !n.Live(service.Unit) || !n.Units[service.Unit].Enabled {
 		t.Errorf("the daemon does not run for good after %q", n.Changing)
 	}
 }
@@ -173,7 +163,7 @@ func TestLeaveStartsTheIMEXThatWasMasked(t *testing.T) {
 	n := drainedNode(t)
 	n.PassOne(tuning.Step{Shape: instance.Shape{Name: "BM.GPU.GB200.4"}})
 	n.Units[tuning.IMEX] = host.Unit{Loaded: true, Enabled: true}
-	if n.wantOut(n.run(n.leave(Leave{}))); n.Units[tuning.IMEX].State != "active" {
+	if n.wantOut(n.RunSteps(n.leave(Leave{}))); n.Units[tuning.IMEX].State != "active" {
 		t.Errorf("calls: %q", n.Calls)
 	}
 }

@@ -1,4 +1,5 @@
-package agent
+// Package upgrade is `okenode upgrade`, which asks the daemon for another Kubernetes version.
+package upgrade
 
 import (
 	"cmp"
@@ -9,7 +10,10 @@ import (
 	"strings"
 
 	"okenode/agent/config"
+	"okenode/agent/drain"
+	"okenode/agent/oneshot"
 	"okenode/agent/report"
+	"okenode/agent/service"
 	"okenode/bootstrap/oke"
 	"okenode/bootstrap/repos"
 	"okenode/bootstrap/step"
@@ -35,11 +39,11 @@ func (u Upgrade) Runner(h *host.Host) *step.Runner {
 
 // Plan also calls off an upgrade that has installed nothing, if given the version that runs.
 func (u Upgrade) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
-	to, node := u.Config.Cluster.KubernetesVersion, nodeOf(h, u.Config)
+	to, node := u.Config.Cluster.KubernetesVersion, oneshot.Node(h, u.Config)
 	status, statusErr := distro.Packages(h)
-	daemon, unitErr := Installed(ctx, h)
+	daemon, unitErr := service.Installed(ctx, h)
 	standing, err := node.Look(ctx)
-	if _, left := Left(h); left || errors.Is(err, cluster.ErrNotJoined) {
+	if _, left := service.Left(h); left || errors.Is(err, cluster.ErrNotJoined) {
 		return step.Only(result.Blocked.Because(cluster.ReasonNotJoined, "the machine is not a node").Fix("`okenode join --kubernetes-version %s`.", to))
 	} else if !h.Exists(config.DefaultPath) {
 		return step.Only(result.Blocked.Because(report.ReasonNoConfig, "okenode does not look after this node, as there is no %s", config.DefaultPath).
@@ -64,7 +68,7 @@ func (u Upgrade) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	} else if refusal, refused := u.refusal(ctx, h, present, request); refused {
 		return step.Only(refusal)
 	} else if !standing.Empty() { // a cordon of the daemon's will do, as an upgrade has a hold on it
-		return step.Only(notDrained(standing))
+		return step.Only(drain.NotDrained(standing))
 	} else {
 		plan.Note("it downloads %s%s first, installs it, restarts CRI-O and kubelet, and waits until the Node shows it", distro.NodePrefix, to)
 		if standing.Drained() {
@@ -97,7 +101,7 @@ func (u Upgrade) refusal(ctx context.Context, h *host.Host, present []string, re
 	if src, _ := u.Config.Repos.Find(h, request.To); len(src.Untrusted) > 0 && u.Config.Steps["repos"] != step.Off {
 		return repos.UntrustedFinding(result.Blocked, src.Untrusted), true
 	}
-	server, err := nodeOf(h, u.Config).ServerVersion(ctx)
+	server, err := oneshot.Node(h, u.Config).ServerVersion(ctx)
 	oldest, newest := cluster.Minors(server)
 	newer := slices.IndexFunc(present, func(version string) bool { return cluster.Older(request.To, version) })
 	switch minor := cluster.Minor(request.To); {
@@ -114,7 +118,7 @@ func (u Upgrade) refusal(ctx context.Context, h *host.Host, present []string, re
 
 // ask stops the daemon first: with its old config, it would drop the request.
 func (u Upgrade) ask(ctx context.Context, m *step.Machine, request upgrade.Request, rewrite bool) error {
-	err := m.Control(ctx, step.Stop, service)
+	err := m.Control(ctx, step.Stop, service.Unit)
 	if err == nil && request.To != "" {
 		err = u.confirmDrain(ctx, m.Host)
 	}
@@ -126,13 +130,13 @@ func (u Upgrade) ask(ctx context.Context, m *step.Machine, request upgrade.Reque
 	} else if err == nil {
 		err = upgrade.RequestFile.Save(m, request)
 	}
-	return errors.Join(err, Start(context.WithoutCancel(ctx), m))
+	return errors.Join(err, service.Start(context.WithoutCancel(ctx), m))
 }
 
 // Reached fails if the upgrade has ended at another version, as it does when a second command calls it off.
 func (u Upgrade) Reached(ctx context.Context, h *host.Host) error {
 	to := u.Config.Cluster.KubernetesVersion
-	standing, err := nodeOf(h, u.Config).Look(ctx)
+	standing, err := oneshot.Node(h, u.Config).Look(ctx)
 	if err != nil {
 		return fmt.Errorf("cannot confirm that the Node runs %s: %w", to, err)
 	}
@@ -146,25 +150,25 @@ func (u Upgrade) Reached(ctx context.Context, h *host.Host) error {
 // confirmDrain looks again once the daemon has stopped. Until then it could lift a cordon of its own;
 // from the request on, it keeps it.
 func (u Upgrade) confirmDrain(ctx context.Context, h *host.Host) error {
-	standing, err := nodeOf(h, u.Config).Look(ctx)
+	standing, err := oneshot.Node(h, u.Config).Look(ctx)
 	if err != nil {
 		return unconfirmed(err).Err()
 	}
 	if !standing.Empty() {
-		return notDrained(standing).Err()
+		return drain.NotDrained(standing).Err()
 	}
 	return nil
 }
 
 func unconfirmed(err error) result.Finding {
-	return result.Blocked.Because(ReasonDrainUnconfirmed, "cannot tell whether the node may be upgraded: %v", err).
+	return result.Blocked.Because(drain.ReasonDrainUnconfirmed, "cannot tell whether the node may be upgraded: %v", err).
 		Fix("See `okenode status`. Nothing was changed.")
 }
 
-// upgradeUnderWay returns the version that the daemon is taking the node to, or "". That work goes on
+// UnderWay returns the version that the daemon is taking the node to, or "". That work goes on
 // after `okenode upgrade` has returned or been interrupted, so the commands' lock does not cover it.
-func upgradeUnderWay(ctx context.Context, h *host.Host) string {
-	if daemon, _ := h.Unit(ctx, service); !daemon.Live() {
+func UnderWay(ctx context.Context, h *host.Host) string {
+	if daemon, _ := h.Unit(ctx, service.Unit); !daemon.Live() {
 		return ""
 	}
 	return upgrade.Pending(h)

@@ -1,4 +1,5 @@
-package agent
+// Package gate is `okenode gate`, which runs at boot before kubelet starts.
+package gate
 
 import (
 	"context"
@@ -8,16 +9,17 @@ import (
 
 	"okenode/agent/config"
 	"okenode/agent/report"
+	"okenode/agent/service"
 	"okenode/bootstrap"
 	"okenode/bootstrap/step"
 	"okenode/probes/instance"
 	"okenode/probes/result"
 )
 
-// Gate does the steps whose work a reboot undoes and the first pod needs, and the change of
+// Run does the steps whose work a reboot undoes and the first pod needs, and the change of
 // CRI-O's runtimes that no container may be there for. It asks no network.
 // What it cannot do, the daemon tries again and reports.
-func Gate(ctx context.Context, m *step.Machine, cfg *config.Config, log *zap.Logger) error {
+func Run(ctx context.Context, m *step.Machine, cfg *config.Config, log *zap.Logger) error {
 	if kubelet, err := m.Unit(ctx, "kubelet.service"); err != nil || kubelet.State == "active" || m.Containers() > 0 {
 		return err
 	}
@@ -25,7 +27,7 @@ func Gate(ctx context.Context, m *step.Machine, cfg *config.Config, log *zap.Log
 	if err := cfg.Complete(m.Host, inst, false); err != nil {
 		return err
 	}
-	if err := makeGPULocks(m.Host); err != nil {
+	if err := service.MakeGPULocks(m.Host); err != nil {
 		return err
 	}
 	steps := slices.DeleteFunc(bootstrap.Steps(m.Host, cfg.Settings, inst, cfg.Shape(), bootstrap.Observers{}), func(s step.Step) bool {

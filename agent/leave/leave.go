@@ -1,4 +1,5 @@
-package agent
+// Package leave is `okenode leave`, which takes a drained node out of its cluster.
+package leave
 
 import (
 	"cmp"
@@ -10,7 +11,11 @@ import (
 	"time"
 
 	"okenode/agent/config"
+	"okenode/agent/drain"
 	"okenode/agent/kube"
+	"okenode/agent/oneshot"
+	"okenode/agent/service"
+	"okenode/agent/upgrade"
 	"okenode/bootstrap"
 	"okenode/bootstrap/hostsettings"
 	"okenode/bootstrap/mig"
@@ -69,15 +74,15 @@ func (l Leave) Runner(h *host.Host) *step.Runner {
 }
 
 func (l Leave) planDrain(ctx context.Context, h *host.Host) (step.Plan, error) {
-	if to := upgradeUnderWay(ctx, h); to != "" && !l.Force {
+	if to := upgrade.UnderWay(ctx, h); to != "" && !l.Force {
 		return step.Only(result.Blocked.Because(ReasonUpgradeUnderWay, "the daemon is upgrading the node to %s", to).
 			Fix("`okenode status --wait` follows that to its end. " +
 				"To leave without finishing it, add --force. Nothing was changed."))
 	}
-	standing, lookErr := nodeOf(h, l.Config).Look(ctx)
+	standing, lookErr := oneshot.Node(h, l.Config).Look(ctx)
 	plan, err := l.judge(ctx, h, standing, lookErr)
 	// Once the daemon has stopped, the label could no longer make them whole.
-	if cut := mig.Cut(h); err == nil && plan.State.Passes() && cut != "" && l.ToSlurm && !l.KeepMIG && !h.Exists(leftFile.Path) {
+	if cut := mig.Cut(h); err == nil && plan.State.Passes() && cut != "" && l.ToSlurm && !l.KeepMIG && !h.Exists(service.LeftFile.Path) {
 		return step.Only(result.Blocked.Because(ReasonGPUsCut, "the GPUs have the MIG layout %s, and Slurm's jobs would find them so", cut).
 			Fix("`kubectl label node %s %s=%s --overwrite` and wait for the change, or give --keep-mig. Nothing was changed.", cmp.Or(standing.Name, "NAME"), layout.ConfigLabel, layout.Disabled))
 	}
@@ -107,14 +112,14 @@ func (l Leave) judge(ctx context.Context, h *host.Host, standing kube.Standing, 
 	case !kubelet.Live() && running == 0:
 		return step.Only(result.OK.Say("neither kubelet nor any container runs"))
 	case lookErr != nil && l.Force:
-		return step.Only(result.Warning.Because(ReasonDrainUnconfirmed, "going on as --force says, with %d containers running: %v", running, lookErr))
+		return step.Only(result.Warning.Because(drain.ReasonDrainUnconfirmed, "going on as --force says, with %d containers running: %v", running, lookErr))
 	case lookErr != nil:
-		return step.Only(result.Blocked.Because(ReasonDrainUnconfirmed, "the cluster cannot say whether the Node is drained, and %d containers run: %v", running, lookErr).
+		return step.Only(result.Blocked.Because(drain.ReasonDrainUnconfirmed, "the cluster cannot say whether the Node is drained, and %d containers run: %v", running, lookErr).
 			Fix("Try again when it answers. If it is gone for good, --force ends those containers. Nothing was changed."))
 	case !standing.Exists && len(standing.Pods) == 0:
 		return step.Only(result.OK.Say("the Node %s has been deleted, and has no pods", standing.Name))
 	case !standing.Empty(): // a cordon of the daemon's will do, as planNode looks again once that has stopped
-		return step.Only(notDrained(standing))
+		return step.Only(drain.NotDrained(standing))
 	default:
 		return step.Only(result.OK.Say("the Node %s is drained", standing.Name))
 	}
@@ -122,17 +127,17 @@ func (l Leave) judge(ctx context.Context, h *host.Host, standing kube.Standing, 
 
 func (l Leave) planDaemon(ctx context.Context, h *host.Host) (step.Plan, error) {
 	plan := step.Plan{Finding: result.OK.Say("the daemon is stopped, and stays off after a reboot")}
-	if !h.Exists(leftFile.Path) {
-		plan.Add(result.Safe, "write "+leftFile.Path+": the daemon stays off until `okenode join`", func(ctx context.Context, m *step.Machine) error {
+	if !h.Exists(service.LeftFile.Path) {
+		plan.Add(result.Safe, "write "+service.LeftFile.Path+": the daemon stays off until `okenode join`", func(ctx context.Context, m *step.Machine) error {
 			if err := l.saveDaemonFaults(ctx, m); err != nil {
 				return err
 			}
-			return leftFile.Save(m, departure{Versioned: host.V1, By: l.By, At: time.Now().UTC().Truncate(time.Second)})
+			return service.LeftFile.Save(m, service.Departure{Versioned: host.V1, By: l.By, At: time.Now().UTC().Truncate(time.Second)})
 		})
 	}
-	unit, err := h.Unit(ctx, service)
+	unit, err := h.Unit(ctx, service.Unit)
 	if unit.Live() {
-		plan.Unit(step.Stop, service)
+		plan.Unit(step.Stop, service.Unit)
 	}
 	for _, name := range bootstrap.Names() { // dpkg or a bootstrap outlives the daemon, and must not be cut short
 		atWork := func(ctx context.Context) bool {
@@ -156,10 +161,10 @@ func (l Leave) planDaemon(ctx context.Context, h *host.Host) (step.Plan, error) 
 
 // planNode looks at the drain again: until it stopped, the daemon could lift a cordon of its own.
 func (l Leave) planNode(ctx context.Context, h *host.Host) (step.Plan, error) {
-	node := nodeOf(h, l.Config)
+	node := oneshot.Node(h, l.Config)
 	standing, lookErr := node.Look(ctx)
 	plan, err := l.judge(ctx, h, standing, lookErr)
-	if _, left := Left(h); err != nil || left && !plan.State.Passes() {
+	if _, left := service.Left(h); err != nil || left && !plan.State.Passes() {
 		plan.Remedy = strings.Replace(plan.Remedy, "Nothing was changed.", "`okenode join` starts the daemon again.", 1)
 		return plan, err
 	}

@@ -1,4 +1,4 @@
-package agent
+package leave
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"okenode/agent/report"
+	"okenode/agent/service"
 	"okenode/bootstrap/step"
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -41,7 +42,7 @@ func (l Leave) faults(ctx context.Context, h *host.Host) []result.Result {
 	})
 
 	earlier := daemonFaultsFile.LoadOrZero(h) // a damaged file holds none
-	if daemonNotStoppedYet := !h.Exists(leftFile.Path); daemonNotStoppedYet {
+	if daemonNotStoppedYet := !h.Exists(service.LeftFile.Path); daemonNotStoppedYet {
 		earlier = newDaemonFaults(h, failedInDaemon(h), now)
 	}
 	if left := earlier.Until - h.Uptime(); left > 0 {
