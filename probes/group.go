@@ -6,127 +6,175 @@ import (
 	"slices"
 	"time"
 
+	"okenode/probes/check"
 	"okenode/probes/result"
 )
 
 const (
-	// deadline is far above what reading sysfs takes. Dead firmware can block such a read for good.
-	deadline = 30 * time.Second
-	interval = time.Minute
+	// baseDeadline is far above what reading sysfs takes. Dead firmware can block such a read for good.
+	baseDeadline    = 30 * time.Second
+	defaultInterval = time.Minute
 )
 
-var firstRun = result.Waiting.Because(ReasonFirstRun, "its first run has not ended")
-
-// Outcome is what one look gives.
+// Outcome is the result of one run of a group of checks.
 type Outcome struct {
-	// Group names the look, and so whose Devices and Readings these replace.
+	// Group names the group. Devices and Readings replace those of its earlier outcomes.
 	Group    string
 	Results  []result.Result
 	Devices  []result.Device
 	Readings []result.Reading
 	Notices  []result.Notice
-	// Labels are what the Node should say of the hardware, or nil if this look cannot tell.
+	// Labels are what the Node should say of the hardware, or nil if this run cannot tell.
 	Labels map[string]string
 }
 
-// checks judge the same facts, each in a pure function.
-type checks[F any] []struct {
-	name  string
-	judge func(F) result.Finding
+// groupSpec describes checks that judge the same facts.
+type groupSpec[F any] struct {
+	// name is the schedule's subject if it is empty.
+	name     string
+	schedule check.Schedule
+	gather   func(context.Context) F
+	checks   []check.Check[F]
+	// addDetails, if set, copies devices, readings and the like from the facts.
+	addDetails func(F, *Outcome)
+	// reportedSubject, if set, becomes each result's Subject.
+	reportedSubject string
 }
 
-// plan says when a group looks.
-type plan struct {
-	subject string
-	// apart is for a check that keeps to its own interval, and that the daemon's start does not wait for.
-	apart bool
-	// every is the timer, takes is how long a look may need beyond the deadline, and gap is the least time between two.
-	every, takes, gap time.Duration
-}
-
-// group is the checks that share one look.
+// group is the checks that share one probe. Each group has one goroutine, which calls Suite.runGroup.
 type group struct {
-	plan
-	look func(context.Context) Outcome
-	due  chan struct{}
-	// lead is the check that tells of a hung look: the first that health.checks does not silence.
-	lead int
-	// outstanding is where a look that has not ended will answer, and began is when it did.
-	outstanding chan Outcome
-	began       time.Time
+	// These do not change after newGroup.
+	name     string
+	schedule check.Schedule
+	members  []member
+	// probe gathers the facts and judges them. It runs in a goroutine of its own, since it may never return.
+	probe func(context.Context) Outcome
+	// wakeup asks for a run. Any goroutine may send, with wake.
+	wakeup chan struct{}
 
-	// The Suite's lock guards these.
-	last    Outcome
-	started time.Time
+	// Only the group's goroutine uses these. inFlight is where the unfinished probe will answer, or nil.
+	inFlight     chan Outcome
+	probeStarted time.Time
+
+	// The group's goroutine writes these under Suite.mu, and other goroutines read them under it.
+	latest        Outcome
+	latestStarted time.Time
 }
 
-// add enters a group. extras, if set, takes what else the facts hold.
-func add[F any](s *Suite, p plan, look func(context.Context) F, list checks[F], extras func(F, *Outcome)) {
-	g := &group{plan: p, due: make(chan struct{}, 1), last: Outcome{Group: p.subject}}
-	g.every = cmp.Or(p.every, interval)
-	for _, c := range list {
-		res := result.Result{Name: c.name, Finding: result.Unseen}
-		if p.apart { // it may take minutes, which the daemon's start should not
-			g.last.Group, res.Subject, res.Finding = c.name, p.subject, firstRun
+// newGroup takes the modes from health.checks.
+func newGroup[F any](modes map[string]string, spec groupSpec[F]) *group {
+	g := &group{name: cmp.Or(spec.name, spec.schedule.Subject), schedule: spec.schedule, wakeup: make(chan struct{}, 1)}
+	g.schedule.Interval = cmp.Or(g.schedule.Interval, defaultInterval)
+
+	var initial []result.Result
+	for _, c := range spec.checks {
+		m := member{
+			Source:    result.Source{Name: c.Name, Summary: c.Summary, Reasons: c.Reasons},
+			onlyWarns: c.OnlyWarns,
+			mode:      modes[c.Name],
 		}
-		g.last.Results = append(g.last.Results, s.moderate(res))
+		g.members = append(g.members, m)
+		finding := m.adjust(initialFinding(g.schedule))
+		initial = append(initial, result.Result{Name: c.Name, Subject: spec.reportedSubject, Finding: finding})
 	}
-	for _, silent := range [][]string{{"off"}, {"off", "warn"}} {
-		if i := slices.IndexFunc(g.last.Results, func(r result.Result) bool { return !slices.Contains(silent, s.modes[r.Name]) }); i >= 0 {
-			g.lead = i
+	g.latest = Outcome{Group: g.name, Results: initial}
+
+	anyEnabled := slices.ContainsFunc(g.members, member.enabled)
+	g.probe = func(ctx context.Context) Outcome {
+		outcome := Outcome{Group: g.name, Results: slices.Clone(initial)}
+		if !anyEnabled {
+			return outcome
 		}
+		facts := spec.gather(ctx)
+		for i, c := range spec.checks {
+			outcome.Results[i].Finding = c.Judge(facts).Redacted()
+		}
+		if spec.addDetails != nil {
+			spec.addDetails(facts, &outcome)
+		}
+		return outcome
 	}
-	blank, wanted := g.last, slices.ContainsFunc(g.last.Results, func(r result.Result) bool { return s.modes[r.Name] != "off" })
-	g.look = func(ctx context.Context) Outcome {
-		o := Outcome{Group: blank.Group, Results: slices.Clone(blank.Results)}
-		if !wanted {
-			return o
-		}
-		facts := look(ctx)
-		for i, c := range list {
-			o.Results[i].Finding = c.judge(facts).Redacted()
-		}
-		if extras != nil {
-			extras(facts, &o)
-		}
-		return o
-	}
-	s.groups = append(s.groups, g)
+	return g
 }
 
-// addOne enters a check that shares its look with no other.
-func addOne(s *Suite, p plan, name string, check func(context.Context) result.Finding) {
-	add(s, p, check, checks[result.Finding]{{name, func(f result.Finding) result.Finding { return f }}}, nil)
+// initialFinding is what a check says before its first run. The daemon's start waits for a pending one.
+func initialFinding(schedule check.Schedule) result.Finding {
+	if schedule.Background {
+		return result.Waiting.Because(ReasonFirstRun, "its first run has not ended")
+	}
+	return result.Unseen
 }
 
-// run looks once. A look that hangs makes its checks unknown, and is not started again until it ends.
-func (g *group) run(ctx context.Context, last Outcome) Outcome {
-	if len(g.outstanding) > 0 || g.outstanding == nil { // an answer that came late is out of date
+// standaloneGroup makes a group of one check, whose "facts" are its finding.
+func standaloneGroup(in inputs, c check.Standalone) *group {
+	schedule := c.Schedule
+	schedule.Subject = result.Result{Name: c.Name, Subject: schedule.Subject}.About()
+	return newGroup(in.settings.Health.Checks, groupSpec[result.Finding]{
+		name:     c.Name,
+		schedule: schedule,
+		gather:   func(ctx context.Context) result.Finding { return c.Run(ctx, in.host) },
+		checks: []check.Check[result.Finding]{{
+			Name:      c.Name,
+			Summary:   c.Summary,
+			Reasons:   c.Reasons,
+			OnlyWarns: c.OnlyWarns,
+			Judge:     func(finding result.Finding) result.Finding { return finding },
+		}},
+		reportedSubject: c.Schedule.Subject,
+	})
+}
+
+func (g *group) deadline() time.Duration { return baseDeadline + g.schedule.ExtraTime }
+
+// runProbe runs the probe under its deadline. A probe that hangs is not started again until it has returned.
+func (g *group) runProbe(ctx context.Context) Outcome {
+	answeredLate := len(g.inFlight) > 0 // such an answer is out of date
+	if g.inFlight == nil || answeredLate {
 		answer := make(chan Outcome, 1)
-		g.outstanding, g.began = answer, time.Now()
-		go func() { answer <- g.look(ctx) }()
+		g.inFlight, g.probeStarted = answer, time.Now()
+		go func() { answer <- g.probe(ctx) }()
 	}
 	select {
-	case o := <-g.outstanding:
-		g.outstanding = nil
-		return o
-	case <-time.After(deadline + g.takes):
+	case outcome := <-g.inFlight:
+		g.inFlight = nil
+		return outcome
+	case <-time.After(g.deadline()):
 	case <-ctx.Done():
 	}
-	o := Outcome{Group: last.Group, Results: slices.Clone(last.Results), Devices: last.Devices}
-	for i := range o.Results {
-		if res := &o.Results[i]; i == g.lead && !res.State.Bad() {
-			res.Finding = result.Unknown.Because(result.ReasonCheckTimeout, "no answer within %v; a device or its driver may be hung", deadline+g.takes).Fix("Look at the kernel log.")
-		} else if !res.State.Bad() { // a fault that was seen stands until a look shows otherwise
-			res.Finding = result.NotChecked(o.Results[g.lead].Name)
-		}
-	}
-	return o
+	return g.timedOut()
 }
 
+// timedOut is the outcome of a hung probe: one check reports the timeout, and the others point at that one.
+func (g *group) timedOut() Outcome {
+	outcome := Outcome{Group: g.name, Results: slices.Clone(g.latest.Results), Devices: g.latest.Devices}
+	reporter := g.timeoutReporter()
+	for i := range outcome.Results {
+		res := &outcome.Results[i]
+		switch {
+		case res.State.Bad():
+			// A fault that was seen stands until a probe shows otherwise.
+		case i == reporter:
+			res.Finding = result.Unknown.Because(result.ReasonCheckTimeout,
+				"no answer within %v; a device or its driver may be hung", g.deadline())
+		default:
+			res.Finding = result.NotChecked(g.members[reporter].Name)
+		}
+	}
+	return outcome
+}
+
+// timeoutReporter returns the index of the first check that can hold the node, or else of the first that is not off.
+func (g *group) timeoutReporter() int {
+	if i := slices.IndexFunc(g.members, member.enforced); i >= 0 {
+		return i
+	}
+	return max(0, slices.IndexFunc(g.members, member.enabled))
+}
+
+// wake asks for a run, and never blocks.
 func (g *group) wake() {
 	select {
-	case g.due <- struct{}{}:
+	case g.wakeup <- struct{}{}:
 	default:
 	}
 }

@@ -12,6 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"okenode/probes/check"
+	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/probes/internal/probetest"
 	"okenode/probes/kmsg"
@@ -28,9 +30,12 @@ func suite(t *testing.T, modes map[string]string, look func() result.Finding) *S
 	h := probetest.Host(t, probetest.Files{"/dev/kmsg": ""})
 	s := New(h, instance.Shape{}, instance.Instance{}, Settings{Health: Health{Checks: modes}}, nil)
 	log, same := s.logGroup(), func(f result.Finding) result.Finding { return f }
-	s.groups = nil
-	add(s, plan{subject: "gpu", gap: 10 * time.Second}, func(context.Context) result.Finding { return look() }, checks[result.Finding]{{"gpu.a", same}, {"gpu.b", same}}, nil)
-	s.groups = append(s.groups, log)
+	gpus := newGroup(modes, groupSpec[result.Finding]{
+		schedule: check.Schedule{Subject: "gpu", MinGap: 10 * time.Second},
+		gather:   func(context.Context) result.Finding { return look() },
+		checks:   []check.Check[result.Finding]{{Name: "gpu.a", Judge: same}, {Name: "gpu.b", Judge: same, OnlyWarns: true}},
+	})
+	s.groups = []*group{gpus, log}
 	return s
 }
 
@@ -38,8 +43,8 @@ func find(results []result.Result, name string) result.Finding {
 	return results[slices.IndexFunc(results, func(r result.Result) bool { return r.Name == name })].Finding
 }
 
-// gist is the state and reason of the two checks after a look.
-func gist(t *testing.T, s *Suite) string {
+// verdicts is the state and reason of the two checks after a look.
+func verdicts(t *testing.T, s *Suite) string {
 	t.Helper()
 	r := s.Once(t.Context())[0].Results
 	return strings.Join(strings.Fields(strings.Join([]string{string(r[0].State), r[0].Reason, string(r[1].State), r[1].Reason}, " ")), " ")
@@ -55,7 +60,7 @@ func TestAHungLookIsUnknownAndNeverRunsTwiceAtOnce(t *testing.T) {
 			return result.OK.Say("run %d", n)
 		})
 		for range 2 {
-			if got := gist(t, s); got != "unknown CheckTimeout unknown NotChecked" || runs.Load() != 1 {
+			if got := verdicts(t, s); got != "unknown CheckTimeout unknown NotChecked" || runs.Load() != 1 {
 				t.Errorf("got %q after %d runs", got, runs.Load())
 			}
 		}
@@ -90,7 +95,7 @@ func TestModesAndHangs(t *testing.T) {
 					}
 					return c.finding
 				})
-				if got, hung := gist(t, s), gist(t, s); got != c.want || hung != c.hung || (looks.Load() == 0) != (c.b == "off") {
+				if got, hung := verdicts(t, s), verdicts(t, s); got != c.want || hung != c.hung || (looks.Load() == 0) != (c.b == "off") {
 					t.Errorf("got %q, and %q when hung, in %d looks", got, hung, looks.Load())
 				}
 			})
@@ -100,7 +105,7 @@ func TestModesAndHangs(t *testing.T) {
 
 func TestALateAnswerSaysNothingOfWhatHappenedSinceItsLookBegan(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		takes := deadline * 3 / 2
+		takes := baseDeadline * 3 / 2
 		s := suite(t, nil, func() result.Finding {
 			time.Sleep(takes)
 			return result.OK.Say("")
@@ -134,7 +139,7 @@ func TestLooksKeepToTheirTimerAndABurstOfEventsIsOneLook(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var looks atomic.Int32
 				s := suite(t, nil, func() result.Finding { looks.Add(1); return c.finding })
-				go s.run(t.Context(), func(Outcome) {})
+				go s.runGroups(t.Context(), func(Outcome) {})
 				for range 1250 {
 					time.Sleep(100 * time.Millisecond)
 					s.Recheck(c.recheck)
@@ -156,7 +161,7 @@ func TestAnXidIsPublishedWithoutWaitingForTheDevices(t *testing.T) {
 	probetest.Must(t, err)
 	defer pipe.Close()
 	published := make(chan Outcome, 16)
-	go s.run(t.Context(), func(o Outcome) { published <- o })
+	go s.runGroups(t.Context(), func(o Outcome) { published <- o })
 	for _, want := range []result.State{result.OK, result.Failed} {
 		if o := <-published; o.Group != "log" || find(o.Results, "gpu.xid").State != want {
 			t.Fatalf("got %+v, want gpu.xid %s", o, want)
@@ -192,4 +197,27 @@ func TestEachCheckIsListedOnceUnderItsSubject(t *testing.T) {
 			t.Errorf("%+v names a check that is not listed", e)
 		}
 	}
+}
+
+func TestACheckThatCanOnlyWarnHoldsNothingByNotKnowing(t *testing.T) {
+	s := suite(t, nil, func() result.Finding { return result.Unknown.Because(result.ReasonCannotProbe, "") })
+	s.Once(t.Context())
+	canFail, onlyWarns := find(s.Results(), "gpu.a"), find(s.Results(), "gpu.b")
+	if !canFail.Holds() || onlyWarns.Holds() || onlyWarns.ShapeUnknown() {
+		t.Errorf("got %+v and %+v", canFail, onlyWarns)
+	}
+}
+
+func TestAStandaloneCheckNeedsOnlyANameAndAFunction(t *testing.T) {
+	s := suite(t, nil, func() result.Finding { return result.OK.Say("") })
+	g := standaloneGroup(inputs{host: s.host}, check.Standalone{
+		Name: "rdma.extra",
+		Run:  func(context.Context, *host.Host) result.Finding { return result.Warning.Say("seen") },
+	})
+	s.groups = slices.Insert(s.groups, 0, g)
+	if s.Recheck("rdma"); len(g.wakeup) != 1 {
+		t.Error("an event about its subject does not wake it")
+	}
+	s.Once(t.Context())
+	probetest.Want(t, find(s.Results(), "rdma.extra"), result.Warning.Say("seen"))
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 
+	"okenode/probes/check"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -90,6 +91,14 @@ func (f *Facts) unread() result.Finding {
 	return result.Of(f.err, result.Unknown, result.ReasonCannotProbe)
 }
 
+// ArrayCheck declares disk.array.
+var ArrayCheck = check.Check[*Facts]{
+	Name:    "disk.array",
+	Summary: "Every md array on the machine has all of its disks.",
+	Reasons: []result.Reason{ReasonArrayBroken, ReasonArrayIncomplete, ReasonArrayDegraded, ReasonNoArray},
+	Judge:   Array,
+}
+
 // Array is the disk.array check. A RAID0 that has lost a disk still looks mounted and in sync, so it
 // goes by the array's own state and by the disks' serials.
 func Array(f *Facts) result.Finding {
@@ -124,6 +133,14 @@ func Array(f *Facts) result.Finding {
 		return result.Skipped.Because(ReasonNoArray, "no array runs")
 	}
 	return result.Merge(result.OK.Say("every disk of the array is there"), findings...)
+}
+
+// SpaceCheck declares disk.space.
+var SpaceCheck = check.Check[*Facts]{
+	Name:    "disk.space",
+	Summary: "The root filesystem and the array are writable and have free space.",
+	Reasons: []result.Reason{ReasonDiskFull, ReasonDiskReadOnly, ReasonDiskFilling},
+	Judge:   Space,
 }
 
 // Space is the disk.space check, for the root filesystem and the array.

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"okenode/probes/check"
 	"okenode/probes/host"
 	"okenode/probes/result"
 	"okenode/probes/state"
@@ -36,6 +37,14 @@ type Record struct {
 	Home       string `json:"home,omitempty"`
 	// Binds are the directories that belong on the array, once they have been put there.
 	Binds []string `json:"binds,omitempty"`
+}
+
+// MountsCheck declares disk.mounts.
+var MountsCheck = check.Check[*Facts]{
+	Name:    "disk.mounts",
+	Summary: "The directories of kubelet and CRI-O are mounted from the array.",
+	Reasons: []result.Reason{ReasonNotOnArray, ReasonNoArray},
+	Judge:   Mounts,
 }
 
 // Mounts is the disk.mounts check: kubelet's and CRI-O's directories really sit on the array.

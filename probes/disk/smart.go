@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"okenode/probes/check"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -72,6 +73,14 @@ var criticalWarnings = []struct {
 }{
 	{"is low on spare blocks", false}, {"is too hot or too cold", false}, {"is no longer reliable", true},
 	{"has become read-only", true}, {"has lost its power-loss protection", false},
+}
+
+// NVMeCheck declares disk.nvme.
+var NVMeCheck = check.Check[*Facts]{
+	Name:    "disk.nvme",
+	Summary: "No local NVMe disk has a critical warning in its health log.",
+	Reasons: []result.Reason{ReasonNVMeCriticalWarning, ReasonNoLocalDisks},
+	Judge:   NVMe,
 }
 
 // NVMe is the disk.nvme check: no disk has a critical warning.

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"okenode/probes/check"
 	"okenode/probes/host"
 	"okenode/probes/result"
 	"okenode/probes/state"
@@ -47,6 +48,20 @@ type Write struct {
 	// Busy is set if the array has lately completed other writes.
 	Busy  bool   `json:"busy,omitempty"`
 	Error string `json:"error,omitempty"`
+}
+
+// WritesCheck declares disk.writes. keep is nil in a single run.
+func WritesCheck(h *host.Host, keep state.Queue) check.Standalone {
+	test := &WriteTest{Host: h, Keep: keep}
+	return check.Standalone{
+		Name:    "disk.writes",
+		Summary: "The array accepts writes: the daemon writes and syncs one block every 20 seconds.",
+		Reasons: []result.Reason{
+			ReasonWritesHang, ReasonWriteFailed, ReasonWritesSlow, ReasonNoArray, ReasonNotWritten,
+		},
+		Schedule: check.Schedule{Subject: "disk", Interval: WriteInterval, ExtraTime: WriteHangsAfter, Background: true},
+		Run:      func(ctx context.Context, _ *host.Host) result.Finding { return test.Check(ctx) },
+	}
 }
 
 // WriteTest is the disk.writes check: one block is written to the array and synced.

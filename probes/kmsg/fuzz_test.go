@@ -127,7 +127,7 @@ func FuzzStoredState(f *testing.F) {
 		m.write(memoryFile.Path, stored)
 		m.logs(xidText(79))
 		for range 2 {
-			if got := Check("gpu.xid", "")(m.look()); got.State != result.Failed {
+			if got := verdictOf("gpu.xid", m.look()); got.State != result.Failed {
 				t.Fatalf("got %+v", got)
 			}
 			m.wrap()

@@ -2,9 +2,7 @@ package kmsg
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
 	"time"
@@ -167,25 +165,6 @@ func (l *Log) finding(e *Entry, class Class, peers []Peer) result.Finding {
 		finding.Remedy += " If it is repaired already, `okenode ack`."
 	}
 	return finding
-}
-
-// Check returns the check of the given name, which passes with the words given.
-func Check(name, fine string) func(*Facts) result.Finding {
-	return func(f *Facts) result.Finding {
-		findings := f.findings[name]
-		switch {
-		case f.amd != nil && len(findings) == 0 && strings.HasPrefix(name, "gpu."):
-			return *f.amd
-		case f.err == nil:
-		case name != "host.log":
-			findings = append(findings, result.NotChecked("host.log"))
-		case errors.Is(f.err, fs.ErrPermission):
-			findings = append(findings, result.Of(f.err, result.Unknown, result.ReasonCannotProbe).Fix("Only root can read %s.", device))
-		default:
-			findings = append(findings, result.Of(f.err, result.Unknown, result.ReasonCannotProbe))
-		}
-		return result.Merge(result.OK.Say("%s", fine), findings...)
-	}
 }
 
 // Waits reports whether there is an entry that a look at the devices could settle.

@@ -122,7 +122,7 @@ func (m *machine) look() *Facts {
 func (m *machine) want(check string, want result.Finding) *Facts {
 	m.t.Helper()
 	f := m.look()
-	probetest.Want(m.t, Check(check, "")(f), want)
+	probetest.Want(m.t, verdictOf(check, f), want)
 	return f
 }
 
@@ -160,7 +160,7 @@ func TestEverySampleReachesItsCheck(t *testing.T) {
 		} else if class == Warning {
 			want = result.Warning
 		}
-		if got := Check(check, "")(f); got.State != want || got.Action != class.Action() || want == result.OK && len(f.findings) > 0 || (len(f.Notices) > 0) != (class == Application) {
+		if got := verdictOf(check, f); got.State != want || got.Action != class.Action() || want == result.OK && len(f.findings) > 0 || (len(f.Notices) > 0) != (class == Application) {
 			t.Errorf("%s: got %+v of %+v", row.record, got, f)
 		}
 	}
@@ -344,13 +344,13 @@ func TestAFirstInstallDatesOldFaultsAndAsksTheGPU(t *testing.T) {
 				m.pass(90 * day)
 				m.others["gpu.recovery"] = c.recovery
 				f := m.want("gpu.xid", c.want)
-				if since := Check("gpu.xid", "")(f).Since; time.Since(since) != 90*day || len(f.Notices) > 0 || len(m.Entries) != 1 {
+				if since := verdictOf("gpu.xid", f).Since; time.Since(since) != 90*day || len(f.Notices) > 0 || len(m.Entries) != 1 {
 					t.Errorf("got %+v since %v", f, since)
 				}
 				m.restart()
 				m.want("gpu.xid", c.want)
 				m.logs(xidText(c.code))
-				if got := Check("gpu.xid", "")(m.look()); got.State != result.Failed || time.Since(got.Since) != 0 {
+				if got := verdictOf("gpu.xid", m.look()); got.State != result.Failed || time.Since(got.Since) != 0 {
 					t.Errorf("got %+v once it is back", got)
 				}
 			})
@@ -367,7 +367,7 @@ func TestTimeRepairsNothing(t *testing.T) {
 		time.Sleep(15 * day)
 		m.wrap()
 		m.restart()
-		if got := Check("gpu.xid", "")(m.want("gpu.xid", onGPU(result.Failed, 119, result.ResetGPU))); time.Since(got.Since) != 15*day {
+		if got := verdictOf("gpu.xid", m.want("gpu.xid", onGPU(result.Failed, 119, result.ResetGPU))); time.Since(got.Since) != 15*day {
 			t.Errorf("first seen %v", got.Since)
 		}
 	})
@@ -603,7 +603,7 @@ func TestALogThatCannotBeReadIsUnknownAndKeepsItsFaults(t *testing.T) {
 func TestACapturedLogNeedsNoTimeSinceBoot(t *testing.T) {
 	l := &Log{Host: probetest.Captured(t, probetest.Files{device: "[Fri Dec  4 09:00:00 2026] " + xidText(999), "/proc/uptime": "900000 0"})}
 	l.CatchUp()
-	probetest.Want(t, Check("gpu.xid", "")(l.Look(nil, nil)), onGPU(result.Warning, 999, ""))
+	probetest.Want(t, verdictOf("gpu.xid", l.Look(nil, nil)), onGPU(result.Warning, 999, ""))
 }
 
 func TestAFloodIsBoundedAndHidesNoFault(t *testing.T) {
@@ -623,10 +623,10 @@ func TestAFloodIsBoundedAndHidesNoFault(t *testing.T) {
 	}
 	m.logs(append(flood, xidText(79))...)
 	f := m.look()
-	if got := Check("gpu.xid", "")(f); got.State != result.Failed || got.Reason != "Xid79" {
+	if got := verdictOf("gpu.xid", f); got.State != result.Failed || got.Reason != "Xid79" {
 		t.Errorf("got %+v", got)
 	}
-	stored, disks := m.Host.Text(memoryFile.Path), Check("disk.log", "")(f)
+	stored, disks := m.Host.Text(memoryFile.Path), verdictOf("disk.log", f)
 	if len(m.Entries) > 3*maxEntries || len(m.History) > maxHistory || len(stored) > 128<<10 || news > 4*maxEntries || len(disks.Message) > 500 {
 		t.Errorf("%d entries, %d in the history, %d bytes stored, %d wakes; %s", len(m.Entries), len(m.History), len(stored), news, disks.Message)
 	}
@@ -655,7 +655,7 @@ func TestFollowDeliversEachRecordAsItIsWritten(t *testing.T) {
 			for i, c := range [][3]string{{xidText(79), "gpu", "gpu.xid"}, {"EXT4-fs (md0): Remounting filesystem read-only", "disk", "disk.log"}} {
 				_, err = fmt.Fprintf(pipe, "4,%d,1000,-;%s\n", i, c[0])
 				probetest.Must(t, err)
-				if subject, got := <-news, Check(c[2], "")(l.Look(nil, nil)); subject != c[1] || got.State != result.Failed {
+				if subject, got := <-news, verdictOf(c[2], l.Look(nil, nil)); subject != c[1] || got.State != result.Failed {
 					t.Errorf("got %+v after news of %q", got, subject)
 				}
 			}
@@ -669,7 +669,9 @@ func TestFollowDeliversEachRecordAsItIsWritten(t *testing.T) {
 			if err := <-done; logEnds && err != nil {
 				t.Errorf("got %v at the end of the log", err)
 			}
-			probetest.Want(t, Check("host.log", "")(l.Look(nil, nil)), want)
+			probetest.Want(t, verdictOf("host.log", l.Look(nil, nil)), want)
 		})
 	}
 }
+
+func verdictOf(check string, f *Facts) result.Finding { return f.judge(check, "") }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"okenode/probes/check"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -40,6 +41,14 @@ func readAddressing(h *host.Host, p port) addressing {
 		}
 	}
 	return a
+}
+
+// AddressCheck declares rdma.address.
+var AddressCheck = check.Check[*Facts]{
+	Name:    "rdma.address",
+	Summary: "Every RoCE port has an address, with its GID at the index that jobs expect.",
+	Reasons: []result.Reason{ReasonNoAddress, ReasonGIDMoved, ReasonInfiniBand},
+	Judge:   Address,
 }
 
 // Address is the rdma.address check: each RoCE port has an address, and its GID is where jobs expect it.

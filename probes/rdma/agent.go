@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"okenode/probes/check"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -45,6 +46,14 @@ func agentVersion(ctx context.Context, h *host.Host) string {
 		}
 	}
 	return ""
+}
+
+// AgentCheck declares rdma.agent.
+var AgentCheck = check.Check[*Facts]{
+	Name:    "rdma.agent",
+	Summary: "Oracle Cloud Agent has configured the fabric, and is recent enough.",
+	Reasons: []result.Reason{ReasonAgentNotDone, ReasonAgentOld, ReasonNoAgent},
+	Judge:   Agent,
 }
 
 // Agent is the rdma.agent check. It only warns: whether the ports work is for the other checks to say.

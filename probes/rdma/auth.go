@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"okenode/probes/check"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -83,6 +84,14 @@ func askSupplicant(ctx context.Context, socket string) (map[string]string, error
 	reply := make([]byte, 4096)
 	n, err := conn.Read(reply)
 	return host.Pairs(string(reply[:n])), err
+}
+
+// AuthCheck declares rdma.auth.
+var AuthCheck = check.Check[*Facts]{
+	Name:    "rdma.auth",
+	Summary: "Every fabric port has passed 802.1X authentication.",
+	Reasons: []result.Reason{ReasonNotAuthenticated, ReasonNo8021X},
+	Judge:   Auth,
 }
 
 // Auth is the rdma.auth check: each port has passed 802.1X, without which the switch drops its traffic.

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"okenode/probes/check"
 	"okenode/probes/result"
 	"okenode/probes/trend"
 )
@@ -99,6 +100,14 @@ func (p *Probe) count(port port, past *history, now time.Duration) (c counts) {
 	return c
 }
 
+// FlapsCheck declares rdma.flaps.
+var FlapsCheck = check.Check[*Facts]{
+	Name:    "rdma.flaps",
+	Summary: "No fabric port has dropped in the last hour, apart from the boot window.",
+	Reasons: []result.Reason{ReasonPortFlapping, ReasonPortDropped, ReasonOneLook},
+	Judge:   Flaps,
+}
+
 // Flaps is the rdma.flaps check: no port has dropped since the boot window.
 func Flaps(f *Facts) result.Finding {
 	return f.each("no port has dropped in the last hour", func(p port) result.Finding {
@@ -115,6 +124,15 @@ func Flaps(f *Facts) result.Finding {
 		}
 		return passes
 	})
+}
+
+// ErrorsCheck declares rdma.errors.
+var ErrorsCheck = check.Check[*Facts]{
+	Name:      "rdma.errors",
+	Summary:   "No error counter of a fabric port rises fast.",
+	Reasons:   []result.Reason{ReasonPortErrors, ReasonOneLook},
+	OnlyWarns: true,
+	Judge:     Errors,
 }
 
 // Errors is the rdma.errors check: no error counter rises fast.

@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"okenode/probes/check"
 	"okenode/probes/gpu"
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -105,6 +106,14 @@ func redirects(config string) (bool, error) {
 	return false, nil
 }
 
+// GPUDirectCheck declares rdma.gpudirect.
+var GPUDirectCheck = check.Check[*Facts]{
+	Name:    "rdma.gpudirect",
+	Summary: "The adapters can reach GPU memory directly, through peermem or dma-buf.",
+	Reasons: []result.Reason{ReasonNoGPUDirect, ReasonNoNVIDIADriver},
+	Judge:   GPUDirect,
+}
+
 // GPUDirect is the rdma.gpudirect check: the adapters can reach GPU memory in one of the two ways.
 func GPUDirect(f *Facts) result.Finding {
 	switch {
@@ -119,6 +128,15 @@ func GPUDirect(f *Facts) result.Finding {
 	}
 	return result.Warning.Because(ReasonNoGPUDirect, "neither nvidia_peermem nor dma-buf is available, so RDMA goes through the host's memory").
 		Fix("`modprobe nvidia_peermem`, or use NVIDIA's open kernel modules on Linux 5.12 or later.")
+}
+
+// ACSCheck declares rdma.acs.
+var ACSCheck = check.Check[*Facts]{
+	Name:      "rdma.acs",
+	Summary:   "No PCIe bridge sends the traffic between a GPU and its port through the CPU.",
+	Reasons:   []result.Reason{ReasonACSEnabled},
+	OnlyWarns: true,
+	Judge:     ACS,
 }
 
 // ACS is the rdma.acs check: no bridge sends traffic between a GPU and its port through the CPU.

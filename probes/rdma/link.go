@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"okenode/probes/check"
 	"okenode/probes/result"
 )
 
@@ -13,6 +14,17 @@ const (
 	nameRemedy = "Set instance.shape (or --shape), or list the fabric ports in rdma.ports."
 	portRemedy = "Look at `rdma link` and the kernel log; a port that stays down needs Oracle's service. Without a cluster network, set rdma.ports to []."
 )
+
+// LinkCheck declares rdma.link.
+var LinkCheck = check.Check[*Facts]{
+	Name:    "rdma.link",
+	Summary: "Every port of the cluster network is present and active.",
+	Reasons: []result.Reason{
+		ReasonPortDown, ReasonPortMissing, ReasonFabricStarting, ReasonFabricPortsUnknown, ReasonNoRDMA,
+		ReasonNoClusterNetwork, ReasonInPod,
+	},
+	Judge: Link,
+}
 
 // Link is the rdma.link check: every fabric port is there and active.
 func Link(f *Facts) result.Finding {
@@ -70,6 +82,14 @@ func (p port) title() string {
 	return p.name
 }
 
+// RateCheck declares rdma.rate.
+var RateCheck = check.Check[*Facts]{
+	Name:    "rdma.rate",
+	Summary: "Every fabric port runs at its full speed.",
+	Reasons: []result.Reason{ReasonPortSlow},
+	Judge:   Rate,
+}
+
 // Rate is the rdma.rate check. A port slower than its peers is at fault; if all are slow, our table may be.
 func Rate(f *Facts) result.Finding {
 	var fastest float64
@@ -90,6 +110,15 @@ func Rate(f *Facts) result.Finding {
 		}
 		return passes
 	})
+}
+
+// MTUCheck declares rdma.mtu.
+var MTUCheck = check.Check[*Facts]{
+	Name:      "rdma.mtu",
+	Summary:   "Every RoCE port has the shape's MTU, or the one in rdma.mtu.",
+	Reasons:   []result.Reason{ReasonWrongMTU, ReasonInfiniBand},
+	OnlyWarns: true,
+	Judge:     MTU,
 }
 
 // MTU is the rdma.mtu check. A smaller one costs bandwidth, and stops nothing.

@@ -2,7 +2,6 @@ package result
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 )
@@ -35,7 +34,7 @@ type Notice struct {
 	Reason, Message string
 }
 
-// NotChecked is the finding of a check that another's failure leaves blind, so that one cause is told once.
+// NotChecked is the finding of a check that cannot judge because another one fails, so that a cause is reported once.
 func NotChecked(cause string) Finding {
 	return Unknown.Because(ReasonNotChecked, "see %s", cause).Fix("") // the other check has the remedy
 }
@@ -43,74 +42,15 @@ func NotChecked(cause string) Finding {
 // BlockedByOtherCheck reports whether the finding only points at another check's.
 func (f Finding) BlockedByOtherCheck() bool { return f.Is(ReasonNotChecked) }
 
-// ShapeUnknown reports whether nothing is wrong with what was found, but the shape is too new to say what should be there.
-func (f Finding) ShapeUnknown() bool { return f.HoldsNothing && !f.BlockedByOtherCheck() }
+// ShapeUnknown reports whether nothing is wrong with what was found,
+// but the shape is too new to say what should be there.
+func (f Finding) ShapeUnknown() bool {
+	return f.HoldsNothing && !f.Is(ReasonNotChecked, ReasonCannotProbe)
+}
 
 // Holds reports whether the device may be unfit: the check has failed, or has no verdict.
-// What cannot be told is no pass, unless its reason says why it holds nothing.
+// Not knowing is no pass, unless the reason or the check declares that it holds nothing.
 func (f Finding) Holds() bool { return !f.State.Passes() && !f.HoldsNothing }
-
-// onlyWarn are the checks whose worst verdict is a warning, so that not having it hides no fault.
-var onlyWarn = []string{"gpu.module", "rdma.acs", "rdma.errors", "rdma.mtu"}
-
-// Holds is the finding's, for a check whose name is known.
-func (r Result) Holds() bool {
-	if r.Is(ReasonCannotProbe) && slices.Contains(onlyWarn, r.Name) {
-		return false
-	}
-	return r.Finding.Holds()
-}
-
-// Weight orders findings by their state, and then by how much the repair takes.
-func (f Finding) Weight() int {
-	if f.BlockedByOtherCheck() { // any real finding says more than a pointer to another
-		return Warning.Rank()*4 - 1
-	}
-	return f.State.Rank()*4 + slices.Index([]Action{"", ResetGPU, Reboot, Service}, f.Action)
-}
-
-// maxCauses is how many different messages a merged finding spells out.
-const maxCauses = 3
-
-// Merge makes a check's finding from those of its devices, of which the worst speak for it.
-// With nothing worse than ok it is fine; if every device is skipped, so is the check.
-func Merge(fine Finding, findings ...Finding) Finding {
-	if len(findings) == 0 {
-		return fine
-	}
-	findings = slices.SortedStableFunc(slices.Values(findings), func(a, b Finding) int { return b.Weight() - a.Weight() })
-	merged := findings[0]
-	merged.Devices = nil
-	switch merged.State {
-	case Skipped:
-		return merged
-	case OK:
-		merged = fine
-	}
-	var causes []string
-	for _, f := range findings {
-		shares := f.State == merged.State && f.State != OK
-		if shares && !slices.Contains(causes, f.Message) && f.BlockedByOtherCheck() == merged.BlockedByOtherCheck() {
-			causes = append(causes, f.Message)
-		}
-		for _, d := range f.Devices {
-			switch _, seen := merged.Others[d]; {
-			case seen || f.State == OK || slices.Contains(merged.Devices, d):
-			case shares:
-				merged.Devices = append(merged.Devices, d)
-			case merged.Others == nil:
-				merged.Others = map[string]State{d: f.State}
-			default:
-				merged.Others[d] = f.State
-			}
-		}
-	}
-	if more := len(causes) - maxCauses; more > 0 {
-		causes = append(causes[:maxCauses], fmt.Sprintf("and %d more", more))
-	}
-	merged.Message = cmp.Or(strings.Join(causes, "; "), merged.Message)
-	return merged
-}
 
 // StateOf returns what the finding says of one device.
 func (f Finding) StateOf(device string) State {

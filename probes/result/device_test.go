@@ -54,20 +54,13 @@ func TestOnlyWhatMayBeUnfitHoldsANode(t *testing.T) {
 	for want, findings := range map[bool][]Finding{
 		true: {{State: Failed}, {State: Blocked}, {State: Waiting}, Unseen, unknown("CheckTimeout"), unknown("NVMLTimeout"), unknown("NVMLUnavailable"), unknown("Paused"),
 			unknown("CannotProbe"), unknown("SiteCheckUnknown"), unknown("ACauseThatIsNew")},
-		false: {{State: OK}, {State: Skipped}, Warning.Because(Reason{Code: "CheckTimeout"}, ""), unknown("ExpectedCountUnknown"), NotChecked("gpu.driver")},
+		false: {{State: OK}, {State: Skipped}, Warning.Because(Reason{Code: "CheckTimeout"}, ""), Unknown.Because(Reason{Code: "NewShape", HoldsNothing: "it is no fault"}, ""), NotChecked("gpu.driver")},
 	} {
 		for _, f := range findings {
 			if f.Holds() != want {
 				t.Errorf("%+v: want %v", f, want)
 			}
 		}
-	}
-}
-
-func TestACheckThatCouldOnlyWarnHoldsNothingByNotKnowing(t *testing.T) {
-	unread := Unknown.Because(Reason{Code: "CannotProbe"}, "")
-	if (Result{Name: "rdma.acs", Finding: unread}).Holds() || !(Result{Name: "rdma.link", Finding: unread}).Holds() {
-		t.Error("rdma.acs holds, or rdma.link does not")
 	}
 }
 

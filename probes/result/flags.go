@@ -9,7 +9,8 @@ import (
 var (
 	flagName = regexp.MustCompile(`(?:^|[\s"'=])(--[A-Za-z][\w-]*|-[A-Za-z]\b)`)
 	// plainValue matches a number with its unit, a switch, a path, or a list such as cpu=500m,memory=1Gi.
-	plainValue = regexp.MustCompile(`^(?:(?:/[\w./-]*|(?:[\w./-]+[=<])?(?:true|false|[\d.]{1,7}[A-Za-z%]{0,2}))(?:,|$))*$`)
+	plainValue = regexp.MustCompile(
+		`^(?:(?:/[\w./-]*|(?:[\w./-]+[=<])?(?:true|false|[\d.]{1,7}[A-Za-z%]{0,2}))(?:,|$))*$`)
 	// publicFlags take text that is no secret: it ends up on the Node, or names the cluster.
 	publicFlags = []string{
 		"--apiserver-host", "--apiserver-endpoint", "--ca", "--kubelet-ca-cert", "--root",

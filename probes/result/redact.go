@@ -70,8 +70,13 @@ func isToken(text string) bool {
 
 // Plain makes someone else's text one printable line without secrets, cut after limit bytes.
 func Plain(text string, limit int) string {
-	text = strings.Join(strings.FieldsFunc(hideURLSecrets(text), func(r rune) bool { return r == ' ' || r == utf8.RuneError || !unicode.IsPrint(r) }), " ")
-	return Shorten(text, limit)
+	words := strings.FieldsFunc(hideURLSecrets(text), separatesWords)
+	return Shorten(strings.Join(words, " "), limit)
+}
+
+func separatesWords(r rune) bool {
+	unprintable := r == utf8.RuneError || !unicode.IsPrint(r)
+	return r == ' ' || unprintable
 }
 
 // Shorten cuts text after limit bytes, and shows that it did.

@@ -30,7 +30,7 @@ func (s State) Passes() bool { return s == OK || s == Warning || s == Skipped }
 // Bad reports whether the state makes a command exit with 1.
 func (s State) Bad() bool { return s == Failed || s == Blocked }
 
-// Rank orders states by how much they need a person's eye.
+// Rank orders states by how much attention they need.
 func (s State) Rank() int {
 	return slices.Index([]State{Skipped, OK, Warning, Pending, Unknown, Waiting, Running, Failed, Blocked}, s)
 }
@@ -82,7 +82,8 @@ type Finding struct {
 	Remedy  string   `json:"remedy,omitempty"`
 	Devices []string `json:"devices,omitempty"`
 	Action  Action   `json:"action,omitempty"`
-	// HoldsNothing is set if the finding does not pass, and yet keeps no pod off the node. Its reason says why.
+	// HoldsNothing is set if the finding does not pass, and yet keeps no pod off the node:
+	// its reason says why, or it is the CannotProbe of a check that can only warn.
 	HoldsNothing bool `json:"holdsNothing,omitempty"`
 	// Since is when the cause was first seen.
 	Since time.Time `json:"since,omitzero"`

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"okenode/probes/check"
 	"okenode/probes/gpu"
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -25,6 +26,17 @@ type Check struct {
 	Timeout  time.Duration `yaml:"timeout,omitempty" default:"1m"`
 
 	child host.Child
+}
+
+// Standalone declares the check as site.NAME.
+func (c *Check) Standalone() check.Standalone {
+	return check.Standalone{
+		Name:     "site." + c.Name,
+		Summary:  "A program from health.site exits with 0.",
+		Reasons:  []result.Reason{ReasonSiteCheckFailed, ReasonSiteCheckUnknown},
+		Schedule: check.Schedule{Subject: c.Subject, Interval: c.Interval, ExtraTime: c.Timeout, Background: true},
+		Run:      c.Run,
+	}
 }
 
 const maxMessage = 200

@@ -1,12 +1,24 @@
 package system
 
 import (
+	"context"
 	"slices"
 	"strings"
+	"time"
 
+	"okenode/probes/check"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
+
+// GovernorCheck declares host.governor.
+var GovernorCheck = check.Standalone{
+	Name:     "host.governor",
+	Summary:  "Every CPU uses the performance frequency governor.",
+	Reasons:  []result.Reason{ReasonSlowGovernor},
+	Schedule: check.Schedule{Interval: 10 * time.Minute},
+	Run:      func(_ context.Context, h *host.Host) result.Finding { return Governor(Governors(h)) },
+}
 
 // Governors returns the CPU frequency governors in use. An offline CPU and a virtual machine have none.
 func Governors(h *host.Host) (governors []string) {

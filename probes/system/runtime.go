@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"okenode/probes/check"
 	"okenode/probes/cluster"
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -142,8 +143,28 @@ func (s service) trouble() string {
 	return ""
 }
 
+// KubeletCheck declares runtime.kubelet.
+var KubeletCheck = check.Check[*Facts]{
+	Name:    "runtime.kubelet",
+	Summary: "kubelet runs, answers, and does not keep crashing.",
+	Reasons: []result.Reason{
+		ReasonServiceDown, ReasonCrashLoop, ReasonServiceRestarted, cluster.ReasonNotJoined,
+	},
+	Judge: Kubelet,
+}
+
 // Kubelet is the runtime.kubelet check.
 func Kubelet(f *Facts) result.Finding { return f.judge(f.kubelet) }
+
+// CRIOCheck declares runtime.crio.
+var CRIOCheck = check.Check[*Facts]{
+	Name:    "runtime.crio",
+	Summary: "CRI-O runs, answers, and does not keep crashing.",
+	Reasons: []result.Reason{
+		ReasonServiceDown, ReasonCrashLoop, ReasonServiceRestarted, cluster.ReasonNotJoined,
+	},
+	Judge: CRIO,
+}
 
 // CRIO is the runtime.crio check.
 func CRIO(f *Facts) result.Finding { return f.judge(f.crio) }

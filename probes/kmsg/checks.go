@@ -1,0 +1,71 @@
+package kmsg
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"okenode/probes/check"
+	"okenode/probes/result"
+)
+
+// The checks of the kernel log. Each has the reasons of the rules that name it, and those given here.
+var (
+	XidCheck = declare("gpu.xid", "no Xid fault is open",
+		"The kernel log has no open Xid or other fault from NVIDIA's driver.",
+		ReasonXid, ReasonApplicationError)
+	SXidCheck = declare("gpu.sxid", "no NVSwitch fault is open",
+		"The kernel log has no open SXid from an NVSwitch.",
+		ReasonSXid)
+	RDMACheck = declare("rdma.log", "no adapter fault is open",
+		"The kernel log has no open fault of a fabric adapter.")
+	DiskCheck = declare("disk.log", "no disk or filesystem fault is open",
+		"The kernel log has no open fault of an NVMe disk, an array or a filesystem.")
+	PCIeCheck = declare("host.pcie", "no PCIe fault is open",
+		"The kernel log has no open PCIe error.")
+	MemoryCheck = declare("host.memory", "no memory fault is open",
+		"The kernel log has no open error of the host's memory, CPUs or firmware.")
+	HostCheck = declare("host.log", "every record of the kernel log has been read",
+		"The kernel log can be read, no record of it was missed, and it shows no hung task.",
+		ReasonRecordsLost, ReasonStateLost, ReasonAcknowledged)
+)
+
+func declare(name, okMessage, summary string, reasons ...result.Reason) check.Check[*Facts] {
+	for _, r := range rules {
+		listed := slices.ContainsFunc(reasons, func(reason result.Reason) bool { return reason.Code == r.Reason })
+		if r.Check == name && r.hasNamedReason() && !listed {
+			reasons = append(reasons, r.declaration())
+		}
+	}
+	return check.Check[*Facts]{
+		Name:    name,
+		Summary: summary,
+		Reasons: reasons,
+		Judge:   func(f *Facts) result.Finding { return f.judge(name, okMessage) },
+	}
+}
+
+func (f *Facts) judge(name, okMessage string) result.Finding {
+	findings := f.findings[name]
+	noXidsCanCome := f.amd != nil && strings.HasPrefix(name, "gpu.")
+	if noXidsCanCome && len(findings) == 0 {
+		return *f.amd
+	}
+	if f.err != nil {
+		findings = append(findings, f.unreadable(name))
+	}
+	return result.Merge(result.OK.Say("%s", okMessage), findings...)
+}
+
+// unreadable is what a check says of a log that cannot be read. Only host.log gives the cause.
+func (f *Facts) unreadable(name string) result.Finding {
+	if name != "host.log" {
+		return result.NotChecked("host.log")
+	}
+	finding := result.Of(f.err, result.Unknown, result.ReasonCannotProbe)
+	if errors.Is(f.err, fs.ErrPermission) {
+		return finding.Fix("Only root can read %s.", device)
+	}
+	return finding
+}

@@ -1,0 +1,103 @@
+package probes
+
+import (
+	"context"
+	"time"
+
+	"okenode/probes/check"
+	"okenode/probes/disk"
+	"okenode/probes/gpu"
+	"okenode/probes/host"
+	"okenode/probes/instance"
+	"okenode/probes/kmsg"
+	"okenode/probes/rdma"
+	"okenode/probes/state"
+	"okenode/probes/system"
+)
+
+// announcedInterval is for devices whose loss the kernel announces, so that they can be polled less often.
+const announcedInterval = 2 * time.Minute
+
+// inputs are the arguments of New.
+type inputs struct {
+	host     *host.Host
+	shape    instance.Shape
+	instance instance.Instance
+	settings Settings
+	keep     state.Queue
+}
+
+// New connects each list of checks in probes.go to the probe that gathers its facts.
+// With a nil keep the suite is for a single run, as in `okenode check`.
+func New(h *host.Host, shape instance.Shape, inst instance.Instance, settings Settings, keep state.Queue) *Suite {
+	in := inputs{host: h, shape: shape, instance: inst, settings: settings, keep: keep}
+	s := &Suite{
+		Log:  &kmsg.Log{Host: h, Settings: settings.Health.Log, PortWindow: settings.RDMA.BootWindow, Keep: keep},
+		host: h,
+	}
+	s.groups = []*group{gpuGroup(in), rdmaGroup(in), diskGroup(in), runtimeGroup(in)}
+	for _, standalone := range standaloneChecks(in) {
+		s.groups = append(s.groups, standaloneGroup(in, standalone))
+	}
+	for _, siteCheck := range settings.Health.Site {
+		s.groups = append(s.groups, standaloneGroup(in, siteCheck.Standalone()))
+	}
+	// The kernel log must come last: its entries are judged against the other groups' results.
+	s.groups = append(s.groups, kernelLogGroup(in, s))
+	return s
+}
+
+func gpuGroup(in inputs) *group {
+	probe := &gpu.Probe{Host: in.host, Shape: in.shape, Settings: in.settings.GPU, Keep: in.keep}
+	labeller := gpu.Labeller{Host: in.host, Shape: in.shape, Topology: in.instance.Topology, Settings: in.settings.GPU}
+	return newGroup(in.settings.Health.Checks, groupSpec[*gpu.Facts]{
+		schedule: check.Schedule{Subject: "gpu", ExtraTime: in.settings.GPU.Timeout, MinGap: 10 * time.Second},
+		gather:   probe.Look,
+		checks:   gpuChecks,
+		addDetails: func(facts *gpu.Facts, outcome *Outcome) {
+			outcome.Devices, outcome.Readings = facts.Inventory()
+			outcome.Labels = facts.Labels(labeller)
+		},
+	})
+}
+
+func rdmaGroup(in inputs) *group {
+	probe := &rdma.Probe{Host: in.host, Shape: in.shape, Instance: in.instance, Settings: in.settings.RDMA, Keep: in.keep}
+	return newGroup(in.settings.Health.Checks, groupSpec[*rdma.Facts]{
+		schedule: check.Schedule{Subject: "rdma", Interval: announcedInterval},
+		gather:   probe.Look,
+		checks:   rdmaChecks,
+		addDetails: func(facts *rdma.Facts, outcome *Outcome) {
+			outcome.Devices, outcome.Readings = facts.Inventory()
+		},
+	})
+}
+
+func diskGroup(in inputs) *group {
+	return newGroup(in.settings.Health.Checks, groupSpec[*disk.Facts]{
+		schedule:   check.Schedule{Subject: "disk", Interval: announcedInterval},
+		gather:     func(context.Context) *disk.Facts { return disk.Look(in.host) },
+		checks:     diskChecks,
+		addDetails: func(facts *disk.Facts, outcome *Outcome) { outcome.Readings = facts.Readings() },
+	})
+}
+
+func runtimeGroup(in inputs) *group {
+	probe := &system.Runtime{Host: in.host, Once: in.keep == nil}
+	return newGroup(in.settings.Health.Checks, groupSpec[*system.Facts]{
+		schedule: check.Schedule{Subject: "runtime", Interval: system.Interval},
+		gather:   probe.Look,
+		checks:   runtimeChecks,
+	})
+}
+
+func kernelLogGroup(in inputs, s *Suite) *group {
+	return newGroup(in.settings.Health.Checks, groupSpec[*kmsg.Facts]{
+		schedule: check.Schedule{Subject: "log"},
+		gather:   func(context.Context) *kmsg.Facts { return s.Log.Look(s.peers()) },
+		checks:   kernelLogChecks,
+		addDetails: func(facts *kmsg.Facts, outcome *Outcome) {
+			outcome.Notices, outcome.Readings = facts.Notices, s.Log.Counts()
+		},
+	})
+}
