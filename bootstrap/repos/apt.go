@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// SourcePath is apt's one definition of the OKE repository.
+	// SourcePath is okenode's apt source, which must be the only definition of the OKE repository.
 	SourcePath = "/etc/apt/sources.list.d/okenode.sources"
 
-	// Suite is the one that Oracle's repositories have.
+	// Suite is the apt suite of Oracle's repositories.
 	Suite = "stable"
 	// localRepository is baked into some images.
 	localRepository = "/opt/oke-node-client-packages/ubuntu-{codename}/kubernetes-{minor}"
@@ -34,31 +34,32 @@ func (s Step) planApt(h *host.Host, src Source, mustInstall bool) (step.Plan, er
 	var edits []step.File
 	for _, f := range files {
 		if f.path == InstallSourcePath && len(f.lines) > 0 {
-			mended, err := s.planInstallSource(h, &plan, f)
+			rewritten, err := s.planInstallSource(h, &plan, f)
 			if err != nil {
 				return plan, err
 			}
-			if mended { // the next plan judges what is left of it
+			if rewritten { // One plan edits a file once; the next plan checks the rewritten entries.
 				f.entries = nil
 			}
 		}
 		if uris := f.disable(src.unwanted); len(uris) > 0 {
-			edits = append(edits, disabling(f.path, f.lines, uris))
+			edits = append(edits, disableEdit(f.path, f.lines, uris))
 		}
 	}
 	if clash := conflict(files); clash != "" {
-		plan.Finding = installObstacle(mustInstall).Because(ReasonSourceConflict, "apt refuses all sources: %s", clash).
+		plan.Finding = installObstacle(mustInstall).
+			Because(ReasonSourceConflict, "apt refuses all sources: %s", clash).
 			Fix("Remove one of the two. Neither is OKE's, so okenode leaves them alone.")
 	} else if len(src.URIs) == 0 && mustInstall {
 		local := fill(localRepository, src.Codename, src.minor)
-		plan.Finding = result.Blocked.
-			Because(ReasonNoRepository, "repos.mirrors has no URL for this machine and %s has no dists directory", local).
+		plan.Finding = result.Blocked.Because(ReasonNoRepository,
+			"repos.mirrors has no URL for this machine and %s has no dists directory", local).
 			Fix("Add a mirror, or copy the repository there.")
 	}
 	if err := planMirrorLists(h, &plan, src); err != nil {
 		return plan, err
 	}
-	// Ours comes last: beside a twin that is not yet disabled, it would break apt.
+	// Our source is written last: beside a duplicate that is not yet disabled, it would break apt.
 	_, err = plan.Ensure(h, slices.Concat(edits, unusedMirrorLists(h, src), []step.File{ours})...)
 	return plan, err
 }
@@ -69,5 +70,6 @@ func (s Step) aptDefinition(src Source) string {
 		trust = "Signed-By: " + s.Settings.SignedBy
 	}
 	uris := strings.Join(src.AptURIs(), " ")
-	return fmt.Sprintf("%sTypes: deb\nURIs: %s\nSuites: %s\nComponents: main\n%s\n", step.Header, uris, Suite, trust)
+	return fmt.Sprintf("%sTypes: deb\nURIs: %s\nSuites: %s\nComponents: main\n%s\n",
+		step.Header, uris, Suite, trust)
 }

@@ -29,12 +29,12 @@ const (
 	InstallMirrorList = "/etc/apt/okenode-install-mirror.txt"
 
 	mirrorListPrefix = "/etc/apt/okenode-mirror-"
-	// aptUser is whom apt downloads as.
+	// aptUser is the user that apt downloads as.
 	aptUser    = "_apt"
 	aptIndexes = "/var/lib/apt/lists"
 )
 
-// aptCaches repeat the names of the indexes. apt makes them again when they are missing.
+// aptCaches contain the names of the indexes. apt rebuilds them when they are missing.
 var aptCaches = []string{"/var/cache/apt/pkgcache.bin", "/var/cache/apt/srcpkgcache.bin"}
 
 func mirrorListPath(index int) string { return fmt.Sprintf("%s%d.txt", mirrorListPrefix, index+1) }
@@ -50,7 +50,7 @@ func (s Source) AptURIs() []string {
 	return uris
 }
 
-// planMirrorLists writes a list for each URI that has a secret, and removes what apt has named after one.
+// planMirrorLists writes a list for each URI that has a secret, and removes the indexes named after one.
 func planMirrorLists(h *host.Host, plan *step.Plan, src Source) error {
 	for i, uri := range src.secretURIs {
 		planIndexRemoval(h, plan, fmt.Sprint("private mirror ", i+1), uri, Suite)
@@ -66,7 +66,7 @@ func planMirrorLists(h *host.Host, plan *step.Plan, src Source) error {
 	return nil
 }
 
-// unusedMirrorLists returns the removal of each list that our source names now, and is about to drop.
+// unusedMirrorLists returns a removal for each list that our source names now, and will no longer name.
 func unusedMirrorLists(h *host.Host, src Source) []step.File {
 	var removals []step.File
 	for _, uri := range strings.Fields(h.Text(SourcePath)) {
@@ -83,7 +83,7 @@ func planMirrorList(h *host.Host, plan *step.Plan, list step.File, uri string) e
 	if _, err := plan.Ensure(h, list); err != nil {
 		return err
 	}
-	if needsHandingToApt(h, list.Path) {
+	if hasWrongOwnerOrMode(h, list.Path) {
 		plan.Add(result.Safe, "let only apt read "+list.Path, func(_ context.Context, m *step.Machine) error {
 			name := m.Path(list.Path)
 			return errors.Join(os.Chmod(name, 0o600), os.Chown(name, aptUID(m.Host), -1))
@@ -92,8 +92,8 @@ func planMirrorList(h *host.Host, plan *step.Plan, list step.File, uri string) e
 	return nil
 }
 
-// planIndexRemoval removes the indexes from a time when a source named the URI itself. what stands for the URI,
-// and a bundle gets only the answer, because the files' names hold the secret.
+// planIndexRemoval removes the indexes that apt fetched while a source named the URI directly. Their file names
+// hold the secret, so messages use the description in what, and a bundle records only whether there are any.
 func planIndexRemoval(h *host.Host, plan *step.Plan, what, uri, suite string) {
 	exposed, _ := host.Look(h, "apt has indexes named after "+what, func(h *host.Host) (bool, error) {
 		return len(indexesOf(h, uri, suite)) > 0, nil
@@ -112,8 +112,8 @@ func planIndexRemoval(h *host.Host, plan *step.Plan, what, uri, suite string) {
 	})
 }
 
-// needsHandingToApt reports whether a list, once written, has the wrong owner or mode.
-func needsHandingToApt(h *host.Host, name string) bool {
+// hasWrongOwnerOrMode reports whether a mirror list, once written, is not private to apt's user.
+func hasWrongOwnerOrMode(h *host.Host, name string) bool {
 	if h.Partial() { // a copy of the files has lost their owners
 		return false
 	}
@@ -127,7 +127,7 @@ func needsHandingToApt(h *host.Host, name string) bool {
 	return needed
 }
 
-// aptUID is our own on a machine without apt's user, where apt keeps its privileges.
+// aptUID returns the ID of apt's user. Without that user apt does not drop privileges, so it is our own.
 func aptUID(h *host.Host) int {
 	for line := range strings.Lines(h.Text("/etc/passwd")) {
 		fields := strings.Split(line, ":")
@@ -141,7 +141,7 @@ func aptUID(h *host.Host) int {
 	return os.Geteuid()
 }
 
-// indexesOf returns what apt has fetched from a source that named the URI itself.
+// indexesOf returns the index files that apt has fetched from a source that named the URI directly.
 func indexesOf(h *host.Host, uri, suite string) []string {
 	prefix := canonical(uri) + "/dists/" + suite + "/"
 	if strings.HasSuffix(suite, "/") { // a flat repository

@@ -15,10 +15,13 @@ import (
 // dnfFiles may hold a mirror's URL: dnf's logs, our definition, and the copy of it that OS Management makes.
 var dnfFiles = []string{"/var/log/dnf*.log*", DNFCache + "/dnf*.log*", repoPath + "*"}
 
+// readableByOthers is the mode bits that let the group or everyone read a file.
+const readableByOthers = 0o044
+
 // HasSecret reports whether any of the URIs may carry a password or token.
 func (s Source) HasSecret() bool { return slices.ContainsFunc(s.URIs, s.isPrivate) }
 
-// planPrivateDNFFiles takes each file that shows a mirror's secret away from other users.
+// planPrivateDNFFiles makes each file that shows a mirror's secret readable only by root.
 func planPrivateDNFFiles(h *host.Host, plan *step.Plan, src Source) {
 	var secrets []string
 	for _, uri := range src.secretURIs {
@@ -47,7 +50,7 @@ func readableFilesWith(h *host.Host, secrets []string) []string {
 	for _, pattern := range dnfFiles {
 		for _, name := range h.Glob(pattern) {
 			info, err := os.Stat(h.Path(name))
-			if err != nil || info.Mode().Perm()&0o044 == 0 {
+			if err != nil || info.Mode().Perm()&readableByOthers == 0 {
 				continue
 			}
 			text := h.Text(name)

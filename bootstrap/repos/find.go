@@ -10,7 +10,6 @@ import (
 	"okenode/probes/cluster"
 	"okenode/probes/distro"
 	"okenode/probes/host"
-	"okenode/probes/result"
 	"okenode/probes/state"
 )
 
@@ -20,37 +19,37 @@ const (
 	// defaultAptMirror is the default of Settings.Mirrors.
 	defaultAptMirror = "https://odx-oke.objectstorage.us-sanjose-1.oci.customer-oci.com" +
 		"/n/odx-oke/b/okn-repositories/o/prod/ubuntu-{codename}/kubernetes-{minor}"
-	// defaultRPMMirror takes its place with dnf. It is known from one unsupported script of Oracle's.
+	// defaultRPMMirror replaces it for dnf. Its only source is a script that Oracle does not support.
 	defaultRPMMirror = "https://odx-oke.objectstorage.{region}.oci.customer-oci.com" +
 		"/n/odx-oke/b/okn-repositories/o/prod/yum/kubernetes/{minor}/os/$releasever/$basearch"
 )
 
-// Source is the OKE repository as it is for one machine and version.
+// Source is the OKE repository for one machine and one Kubernetes version.
 type Source struct {
 	distro.Release
 	// URIs holds the local repository, if there is one, and then the mirrors.
 	URIs []string
-	// Untrusted names the config's keys of the mirrors that are left out of URIs for being unsigned http.
+	// Untrusted holds the config keys of the mirrors that are left out of URIs because they are unsigned http.
 	Untrusted []string
 
 	minor     string
 	imageOnly bool
 	// secretURIs are the mirrors that may have a password or token, also those that are left out of URIs.
 	secretURIs []string
-	// anyVersion matches each mirror, whatever is filled in.
+	// anyVersion matches each mirror's URL for any release, version and region.
 	anyVersion []*regexp.Regexp
 }
 
 // ImageOnly reports whether the node's software has to come with the image, and nothing is installed.
 func (s Source) ImageOnly() bool { return s.imageOnly }
 
-// ImageOnly is that of the machine's source.
+// ImageOnly reports the same for this machine's source.
 func (s Settings) ImageOnly(h *host.Host) bool {
 	src, _ := s.Find(h, "")
 	return src.ImageOnly()
 }
 
-// Find works out the source. The error is a finding on a machine that Oracle has no packages for.
+// Find returns the source for a version. On a machine that Oracle has no packages for, the error is a finding.
 func (s Settings) Find(h *host.Host, version string) (Source, error) {
 	release, err := distro.Of(h)
 	if err != nil {
@@ -75,13 +74,14 @@ func (s Settings) Find(h *host.Host, version string) (Source, error) {
 	return src, nil
 }
 
+// fitsMachine reports whether every placeholder of the mirror has a value here.
 func (s Settings) fitsMachine(mirror string, release distro.Release) bool {
 	lacksCodename := release.Codename == "" && strings.Contains(mirror, "{codename}")
 	lacksRegion := s.Region == "" && strings.Contains(mirror, "{region}")
 	return !lacksCodename && !lacksRegion
 }
 
-// anyValue turns the placeholders of a quoted mirror into patterns.
+// anyValue turns the placeholders in a regexp-quoted mirror into patterns.
 var anyValue = strings.NewReplacer(`\{codename\}`, `[a-z]+`, `\{minor\}`, `1\.\d+`, `\{region\}`, `[a-z0-9-]+`)
 
 func (s Settings) addMirror(src *Source, index int, mirror string) {
@@ -102,17 +102,21 @@ func (s Settings) addMirror(src *Source, index int, mirror string) {
 	}
 }
 
-// usesImage decides between the image's own software and an install. Mirrors that the config names mean
-// an install, except on Canonical's images, whose packages would clash with Oracle's.
+// usesImage reports whether the node runs the image's own software, so that nothing is installed.
+// Mirrors in the config mean an install, except on Canonical's images, whose packages would clash with Oracle's.
 func usesImage(h *host.Host, src Source, defaultMirrors bool) bool {
 	noMirrors := len(src.URIs)+len(src.Untrusted) == 0
 	if src.Manager == distro.DNF {
 		if noMirrors {
 			return true
 		}
-		// Our definition is written before an install, so beside it the software is not the image's.
-		return defaultMirrors && !h.Exists(repoPath) && hasSoftwareThatWeDidNotInstall(h)
+		// Our definition is written before an install, so if it exists the software is not the image's.
+		if !defaultMirrors || h.Exists(repoPath) {
+			return false
+		}
+		return hasPreinstalledSoftware(h)
 	}
+
 	status, _ := distro.Packages(h)
 	switch {
 	case len(status.NodeVersions) > 0:
@@ -121,52 +125,17 @@ func usesImage(h *host.Host, src Source, defaultMirrors bool) bool {
 		return true
 	case status.Interrupted() || h.Exists(SourcePath): // an install may be half done
 		return false
+	case !defaultMirrors && !noMirrors: // the config names its own mirrors
+		return false
 	}
-	namesNoMirror := defaultMirrors || noMirrors
-	return namesNoMirror && h.Program("oke") != "" && hasSoftwareThatWeDidNotInstall(h)
+	return h.Program("oke") != "" && hasPreinstalledSoftware(h)
 }
 
-func hasSoftwareThatWeDidNotInstall(h *host.Host) bool {
-	return hasKubeletAndCRIO(h) && !h.Exists(installFile.Path)
+// hasPreinstalledSoftware reports whether kubelet and CRI-O are there, and okenode did not install them.
+func hasPreinstalledSoftware(h *host.Host) bool {
+	installed := h.Program("kubelet") != "" && h.Program("crio") != ""
+	return installed && !h.Exists(installFile.Path)
 }
 
-// RecordInstall is called before an install, so that its programs are never taken for the image's own.
-func RecordInstall(m *step.Machine) error { return installFile.Save(m, host.V1) }
-
-func hasKubeletAndCRIO(h *host.Host) bool {
-	return h.Program("kubelet") != "" && h.Program("crio") != ""
-}
-
-// HasSecret reports whether a URL in text carries a password, a query or a token.
-func HasSecret(text string) bool { return result.Redact(text) != result.Printable(text) }
-
-// PlainHTTP reports whether a URL is fetched without TLS.
-func PlainHTTP(uri string) bool { return strings.HasPrefix(strings.ToLower(uri), "http:") }
-
-func (s Settings) trusts(mirror string) bool {
-	return !PlainHTTP(mirror) || s.SignedBy != "" || s.AllowUnsignedHTTP
-}
-
-func mirrorKey(index int) string { return fmt.Sprintf("repos.mirrors[%d]", index) }
-
-// Untrusted returns the keys of the mirrors that are unsigned http without the config's consent.
-func (s Settings) Untrusted() []string {
-	var keys []string
-	for i, mirror := range s.Mirrors {
-		if !s.trusts(mirror) {
-			keys = append(keys, mirrorKey(i))
-		}
-	}
-	return keys
-}
-
-// What is wrong with such a mirror, and what to do.
-const (
-	UntrustedCause  = "an unsigned http:// mirror is not used, as anyone on the network path could install software as root"
-	UntrustedRemedy = "Use https://, or set repos.signedBy, or accept the risk with repos.allowUnsignedHTTP: true."
-)
-
-// UntrustedFinding is the verdict on the mirrors with these keys.
-func UntrustedFinding(state result.State, keys []string) result.Finding {
-	return state.Because(ReasonUnsignedHTTPMirror, "%s: %s", strings.Join(keys, ", "), UntrustedCause).Fix(UntrustedRemedy)
-}
+// RecordInstall is called before an install, so that its programs are never mistaken for the image's own.
+func RecordInstall(m *step.Machine) error { return installFile.Save(m, state.Marker{}) }

@@ -12,8 +12,8 @@ import (
 // unsignedPrefix disables a line for as long as the config does not allow it.
 const unsignedPrefix = "# disabled by okenode, as it is unsigned http: "
 
-// planInstallSource mends the source from which user data installed okenode: it moves a secret out of it, and
-// disables it if it is unsigned http. The changes are lasting, or `okenode leave` would undo them.
+// planInstallSource secures the source from which user data installed okenode: it moves a secret out of it, and
+// disables it if it is unsigned http. The changes are marked lasting, so that `okenode leave` does not undo them.
 // It reports whether the file changes.
 func (s Step) planInstallSource(h *host.Host, plan *step.Plan, f *sourceFile) (bool, error) {
 	lines := slices.Clone(f.lines)
@@ -24,8 +24,8 @@ func (s Step) planInstallSource(h *host.Host, plan *step.Plan, f *sourceFile) (b
 		if len(entries) == 0 {
 			continue
 		}
-		e := entries[0]
-		uri := e.uris[0]
+		source := entries[0]
+		uri := source.uris[0]
 		switch {
 		case uri == MirrorListScheme+InstallMirrorList:
 			uri = h.Text(InstallMirrorList)
@@ -33,13 +33,15 @@ func (s Step) planInstallSource(h *host.Host, plan *step.Plan, f *sourceFile) (b
 			if err := planMirrorList(h, plan, step.File{Path: InstallMirrorList, Lasting: true}, uri); err != nil {
 				return false, err
 			}
-			planIndexRemoval(h, plan, "okenode's own repository", uri, e.suites[0])
+			planIndexRemoval(h, plan, "okenode's own repository", uri, source.suites[0])
 			line = strings.ReplaceAll(line, uri, MirrorListScheme+InstallMirrorList)
 		}
-		unsignedHTTP := PlainHTTP(uri) && boolean(e.trusted) == "yes"
-		if unsignedHTTP && !retired && !s.Settings.AllowUnsignedHTTP {
+		unsignedHTTP := PlainHTTP(uri) && aptBoolean(source.trusted) == "yes"
+		forbidden := unsignedHTTP && !s.Settings.AllowUnsignedHTTP
+		if forbidden && !retired {
 			line = unsignedPrefix + line
-			plan.Finding = result.Warning.Because(ReasonUnsignedHTTPMirror, "%s is disabled: %s", f.path, UntrustedCause).
+			plan.Finding = result.Warning.
+				Because(ReasonUnsignedHTTPMirror, "%s is disabled: %s", f.path, UntrustedCause).
 				Fix("Put an https:// or signed source in that file, or delete it, " +
 					"or accept the risk with repos.allowUnsignedHTTP: true.")
 		}

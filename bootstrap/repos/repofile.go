@@ -1,7 +1,6 @@
 package repos
 
 import (
-	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -16,12 +15,13 @@ type repoFile struct {
 	sections map[string]*section
 }
 
-// section is one repository. dnf merges sections of one id in a file, and the last of a key counts.
+// section is one repository. dnf merges the sections of one id in a file, and the last value of a key wins.
 type section struct {
-	header int // counted from 0
+	header int // its line, counted from 0
 	keys   map[string]*setting
 }
 
+// setting is one key's value, which may continue over several lines.
 type setting struct {
 	words []string
 	lines []int
@@ -32,49 +32,83 @@ var sectionHeader = regexp.MustCompile(`^\[([^\]]+)\][ \t\r]*([#;].*|[!-~])?$`)
 
 func parseRepoFile(text string) *repoFile {
 	f := &repoFile{lines: slices.Collect(strings.Lines(text))}
-	sections := map[string]*section{}
-	var in *section
-	var last *setting
+	parser := repoParser{sections: map[string]*section{}}
 	for i, line := range f.lines {
 		if i == 0 {
-			line = strings.TrimPrefix(line, "\uFEFF")
+			line = strings.TrimPrefix(line, byteOrderMark)
 		}
-		bare := strings.Trim(line, " \t\r\n")
-		key, value, isPair := strings.Cut(bare, "=")
-		switch header := sectionHeader.FindStringSubmatch(bare); {
-		case line == "\n" || strings.HasPrefix(line, "#") || strings.HasPrefix(line, ";"):
-			last = nil // these end a value, and a line of spaces does not
-		case bare == "":
-		case header != nil:
-			in, last = cmp.Or(sections[header[1]], &section{header: i, keys: map[string]*setting{}}), nil
-			sections[header[1]] = in
-		case bare[0] == '[' || in == nil:
-			return f
-		case line[0] != bare[0] && last != nil:
-			last.words, last.lines = append(last.words, listed(bare)...), append(last.lines, i)
-		case line[0] == bare[0] && isPair && key != "":
-			last = &setting{words: listed(value), lines: []int{i}}
-			in.keys[strings.TrimRight(key, " \t")] = last
-		default:
+		if !parser.readLine(i, line) {
 			return f
 		}
 	}
-	delete(sections, "main")
-	f.sections = sections
+	delete(parser.sections, "main") // dnf's own settings
+	f.sections = parser.sections
 	return f
 }
 
-func listed(value string) []string {
+// repoParser reads a .repo file line by line, as libdnf does.
+type repoParser struct {
+	sections map[string]*section
+	// current is nil before the first header.
+	current *section
+	// open is the setting that an indented line would continue, or nil.
+	open *setting
+}
+
+// readLine returns false for a line that makes dnf reject the file.
+func (p *repoParser) readLine(number int, line string) bool {
+	isComment := strings.HasPrefix(line, "#") || strings.HasPrefix(line, ";")
+	if isComment || line == "\n" {
+		p.open = nil
+		return true
+	}
+	trimmed := strings.Trim(line, " \t\r\n")
+	if trimmed == "" { // unlike an empty line, a line of spaces does not end a value
+		return true
+	}
+	if header := sectionHeader.FindStringSubmatch(trimmed); header != nil {
+		id := header[1]
+		if p.sections[id] == nil {
+			p.sections[id] = &section{header: number, keys: map[string]*setting{}}
+		}
+		p.current, p.open = p.sections[id], nil
+		return true
+	}
+	if trimmed[0] == '[' || p.current == nil {
+		return false
+	}
+
+	if indented := line[0] != trimmed[0]; indented {
+		if p.open == nil {
+			return false
+		}
+		p.open.words = append(p.open.words, splitList(trimmed)...)
+		p.open.lines = append(p.open.lines, number)
+		return true
+	}
+	key, value, isPair := strings.Cut(trimmed, "=")
+	if !isPair || key == "" {
+		return false
+	}
+	p.open = &setting{words: splitList(value), lines: []int{number}}
+	p.current.keys[strings.TrimRight(key, " \t")] = p.open
+	return true
+}
+
+func splitList(value string) []string {
 	return strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(" \t\r,\"'", r) })
 }
 
-// enabled is true unless dnf can read a no.
+// enabled is true unless the section has a value that dnf reads as false.
 func (s *section) enabled() bool {
 	flag := s.keys["enabled"]
-	return flag == nil || len(flag.words) != 1 || !slices.Contains([]string{"0", "no", "false", "off"}, strings.ToLower(flag.words[0]))
+	if flag == nil || len(flag.words) != 1 {
+		return true
+	}
+	return !slices.Contains([]string{"0", "no", "false", "off"}, strings.ToLower(flag.words[0]))
 }
 
-// uris are as written: a variable in one says nothing of whether it works.
+// uris returns the section's URIs as they are written, without expanding dnf's variables.
 func (s *section) uris() []string {
 	var uris []string
 	for key, value := range s.keys {
@@ -85,13 +119,19 @@ func (s *section) uris() []string {
 	return uris
 }
 
+// hasOnly reports whether the section has URIs, and all of them match.
+func (s *section) hasOnly(matches func(uri string) bool) bool {
+	uris := s.uris()
+	return len(uris) > 0 && len(slices.DeleteFunc(uris, matches)) == 0
+}
+
 // disable turns off each section that has only unwanted URIs, keeps every other byte, and returns
-// their ids. With one good URI a section works, as dnf tries the next.
+// their ids. One good URI is enough for a section to work, as dnf tries them in turn.
 func (f *repoFile) disable(unwanted func(uri string) bool) []string {
 	var ids []string
 	for _, id := range slices.Sorted(maps.Keys(f.sections)) {
 		s := f.sections[id]
-		if uris := s.uris(); !s.enabled() || len(uris) == 0 || len(slices.DeleteFunc(uris, unwanted)) > 0 {
+		if !s.enabled() || !s.hasOnly(unwanted) {
 			continue
 		}
 		ids = append(ids, id)
@@ -102,12 +142,4 @@ func (f *repoFile) disable(unwanted func(uri string) bool) []string {
 		}
 	}
 	return ids
-}
-
-// replaceField puts text in place of a field's first line, and drops the lines that continue it.
-func replaceField(lines []string, at []int, text string) {
-	lines[at[0]] = text + lineEnd(lines[at[0]])
-	for _, i := range at[1:] {
-		lines[i] = ""
-	}
 }

@@ -12,7 +12,7 @@ import (
 
 const (
 	disabledPrefix = "# disabled by okenode: "
-	// maxSources is the limit on one file's sources, of which a stanza has one for each URI and suite.
+	// maxSources is the limit on one file's sources. A stanza counts once for each URI and suite.
 	maxSources = 5000
 )
 
@@ -23,12 +23,15 @@ type sourceFile struct {
 	entries []entry
 }
 
-// entry is an enabled line of a one-line file, or an enabled stanza of a deb822 file.
+// entry is an enabled line of a one-line file, or an enabled stanza of a deb822 file. Lines are counted from 0.
 type entry struct {
-	line           int // counted from 0
-	uris, suites   []string
-	signedBy       string
-	trusted        string
+	// line is where the URIs start.
+	line         int
+	uris, suites []string
+	signedBy     string
+	trusted      string
+
+	// The rest is set only for a stanza.
 	stanza         bool
 	uriLines       []int
 	enabledLines   []int
@@ -36,15 +39,16 @@ type entry struct {
 }
 
 var (
-	// readByApt matches the names that apt does not ignore.
+	// readByApt matches the file names that apt does not ignore.
 	readByApt = regexp.MustCompile(`/[A-Za-z0-9_:-][A-Za-z0-9_.:-]*\.(list|sources)$`)
-	oneLine   = regexp.MustCompile(`(?i)^[\s\x{FEFF}]*deb(?:-src)?\s+(?:\[([^\]]*)\]\s*)?"?([^\s"#]+)"?\s+([^\s#]+)`)
-	// Only ASCII's spaces part words, as for apt.
+	// oneLine captures the options, the URI and the suite of "deb [options] uri suite".
+	oneLine = regexp.MustCompile(`(?i)^[\s\x{FEFF}]*deb(?:-src)?\s+(?:\[([^\]]*)\]\s*)?"?([^\s"#]+)"?\s+([^\s#]+)`)
+	// As in apt, only ASCII white space separates words.
 	word       = regexp.MustCompile(`[^\s\v]+`)
 	spacedWord = regexp.MustCompile(`[ \t]*` + word.String())
 )
 
-// readSources returns the files in the order in which apt reads them.
+// readSources returns the files in the order in which apt reads them, without ours.
 func readSources(h *host.Host) ([]*sourceFile, error) {
 	var files []*sourceFile
 	for _, p := range append(h.Glob("/etc/apt/sources.list"), h.Glob("/etc/apt/sources.list.d/*")...) {
@@ -55,11 +59,8 @@ func readSources(h *host.Host) ([]*sourceFile, error) {
 		if err != nil {
 			return nil, err
 		}
-		f, sources := parseSources(p, text), 0
-		for _, e := range f.entries {
-			sources += len(e.uris) * max(1, len(e.suites))
-		}
-		if sources > maxSources {
+		f := parseSources(p, text)
+		if f.countSources() > maxSources {
 			return nil, tooLarge(p, fmt.Sprint(maxSources, " sources"))
 		}
 		files = append(files, f)
@@ -67,58 +68,107 @@ func readSources(h *host.Host) ([]*sourceFile, error) {
 	return files, nil
 }
 
+func (f *sourceFile) countSources() int {
+	count := 0
+	for _, e := range f.entries {
+		count += len(e.uris) * max(1, len(e.suites))
+	}
+	return count
+}
+
 func parseSources(path, text string) *sourceFile {
 	f := &sourceFile{path: path, lines: slices.Collect(strings.Lines(text))}
 	if strings.HasSuffix(path, ".sources") {
 		f.parseStanzas()
-		return f
-	}
-	for i, line := range f.lines {
-		if m := oneLine.FindStringSubmatch(line); m != nil {
-			options := host.Pairs(strings.Join(strings.Fields(m[1]), "\n"))
-			f.entries = append(f.entries, entry{line: i, uris: m[2:3], suites: m[3:4], signedBy: options["signed-by"], trusted: options["trusted"]})
-		}
+	} else {
+		f.parseOneLiners()
 	}
 	return f
 }
 
-func (f *sourceFile) parseStanzas() {
-	values, lines := map[string][]string{}, map[string][]int{}
-	var field string
-	first := -1
-	finish := func() {
-		if len(values["uris"]) > 0 && boolean(strings.Join(values["enabled"], "")) != "no" {
-			f.entries = append(f.entries, entry{
-				stanza: true, line: lines["uris"][0], uris: values["uris"], suites: values["suites"],
-				signedBy: strings.Join(values["signed-by"], ","), trusted: strings.Join(values["trusted"], ""),
-				uriLines: lines["uris"], enabledLines: lines["enabled"], firstFieldLine: first,
-			})
-		}
-		values, lines, field, first = map[string][]string{}, map[string][]int{}, "", -1
-	}
+func (f *sourceFile) parseOneLiners() {
 	for i, line := range f.lines {
-		line = strings.TrimPrefix(line, "\uFEFF")
-		switch {
-		case strings.HasPrefix(line, "#"):
+		match := oneLine.FindStringSubmatch(line)
+		if match == nil {
 			continue
-		case strings.Trim(line, "\r\n") == "": // to apt, a line of spaces does not end a stanza
-			finish()
-			continue
-		case line[0] != ' ' && line[0] != '\t':
-			field, line, _ = strings.Cut(line, ":")
-			field = strings.ToLower(strings.TrimSpace(field))
-			values[field], lines[field] = nil, nil // the last of a repeated field counts
-			if first < 0 {
-				first = i
-			}
 		}
-		values[field], lines[field] = append(values[field], word.FindAllString(line, -1)...), append(lines[field], i)
+		options := host.Pairs(strings.Join(strings.Fields(match[1]), "\n"))
+		f.entries = append(f.entries, entry{
+			line:     i,
+			uris:     []string{match[2]},
+			suites:   []string{match[3]},
+			signedBy: options["signed-by"],
+			trusted:  options["trusted"],
+		})
 	}
-	finish()
 }
 
-// boolean reduces apt's many spellings to "yes", "no", or "" for unset.
-func boolean(value string) string {
+func (f *sourceFile) parseStanzas() {
+	current := newRawStanza()
+	for i, line := range f.lines {
+		line = strings.TrimPrefix(line, byteOrderMark)
+		switch {
+		case strings.HasPrefix(line, "#"):
+		case strings.Trim(line, "\r\n") == "": // for apt, a line of spaces does not end a stanza
+			f.addStanza(current)
+			current = newRawStanza()
+		default:
+			current.readLine(i, line)
+		}
+	}
+	f.addStanza(current)
+}
+
+// rawStanza is a deb822 stanza that is being read. The maps' keys are field names in lower case.
+type rawStanza struct {
+	words map[string][]string
+	lines map[string][]int
+	// field is the one that an indented line continues.
+	field string
+	// firstFieldLine is -1 until there is a field.
+	firstFieldLine int
+}
+
+func newRawStanza() *rawStanza {
+	return &rawStanza{words: map[string][]string{}, lines: map[string][]int{}, firstFieldLine: -1}
+}
+
+func (s *rawStanza) readLine(number int, line string) {
+	value := line
+	if startsField := line[0] != ' ' && line[0] != '\t'; startsField {
+		var name string
+		name, value, _ = strings.Cut(line, ":")
+		s.field = strings.ToLower(strings.TrimSpace(name))
+		s.words[s.field], s.lines[s.field] = nil, nil // the last of a repeated field wins
+		if s.firstFieldLine < 0 {
+			s.firstFieldLine = number
+		}
+	}
+	s.words[s.field] = append(s.words[s.field], word.FindAllString(value, -1)...)
+	s.lines[s.field] = append(s.lines[s.field], number)
+}
+
+// addStanza skips a stanza that is disabled or has no URI.
+func (f *sourceFile) addStanza(s *rawStanza) {
+	disabled := aptBoolean(strings.Join(s.words["enabled"], "")) == "no"
+	if disabled || len(s.words["uris"]) == 0 {
+		return
+	}
+	f.entries = append(f.entries, entry{
+		line:           s.lines["uris"][0],
+		uris:           s.words["uris"],
+		suites:         s.words["suites"],
+		signedBy:       strings.Join(s.words["signed-by"], ","),
+		trusted:        strings.Join(s.words["trusted"], ""),
+		stanza:         true,
+		uriLines:       s.lines["uris"],
+		enabledLines:   s.lines["enabled"],
+		firstFieldLine: s.firstFieldLine,
+	})
+}
+
+// aptBoolean reduces apt's many spellings to "yes", "no", or "" for unset.
+func aptBoolean(value string) string {
 	switch strings.ToLower(value) {
 	case "":
 		return ""
@@ -128,7 +178,7 @@ func boolean(value string) string {
 	return "yes"
 }
 
-// disable takes the URIs that unwanted picks out of use, keeps every other byte, and returns them.
+// disable takes the unwanted URIs out of use, keeps every other byte, and returns those URIs.
 func (f *sourceFile) disable(unwanted func(uri string, suites []string) bool) []string {
 	var disabled []string
 	for i, e := range f.entries {
@@ -140,36 +190,43 @@ func (f *sourceFile) disable(unwanted func(uri string, suites []string) bool) []
 				keep = append(keep, uri)
 			}
 		}
-		disabled, f.entries[i].uris = append(disabled, drop...), keep
+		if len(drop) == 0 {
+			continue
+		}
+		disabled = append(disabled, drop...)
+		f.entries[i].uris = keep
 		switch {
-		case len(drop) == 0:
 		case !e.stanza:
 			f.lines[e.line] = disabledPrefix + f.lines[e.line]
 		case len(keep) > 0:
 			f.dropURIs(e, drop)
-		case len(e.enabledLines) > 0:
-			replaceField(f.lines, e.enabledLines, "Enabled: no")
 		default:
-			line, bom := f.lines[e.firstFieldLine], ""
-			if rest, ok := strings.CutPrefix(line, "\uFEFF"); ok {
-				line, bom = rest, "\uFEFF"
-			}
-			end := lineEnd(line)
-			if end == "" {
-				end = "\n"
-			}
-			f.lines[e.firstFieldLine] = bom + "Enabled: no" + end + line
+			f.disableStanza(e)
 		}
 	}
 	return disabled
 }
 
+func (f *sourceFile) disableStanza(e entry) {
+	if len(e.enabledLines) > 0 {
+		replaceField(f.lines, e.enabledLines, "Enabled: no")
+		return
+	}
+	line, hasMark := strings.CutPrefix(f.lines[e.firstFieldLine], byteOrderMark)
+	inserted := "Enabled: no" + cmp.Or(lineEnd(line), "\n")
+	if hasMark { // it must stay at the start of the file
+		inserted = byteOrderMark + inserted
+	}
+	f.lines[e.firstFieldLine] = inserted + line
+}
+
+// dropURIs removes some of a stanza's URIs.
 func (f *sourceFile) dropURIs(e entry, drop []string) {
 	for n, i := range e.uriLines {
 		name, value := "", f.lines[i]
 		if n == 0 {
-			colon := strings.IndexByte(value, ':') + 1
-			name, value = value[:colon], value[colon:]
+			afterColon := strings.IndexByte(value, ':') + 1
+			name, value = value[:afterColon], value[afterColon:]
 		}
 		value = spacedWord.ReplaceAllStringFunc(value, func(w string) string {
 			if slices.Contains(drop, strings.TrimLeft(w, " \t")) {
@@ -177,35 +234,9 @@ func (f *sourceFile) dropURIs(e entry, drop []string) {
 			}
 			return w
 		})
-		if f.lines[i] = name + value; strings.TrimSpace(f.lines[i]) == "" {
+		f.lines[i] = name + value
+		if strings.TrimSpace(f.lines[i]) == "" {
 			f.lines[i] = "" // a blank line would end the stanza
 		}
 	}
-}
-
-func lineEnd(line string) string { return line[len(strings.TrimRight(line, "\r\n")):] }
-
-// conflict describes two definitions of one repository that make apt refuse every source, or is "".
-// A later definition may set a key that earlier ones left out; Trusted must be the same in all.
-func conflict(files []*sourceFile) string {
-	type setting struct{ value, where string }
-	first := map[[3]string]setting{}
-	for _, f := range files {
-		for _, e := range f.entries {
-			where := fmt.Sprintf("%s:%d", f.path, e.line+1)
-			for _, uri := range e.uris {
-				for _, suite := range e.suites {
-					for _, option := range [][2]string{{"Signed-By", e.signedBy}, {"Trusted", cmp.Or(boolean(e.trusted), "unset")}} {
-						key := [3]string{canonical(uri), suite, option[0]}
-						if earlier := first[key]; earlier.value == "" {
-							first[key] = setting{option[1], where}
-						} else if earlier.value != option[1] {
-							return fmt.Sprintf("%s and %s both define %s %s, with different %s", earlier.where, where, uri, suite, option[0])
-						}
-					}
-				}
-			}
-		}
-	}
-	return ""
 }

@@ -2,14 +2,11 @@
 package crioconf
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -40,12 +37,13 @@ type Document struct {
 
 // Handler is a table of crio.runtime.runtimes.
 type Handler struct {
-	RuntimePath        string   `toml:"runtime_path,omitempty"`
-	RuntimeType        string   `toml:"runtime_type,omitempty"`
-	RuntimeRoot        string   `toml:"runtime_root,omitempty"`
-	MonitorPath        string   `toml:"monitor_path,omitempty"`
-	MonitorCgroup      string   `toml:"monitor_cgroup,omitempty"`
-	MonitorEnv         []string `toml:"monitor_env,omitempty" json:"-"` // it can hold secrets, so no bundle keeps it
+	RuntimePath   string `toml:"runtime_path,omitempty"`
+	RuntimeType   string `toml:"runtime_type,omitempty"`
+	RuntimeRoot   string `toml:"runtime_root,omitempty"`
+	MonitorPath   string `toml:"monitor_path,omitempty"`
+	MonitorCgroup string `toml:"monitor_cgroup,omitempty"`
+	// MonitorEnv can hold secrets, so it is left out of support bundles.
+	MonitorEnv         []string `toml:"monitor_env,omitempty" json:"-"`
 	AllowedAnnotations []string `toml:"allowed_annotations,omitempty"`
 
 	// From is the file that declares it.
@@ -58,8 +56,8 @@ type File struct {
 	Document
 }
 
-// Read returns the files but one, in CRI-O's order: every file under the drop-in
-// directory counts, whatever its name.
+// Read returns every file but the one at except, in the order in which CRI-O reads them.
+// Every file under the drop-in directory counts, whatever its name.
 func Read(h *host.Host, except string) ([]File, error) {
 	dropIns, err := host.Look(h, "files under "+DropInDir, func(h *host.Host) (paths []string, err error) {
 		root := h.Path(DropInDir)
@@ -83,72 +81,27 @@ func Read(h *host.Host, except string) ([]File, error) {
 		if err != nil {
 			return nil, err
 		}
-		f := File{Path: p, Text: string(data)}
-		if err := toml.Unmarshal([]byte(strings.TrimPrefix(f.Text, "\uFEFF")), &f.Document); err != nil {
-			if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
-				line, _ := syntax.Position()
-				p = fmt.Sprintf("%s:%d", p, line)
-			}
-			return nil, result.Blocked.Because(ReasonRuntimeConfigInvalid, "CRI-O cannot start with %s: %v", p, err).
-				Fix("Mend the file, or move it out of %s: CRI-O reads every file there, backups too.", DropInDir).Err()
+		file, err := parse(p, string(data))
+		if err != nil {
+			return nil, err
 		}
-		files = append(files, f)
+		files = append(files, file)
 	}
 	return files, nil
 }
 
-// Effective is what CRI-O makes of several files: the later value wins, and a handler or a list
-// is replaced whole.
-type Effective struct {
-	DefaultRuntime, DefaultFrom string
-	Ulimits                     []string
-	UlimitsFrom, shortNames     string
-	Handlers                    map[string]Handler
-}
-
-// Merge takes the files in order.
-func Merge(files []File) Effective {
-	e := Effective{Handlers: map[string]Handler{}}
-	for _, f := range files {
-		r := f.Crio.Runtime
-		e.shortNames = cmp.Or(f.Crio.Image.ShortNameMode, e.shortNames)
-		if r.DefaultRuntime != "" {
-			e.DefaultRuntime, e.DefaultFrom = r.DefaultRuntime, f.Path
-		}
-		if r.DefaultUlimits != nil {
-			e.Ulimits, e.UlimitsFrom = r.DefaultUlimits, f.Path
-		}
-		for name, h := range r.Runtimes {
-			h.From = f.Path
-			e.Handlers[name] = h
-		}
+// parse returns a finding as its error.
+func parse(path, text string) (File, error) {
+	file := File{Path: path, Text: text}
+	err := toml.Unmarshal([]byte(strings.TrimPrefix(text, "\uFEFF")), &file.Document)
+	if err == nil {
+		return file, nil
 	}
-	return e
-}
-
-// Same compares the settings, and not the files that they come from.
-func (e Effective) Same(other Effective) bool {
-	return e.DefaultRuntime == other.DefaultRuntime && e.shortNames == other.shortNames && slices.Equal(e.Ulimits, other.Ulimits) &&
-		e.Handlers["nvidia"].RuntimePath == other.Handlers["nvidia"].RuntimePath
-}
-
-// CheckPrograms catches what `crio config` passes and what then stops CRI-O or every container.
-func (e Effective) CheckPrograms(h *host.Host) error {
-	for _, name := range slices.Sorted(maps.Keys(e.Handlers)) {
-		r := e.Handlers[name]
-		if name != e.DefaultRuntime && (name != "nvidia" || h.Program(r.RuntimePath) == "") {
-			continue // CRI-O drops another handler whose program is missing, with a warning
-		}
-		for _, program := range []string{r.RuntimePath, r.MonitorPath} {
-			if program != "" && h.Program(program) == "" {
-				return result.Blocked.Because(ReasonRuntimePathMissing, "%s gives the runtime %s the program %s, which does not exist", r.From, name, program).
-					Fix("Correct or remove that file; okenode does not edit another owner's drop-in.").Err()
-			}
-		}
-		if r.MonitorPath == "" && r.RuntimeType != "vm" && h.Program("conmon") == "" {
-			return result.Blocked.Because(ReasonRuntimePathMissing, "%s gives the runtime %s no monitor_path, and conmon is not on PATH", r.From, name).
-				Fix("Add the monitor_path of CRI-O's own runtime to that file, or remove the file and let okenode write the handler.").Err()
-		}
+	location := path
+	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := syntax.Position()
+		location = fmt.Sprintf("%s:%d", path, line)
 	}
-	return nil
+	return File{}, result.Blocked.Because(ReasonRuntimeConfigInvalid, "CRI-O cannot start with %s: %v", location, err).
+		Fix("Fix the file, or move it out of %s: CRI-O reads every file there, backups too.", DropInDir).Err()
 }

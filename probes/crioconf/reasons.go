@@ -20,7 +20,8 @@ var (
 	}
 	ReasonToolkitMissing = result.Reason{
 		Code: "ToolkitMissing",
-		Meaning: "The NVIDIA Container Toolkit is not installed, so CRI-O has no nvidia handler and okenode writes no " +
+		Meaning: "The NVIDIA Container Toolkit is not installed, so CRI-O has no nvidia " +
+			"handler and okenode writes no " +
 			"CDI spec. The runtime step warns, and the cdi step is skipped.",
 		Remedy: "Install nvidia-container-toolkit, or let the GPU Operator do it and set runtime.owner to operator.",
 	}

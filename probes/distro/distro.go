@@ -1,4 +1,4 @@
-// Package distro tells the distribution, and makes the one choice of package manager.
+// Package distro detects the distribution and its package manager, and reads the package database.
 package distro
 
 import (
@@ -24,11 +24,11 @@ const (
 // firstWithDNF is the first release of Oracle Linux that has dnf, and a systemd that can run our jobs.
 const firstWithDNF = 8
 
-// Release is what matters here of os-release.
+// Release is the part of os-release that okenode uses.
 type Release struct {
 	Name    string
 	Manager Manager
-	// Codename is set for apt alone.
+	// Codename is set only for apt.
 	Codename string
 }
 
@@ -41,30 +41,35 @@ func OSRelease(h *host.Host) map[string]string {
 func Of(h *host.Host) (Release, error) {
 	fields := OSRelease(h)
 	if len(fields) == 0 {
-		return Release{}, errors.New("cannot tell the distribution: /etc/os-release is missing")
+		return Release{}, errors.New("cannot detect the distribution: /etc/os-release is missing")
 	}
+	release := Release{Name: cmp.Or(fields["PRETTY_NAME"], fields["ID"])}
 	family := strings.Fields(fields["ID"] + " " + fields["ID_LIKE"])
-	like := func(ids ...string) bool {
-		return slices.ContainsFunc(ids, func(id string) bool { return slices.Contains(family, id) })
-	}
-	r := Release{Name: cmp.Or(fields["PRETTY_NAME"], fields["ID"])}
+
 	codename := cmp.Or(fields["UBUNTU_CODENAME"], fields["VERSION_CODENAME"])
-	version, _, _ := strings.Cut(fields["VERSION_ID"], ".")
-	switch major, _ := strconv.Atoi(version); {
-	case codename != "" && (len(family) == 0 || like("debian", "ubuntu")):
-		r.Manager, r.Codename = Apt, codename
-	case major >= firstWithDNF && like("ol", "rhel"):
-		r.Manager = DNF
-	default:
-		return r, result.Blocked.Because(ReasonUnsupportedOS, "okenode installs Oracle's packages with apt or dnf, and this is %s", r.Name).
-			Fix("Use Ubuntu, or Oracle Linux 8 or later; or install `oke` yourself and set steps.repos, steps.download and steps.packages to off.").Err()
+	mayBeDebian := len(family) == 0 || containsAny(family, "debian", "ubuntu")
+	if codename != "" && mayBeDebian {
+		release.Manager, release.Codename = Apt, codename
+		return release, nil
 	}
-	return r, nil
+
+	majorText, _, _ := strings.Cut(fields["VERSION_ID"], ".")
+	major, _ := strconv.Atoi(majorText)
+	if major >= firstWithDNF && containsAny(family, "ol", "rhel") {
+		release.Manager = DNF
+		return release, nil
+	}
+	return release, result.Blocked.Because(ReasonUnsupportedOS,
+		"okenode installs Oracle's packages with apt or dnf, and this is %s", release.Name).Err()
 }
 
-// Packages reads the package database. rpm's has no unfinished states, so it gives only the versions.
+func containsAny(family []string, ids ...string) bool {
+	return slices.ContainsFunc(ids, func(id string) bool { return slices.Contains(family, id) })
+}
+
+// Packages reads the package database. rpm has no half-installed states, so there only NodeVersions is set.
 func Packages(h *host.Host) (Status, error) {
-	if r, _ := Of(h); r.Manager != DNF {
+	if release, _ := Of(h); release.Manager != DNF {
 		return readDpkg(h)
 	}
 	versions, err := rpmVersions(h)

@@ -6,13 +6,13 @@ import (
 	"okenode/probes/host"
 )
 
-// NodePrefix starts the name of Oracle's node package; the Kubernetes version ends it.
+// NodePrefix followed by the Kubernetes version is the name of Oracle's node package.
 const NodePrefix = "oci-oke-node-all-"
 
 // canonicalPackage pulls in oke, kubelet and CRI-O on Canonical's OKE images, in place of the node package.
 const canonicalPackage = "oke-meta"
 
-// Status is what matters here of the package database.
+// Status is the part of the package database that okenode uses.
 type Status struct {
 	// NodeVersions are the Kubernetes versions whose node package is installed and configured.
 	NodeVersions []string
@@ -27,7 +27,7 @@ type Status struct {
 // Interrupted reports whether dpkg has work to finish.
 func (s Status) Interrupted() bool { return s.Journal || len(s.Unconfigured) > 0 }
 
-// readDpkg parses the status file, which starts no process and works on a captured tree.
+// readDpkg parses dpkg's status file. Unlike dpkg-query, that starts no process and works on a captured tree.
 func readDpkg(h *host.Host) (Status, error) {
 	data, err := h.Read("/var/lib/dpkg/status")
 	s := Status{Journal: len(h.Glob("/var/lib/dpkg/updates/[0-9]*")) > 0}

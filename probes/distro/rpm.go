@@ -9,7 +9,7 @@ import (
 	"okenode/probes/host"
 )
 
-// What rpm and dnf are asked for the node packages, and how they are to print each.
+// The pattern and the output format with which rpm and dnf are queried for node packages.
 const (
 	NodeGlob   = "oci-oke-node-all*"
 	NodeFormat = `%{name}-%{version}\n`
@@ -17,7 +17,8 @@ const (
 
 // rpmVersions runs rpm, since its database is not text. Run has a deadline of its own.
 func rpmVersions(h *host.Host) ([]string, error) {
-	out, err := h.Run(context.Background(), "rpm", "--query", "--all", "--nodigest", "--nosignature", "--queryformat", NodeFormat, NodeGlob)
+	out, err := h.Run(context.Background(),
+		"rpm", "--query", "--all", "--nodigest", "--nosignature", "--queryformat", NodeFormat, NodeGlob)
 	if err != nil {
 		return nil, fmt.Errorf("cannot ask rpm for the node package: %w", err)
 	}
@@ -29,8 +30,9 @@ func rpmVersions(h *host.Host) ([]string, error) {
 func NodeVersions(lines string) []string {
 	var versions []string
 	for _, line := range strings.Fields(lines) {
-		rest, ok := strings.CutPrefix(line, NodePrefix)
-		if version, _, _ := strings.Cut(rest, "-"); ok && strings.HasPrefix(version, "1.") {
+		rest, isNodePackage := strings.CutPrefix(line, NodePrefix)
+		version, _, _ := strings.Cut(rest, "-")
+		if isNodePackage && strings.HasPrefix(version, "1.") {
 			versions = append(versions, version)
 		}
 	}

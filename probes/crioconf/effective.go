@@ -1,0 +1,94 @@
+package crioconf
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+const nvidiaHandler = "nvidia"
+
+// Effective is the configuration that results from several files: the later value wins, and a handler or a list
+// is replaced whole.
+type Effective struct {
+	// DefaultFrom is the file that sets DefaultRuntime.
+	DefaultRuntime, DefaultFrom string
+	Ulimits                     []string
+	// UlimitsFrom is the file that sets Ulimits.
+	UlimitsFrom string
+	Handlers    map[string]Handler
+
+	shortNameMode string
+}
+
+// Merge combines files, which must be in the order in which CRI-O reads them.
+func Merge(files []File) Effective {
+	e := Effective{Handlers: map[string]Handler{}}
+	for _, file := range files {
+		e.shortNameMode = cmp.Or(file.Crio.Image.ShortNameMode, e.shortNameMode)
+		runtime := file.Crio.Runtime
+		if runtime.DefaultRuntime != "" {
+			e.DefaultRuntime, e.DefaultFrom = runtime.DefaultRuntime, file.Path
+		}
+		if runtime.DefaultUlimits != nil {
+			e.Ulimits, e.UlimitsFrom = runtime.DefaultUlimits, file.Path
+		}
+		for name, handler := range runtime.Runtimes {
+			handler.From = file.Path
+			e.Handlers[name] = handler
+		}
+	}
+	return e
+}
+
+// Same compares the settings that okenode manages, and not the files that they come from.
+func (e Effective) Same(other Effective) bool {
+	sameRuntimes := e.DefaultRuntime == other.DefaultRuntime &&
+		e.Handlers[nvidiaHandler].RuntimePath == other.Handlers[nvidiaHandler].RuntimePath
+	sameOptions := e.shortNameMode == other.shortNameMode && slices.Equal(e.Ulimits, other.Ulimits)
+	return sameRuntimes && sameOptions
+}
+
+// CheckPrograms finds missing programs that `crio config` accepts, and that then stop CRI-O or every container.
+// The error is a finding.
+func (e Effective) CheckPrograms(h *host.Host) error {
+	for _, name := range slices.Sorted(maps.Keys(e.Handlers)) {
+		if !e.mustWork(h, name) {
+			continue
+		}
+		if err := checkHandler(h, name, e.Handlers[name]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mustWork is true for the default runtime, and for the nvidia handler if CRI-O loads it.
+// CRI-O drops a handler that is not the default, with a warning, if its program is missing.
+func (e Effective) mustWork(h *host.Host, name string) bool {
+	if name == e.DefaultRuntime {
+		return true
+	}
+	return name == nvidiaHandler && h.Program(e.Handlers[name].RuntimePath) != ""
+}
+
+func checkHandler(h *host.Host, name string, handler Handler) error {
+	for _, program := range []string{handler.RuntimePath, handler.MonitorPath} {
+		if program != "" && h.Program(program) == "" {
+			return result.Blocked.Because(ReasonRuntimePathMissing,
+				"%s gives the runtime %s the program %s, which does not exist", handler.From, name, program).
+				Fix("Correct or remove that file; okenode does not edit another owner's drop-in.").Err()
+		}
+	}
+	needsConmonOnPath := handler.MonitorPath == "" && handler.RuntimeType != "vm"
+	if needsConmonOnPath && h.Program("conmon") == "" {
+		return result.Blocked.Because(ReasonRuntimePathMissing,
+			"%s gives the runtime %s no monitor_path, and conmon is not on PATH", handler.From, name).
+			Fix("Add the monitor_path of CRI-O's own runtime to that file, " +
+				"or remove the file and let okenode write the handler.").Err()
+	}
+	return nil
+}
