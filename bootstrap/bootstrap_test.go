@@ -45,7 +45,7 @@ func TestWhatCannotBeTakenBackComesAfterTheDownload(t *testing.T) {
 		var s Settings
 		s.Slurm.HandOver, s.Storage.Wipe = c.handOver, c.wipe
 		var got []string
-		for _, each := range Steps(fakehost.New(t, nil).Host, s, instance.Instance{}, instance.Shape{}, Observers{}) {
+		for _, each := range Steps(fakehost.New(t, nil).Host, s, instance.Instance{}, instance.Shape{}, Observers{}).Steps() {
 			got = append(got, each.Name+"<"+strings.Join(each.Needs, ","))
 		}
 		if strings.Join(got, " ") != c.want+rest {
@@ -128,7 +128,7 @@ func (m *machine) runner() *step.Runner {
 	return m.Runner(Steps(m.Host.Host, m.settings, instance.Instance{}, instance.Shape{}, Observers{
 		Health:         func(context.Context) []result.Result { return nil },
 		KubeletVersion: func(context.Context) (string, error) { return m.runs, m.fault },
-	})...)
+	}).Steps()...)
 }
 
 // expect takes each step that is neither ok, skipped nor behind another, as in "join blocked WrongCA".

@@ -4,13 +4,23 @@ import (
 	"okenode/bootstrap/crio"
 	"okenode/bootstrap/step"
 	"okenode/probes/host"
+	"okenode/probes/instance"
 )
 
-// RuntimeAtBoot returns the part of the runtime step that the gate does, before CRI-O starts:
-// the changes that running containers would not survive.
-func (s Settings) RuntimeAtBoot(h *host.Host) step.Step {
+// GateSteps returns what the gate does at each boot, before CRI-O starts: the steps whose work a reboot
+// undoes, and the changes to CRI-O's runtimes that running containers would not survive.
+func GateSteps(h *host.Host, s Settings, inst instance.Instance, shape instance.Shape) (*step.Graph, error) {
+	gpuSteps, err := Steps(h, s, inst, shape, Observers{}).Subset("mig", "cdi")
+	if err != nil {
+		return nil, err
+	}
+	return step.NewGraph(append(gpuSteps.Steps(), s.runtimeAtBoot(h))...)
+}
+
+// runtimeAtBoot is the gate's part of the runtime step.
+func (s Settings) runtimeAtBoot(h *host.Host) step.Step {
 	runtime := crio.Step{
 		Settings: s.Runtime, Cluster: s.Cluster, Kubelet: s.Kubelet(h), ExtraArgs: s.Bootstrap.CrioExtraArgs,
 	}
-	return step.Step{Name: "runtime", Mode: s.Steps["runtime"], Planner: step.PlanFunc(runtime.PlanAtBoot)}
+	return s.withMode(step.Step{Name: "runtime", Planner: step.PlanFunc(runtime.PlanAtBoot)})
 }

@@ -60,7 +60,7 @@ func newGPUMachine(t *testing.T) *gpuMachine {
 
 func (m *gpuMachine) pass(want ...string) {
 	m.t.Helper()
-	steps := Steps(m.Host.Host, m.settings, instance.Instance{Topology: instance.Topology{LocalBlock: "block7"}}, m.shape, Observers{})
+	steps := Steps(m.Host.Host, m.settings, instance.Instance{Topology: instance.Topology{LocalBlock: "block7"}}, m.shape, Observers{}).Steps()
 	for _, s := range steps {
 		if cut, ok := s.Planner.(*mig.Step); ok {
 			*cut.NVML = *m.gpus.NVML()

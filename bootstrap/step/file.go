@@ -187,17 +187,6 @@ func Removing(path string) func(context.Context, *Machine) error {
 	return func(_ context.Context, m *Machine) error { return m.Remove(path) }
 }
 
-// diskRemedy goes by an error's words, as a program that we run has no other way to tell.
-func diskRemedy(message string) string {
-	switch message = strings.ToLower(message); {
-	case strings.Contains(message, syscall.ENOSPC.Error()), strings.Contains(message, syscall.EDQUOT.Error()):
-		return "The disk is full: see `df` and `df -i`, free some space, and the step can go on."
-	case strings.Contains(message, syscall.EROFS.Error()):
-		return "The filesystem is read-only: `dmesg` says why. Repair or remount it, and the step can go on."
-	}
-	return ""
-}
-
 // makeDir is MkdirAll whose new directories outlast a power cut.
 func makeDir(dir string) error {
 	if _, err := os.Stat(dir); err == nil {

@@ -154,7 +154,7 @@ func TestOnlySafeChangesAreMadeOnANodeThatSomeoneElseJoined(t *testing.T) {
 	safe, restart := &work{}, &work{risk: "disruptive"}
 	steps := []step.Step{named("a", restart), named("b", safe, "a")}
 	for i := range steps {
-		steps[i].HandsOff = func() bool { return true }
+		steps[i].SafeChangesOnly = func() bool { return true }
 	}
 	expect(t, fakehost.New(t, nil).Pass(steps...), "warning TakenOver 1", "ok 0")
 	if got := []int{restart.applies, safe.applies}; !slices.Equal(got, []int{0, 1}) {

@@ -18,7 +18,7 @@ import (
 
 // Runner returns a new runner that applies changes, as a daemon that has just started has.
 func (h *Host) Runner(steps ...step.Step) *step.Runner {
-	return &step.Runner{Steps: steps, Host: h.Host, Systemd: h}
+	return &step.Runner{Graph: step.MustGraph(steps...), Host: h.Host, Systemd: h}
 }
 
 // Pass takes the steps through one pass of a new runner.
@@ -30,7 +30,8 @@ func (h *Host) Pass(steps ...step.Step) []result.Result {
 func (h *Host) Plan(steps ...step.Step) []result.Result {
 	h.t.Helper()
 	var results []result.Result
-	h.Unchanged("planning", func() { results = (&step.Runner{Steps: steps, Host: h.Host}).Pass(h.t.Context()) })
+	dryRun := step.Runner{Graph: step.MustGraph(steps...), Host: h.Host}
+	h.Unchanged("planning", func() { results = dryRun.Pass(h.t.Context()) })
 	return results
 }
 

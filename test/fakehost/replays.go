@@ -18,7 +18,7 @@ func (h *Host) Replays(planner func() step.Planner) {
 	planOn := func(other *host.Host) result.Result {
 		*h.Host = *other
 		defer func() { *h.Host = machine }()
-		return (&step.Runner{Steps: []step.Step{alone(planner())}, Host: h.Host}).Pass(h.t.Context())[0]
+		return (&step.Runner{Graph: step.MustGraph(alone(planner())), Host: h.Host}).Pass(h.t.Context())[0]
 	}
 	recorder, dir := host.Record(&machine), h.t.TempDir()
 	planOn(recorder)
