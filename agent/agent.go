@@ -89,8 +89,8 @@ func (d *Daemon) Run(ctx context.Context) error {
 		r.DisplayName = inst.DisplayName
 		r.Instance, r.Shape, r.GPUs, r.RetryAt = inst.ID, cfg.Instance.Shape, gpu.Remembered(h), time.Time{}
 		r.Checks = append([]result.Result{{Name: report.NodeCheck, Finding: result.Unseen}}, checks.Results()...)
-		for _, s := range runner.Steps {
-			r.Steps = append(r.Steps, result.Result{Name: s.Name, Finding: result.Unseen})
+		for _, name := range runner.Names() {
+			r.Steps = append(r.Steps, result.Result{Name: name, Finding: result.Unseen})
 		}
 	})
 	if crashes >= crashLoop {
@@ -182,7 +182,7 @@ func (d *Daemon) runSteps(ctx context.Context, runner *step.Runner) {
 		if passed != done {
 			delay, done = firstRetry, passed
 		}
-		if passed == len(runner.Steps) {
+		if passed == len(runner.Names()) {
 			d.sleep(ctx, wait.Jitter(driftInterval/2, 1))
 		} else {
 			d.retryIn(ctx, delay)

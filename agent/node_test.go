@@ -128,7 +128,7 @@ func (n *node) addPod() {
 func (n *node) live(unit string) bool { return n.Units[unit].Live() }
 
 func (n *node) run(runner *step.Runner) report.Report {
-	return report.New(n.Pass(runner.Steps...), nil)
+	return report.New(n.Pass(runner.Graph.Steps()...), nil)
 }
 
 // refuses checks that a run ends blocked, with nothing changed.

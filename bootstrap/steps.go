@@ -222,7 +222,7 @@ func (t target) joinStep() step.Step {
 		Name:    "join",
 		Summary: "Checks that the cluster can be reached, and runs Oracle's bootstrap until kubelet has a certificate.",
 		Reasons: slices.Concat(oke.Reasons, clusterReasons, []result.Reason{
-			crioconf.ReasonRuntimeConfigInvalid, crioconf.ReasonRuntimePathMissing,
+			crio.ReasonRuntimeChangePending, crioconf.ReasonRuntimeConfigInvalid,
 		}),
 		Needs:           []string{"runtime", "tuning", "cdi"},
 		SafeChangesOnly: t.takenOverAndNotUpgrading,

@@ -106,7 +106,7 @@ func (m *machine) apply(name string) {
 	must(m.t, err)
 	inst, _ := oneshot.Instance(m.t.Context(), m.Host.Host)
 	must(m.t, cfg.Complete(m.Host.Host, inst, true))
-	for _, s := range oneshot.Runner(m.Host.Host, cfg, inst).Steps {
+	for _, s := range oneshot.Runner(m.Host.Host, cfg, inst).Graph.Steps() {
 		if s.Name == name {
 			m.PassOne(s.Planner)
 		}

@@ -3,7 +3,6 @@ package gate
 
 import (
 	"context"
-	"slices"
 
 	"go.uber.org/zap"
 
@@ -30,11 +29,11 @@ func Run(ctx context.Context, m *step.Machine, cfg *config.Config, log *zap.Logg
 	if err := service.MakeGPULocks(m.Host); err != nil {
 		return err
 	}
-	steps := slices.DeleteFunc(bootstrap.Steps(m.Host, cfg.Settings, inst, cfg.Shape(), bootstrap.Observers{}), func(s step.Step) bool {
-		return s.Name != "mig" && s.Name != "cdi"
-	})
-	steps = append(steps, cfg.RuntimeAtBoot(m.Host))
-	runner := step.Runner{Steps: steps, Host: m.Host, Systemd: m.Systemd, Progress: func(res result.Result) {
+	graph, err := bootstrap.GateSteps(m.Host, cfg.Settings, inst, cfg.Shape())
+	if err != nil {
+		return err
+	}
+	runner := step.Runner{Graph: graph, Host: m.Host, Systemd: m.Systemd, Progress: func(res result.Result) {
 		log.Info(report.Describe(res), zap.String("step", res.Name), zap.String("state", string(res.State)), zap.String("reason", res.Reason))
 	}}
 	runner.Pass(ctx)

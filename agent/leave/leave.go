@@ -67,10 +67,7 @@ func (l Leave) Runner(h *host.Host) *step.Runner {
 		{Name: "files", Planner: step.PlanFunc(planFiles)},
 		{Name: "slurm", Planner: toSlurm},
 	}
-	for i := range steps[1:] {
-		steps[i+1].Needs = []string{steps[i].Name}
-	}
-	return &step.Runner{Steps: steps, Host: h}
+	return &step.Runner{Graph: step.Sequence(steps...), Host: h}
 }
 
 func (l Leave) planDrain(ctx context.Context, h *host.Host) (step.Plan, error) {

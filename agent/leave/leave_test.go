@@ -102,7 +102,7 @@ func TestLeaveClearsTheNodeOnlyForReal(t *testing.T) {
 		return out != ""
 	}
 	runner := n.leave(Leave{})
-	dry := report.New(n.Plan(runner.Steps...), nil)
+	dry := report.New(n.Plan(runner.Graph.Steps()...), nil)
 	for _, name := range []string{"daemon", "node", "kubelet"} {
 		if res := dry.Find(name); res.State != result.Pending || len(res.Changes) == 0 {
 			t.Errorf("a dry run shows %+v", res)
@@ -184,7 +184,7 @@ func TestSlurmGetsCutGPUsOnlyOnRequest(t *testing.T) {
 			n := drainedNode(t)
 			n.Units[slurm.Unit] = host.Unit{Loaded: true}
 			n.WriteFile("/var/lib/okenode/mig-reached.json", `{"version":1,"config":"`+c.layout+`"}`)
-			dry := report.New(n.Plan(n.leave(c.leave).Steps[:7]...), nil)
+			dry := report.New(n.Plan(n.leave(c.leave).Graph.Steps()[:7]...), nil)
 			if drain, notes := dry.Find("drain"), dry.Find("files").Notes; (drain.Reason == "GPUsCut") != c.refused || strings.Contains(strings.Join(notes, ""), "MIG") != c.noted {
 				t.Errorf("got %+v, and the notes %q", drain.Finding, notes)
 			}

@@ -48,13 +48,15 @@ func replayPlan(ctx context.Context, h *host.Host, cfg *config.Config, inst inst
 		defer turn.Unlock()
 		return h.Unanswered(do)
 	}
-	unanswered := make([][]string, len(runner.Steps))
-	for i, s := range runner.Steps {
-		runner.Steps[i].Planner = step.PlanFunc(func(ctx context.Context, h *host.Host) (plan step.Plan, err error) {
+	steps := runner.Graph.Steps()
+	unanswered := make([][]string, len(steps))
+	for i, s := range steps {
+		steps[i].Planner = step.PlanFunc(func(ctx context.Context, h *host.Host) (plan step.Plan, err error) {
 			unanswered[i] = slices.Concat(shared, inTurn(func() { plan, err = s.Plan(ctx, h) }))
 			return plan, err
 		})
 	}
+	runner.Graph = step.MustGraph(steps...)
 	workload := runner.Workload
 	runner.Workload = func(ctx context.Context) (running string) {
 		if len(inTurn(func() { running = workload(ctx) })) > 0 {

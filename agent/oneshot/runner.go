@@ -31,7 +31,7 @@ func Runner(h *host.Host, cfg *config.Config, inst instance.Instance) *step.Runn
 		},
 	}
 	return &step.Runner{
-		Steps:    bootstrap.Steps(h, cfg.Settings, inst, cfg.Shape(), observers),
+		Graph:    bootstrap.Steps(h, cfg.Settings, inst, cfg.Shape(), observers),
 		Host:     h,
 		Workload: func(ctx context.Context) string { return workload(ctx, h, cfg, node) },
 	}

@@ -34,7 +34,7 @@ type Upgrade struct {
 
 // Runner is a dry run until it is given a Systemd.
 func (u Upgrade) Runner(h *host.Host) *step.Runner {
-	return &step.Runner{Steps: []step.Step{{Name: "upgrade", Planner: u}}, Host: h}
+	return &step.Runner{Graph: step.MustGraph(step.Step{Name: "upgrade", Planner: u}), Host: h}
 }
 
 // Plan also calls off an upgrade that has installed nothing, if given the version that runs.

@@ -68,7 +68,7 @@ func TestAnUpgradeIsAskedOfTheDaemonOnceAndRestartsNothingElse(t *testing.T) {
 			n := drainedNode(t)
 			c.setup(n)
 			runner := n.upgrade(c.to, c.want.Downgrade)
-			if dry := n.Plan(runner.Steps...)[0]; dry.State != result.Pending || len(dry.Changes) != 1 {
+			if dry := n.Plan(runner.Graph.Steps()...)[0]; dry.State != result.Pending || len(dry.Changes) != 1 {
 				t.Errorf("a dry run shows %+v", dry)
 			}
 			res := n.RunSteps(runner).Steps[0]

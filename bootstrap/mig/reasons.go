@@ -11,3 +11,8 @@ var (
 	ReasonNoMIG             = result.Reason{Code: "NoMIG"}
 	ReasonPodsUnknown       = result.Reason{Code: "PodsUnknown"}
 )
+
+// Reasons are all that this package declares.
+var Reasons = []result.Reason{
+	ReasonDevicesNotOffered, ReasonGPUsInUse, ReasonMIGChangeFailed, ReasonMIGConfigRefused, ReasonNoMIG, ReasonPodsUnknown,
+}

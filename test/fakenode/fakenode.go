@@ -151,7 +151,7 @@ func (n *Node) Live(unit string) bool { return n.Units[unit].Live() }
 
 // RunSteps makes one real pass.
 func (n *Node) RunSteps(runner *step.Runner) report.Report {
-	return report.New(n.Pass(runner.Steps...), nil)
+	return report.New(n.Pass(runner.Graph.Steps()...), nil)
 }
 
 // Refuses checks that a run ends blocked, with nothing changed.
