@@ -3,11 +3,14 @@ package host
 import (
 	"context"
 	"errors"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
@@ -33,11 +36,11 @@ func ChildPath(name string) string {
 type Child struct {
 	// Env is added to our own.
 	Env []string
-	// gone is closed once nothing is left of the last one's process group.
+	// gone is closed once nothing is left of the last program's process group.
 	gone chan struct{}
 }
 
-// Busy reports whether the last one, or something that it started, is still there.
+// Busy reports whether the last program, or something that it started, is still there.
 func (c *Child) Busy() bool {
 	select {
 	case <-c.gone:
@@ -65,7 +68,8 @@ func (c *Child) Run(ctx context.Context, argv []string, files ...*os.File) (stdo
 	go func() { exited <- cmd.Wait() }()
 	select {
 	case err = <-exited:
-		if stdout, stderr = out.data, errOut.data; errors.Is(err, exec.ErrWaitDelay) {
+		stdout, stderr = out.data, errOut.data
+		if errors.Is(err, exec.ErrWaitDelay) {
 			err = nil
 		}
 	case <-ctx.Done():
@@ -73,7 +77,7 @@ func (c *Child) Run(ctx context.Context, argv []string, files ...*os.File) (stdo
 	}
 	if signalGroup(cmd.Process.Pid, syscall.SIGTERM) {
 		c.gone = make(chan struct{})
-		go outlast(cmd.Process.Pid, c.gone)
+		go awaitGroup(cmd.Process.Pid, c.gone)
 	}
 	return stdout, stderr, err
 }
@@ -83,12 +87,16 @@ func signalGroup(group int, signal syscall.Signal) bool {
 	return !errors.Is(syscall.Kill(-group, signal), syscall.ESRCH)
 }
 
-// outlast polls, since only our own child can be waited for, and a script's child may be the one that is stuck.
-func outlast(group int, gone chan<- struct{}) {
+// awaitGroup closes gone once the process group is empty, and kills the group if that takes too long.
+// It polls, since only our own child can be waited for, and a script's child may be the one that is stuck.
+func awaitGroup(group int, gone chan<- struct{}) {
 	defer close(gone)
-	var signal syscall.Signal
-	for begun, nap := time.Now(), time.Millisecond; signalGroup(group, signal); nap = min(2*nap, time.Second) {
-		if time.Sleep(nap); time.Since(begun) >= killDelay {
+	backoff := wait.Backoff{Duration: time.Millisecond, Factor: 2, Cap: time.Second, Steps: math.MaxInt}
+	begun := time.Now()
+	var signal syscall.Signal // zero only tests for members
+	for signalGroup(group, signal) {
+		time.Sleep(backoff.Step())
+		if time.Since(begun) >= killDelay {
 			signal = syscall.SIGKILL
 		}
 	}

@@ -11,7 +11,8 @@ import (
 // WatchDevices calls changed with the subsystem of each device that the kernel adds, removes or
 // changes. It returns when ctx ends or the subscription breaks.
 func WatchDevices(ctx context.Context, changed func(subsystem string)) error {
-	fd, err := syscall.Socket(syscall.AF_NETLINK, syscall.SOCK_RAW|syscall.SOCK_CLOEXEC|syscall.SOCK_NONBLOCK, syscall.NETLINK_KOBJECT_UEVENT)
+	const kind = syscall.SOCK_RAW | syscall.SOCK_CLOEXEC | syscall.SOCK_NONBLOCK
+	fd, err := syscall.Socket(syscall.AF_NETLINK, kind, syscall.NETLINK_KOBJECT_UEVENT)
 	if err != nil {
 		return err
 	}
@@ -25,7 +26,8 @@ func WatchDevices(ctx context.Context, changed func(subsystem string)) error {
 		n, err := events.Read(event)
 		if errors.Is(err, syscall.ENOBUFS) { // a burst overran the socket; the timers cover what was lost
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		_, rest, _ := bytes.Cut(event[:n], []byte("\x00SUBSYSTEM="))

@@ -8,13 +8,13 @@ import (
 	"okenode/probes/result"
 )
 
-// failure is an error as a bundle keeps it: its words, and what callers tell errors apart by.
+// failure is an error as a bundle keeps it: its text, and what callers test for with errors.Is and errors.As.
 type failure struct {
 	Text    string          `json:"text"`
 	Errno   syscall.Errno   `json:"errno,omitempty"`
 	Exit    *ExitError      `json:"exit,omitempty"`
 	Finding *result.Finding `json:"finding,omitempty"`
-	// Causes are the words of the errors inside it, by which one such as ErrStuck is known again.
+	// Causes are the texts of the errors that it wraps, by which a replay recognises one such as ErrStuck.
 	Causes []string `json:"causes,omitempty"`
 }
 
@@ -34,7 +34,9 @@ func failureOf(err error) *failure {
 		} else if cause := errors.Unwrap(inside[0]); cause != nil {
 			inside = append(inside, cause)
 		}
-		if text := inside[0].Error(); text != f.Text && (f.Errno == 0 || text != f.Errno.Error()) {
+		text := inside[0].Error()
+		isErrno := f.Errno != 0 && text == f.Errno.Error()
+		if text != f.Text && !isErrno {
 			f.Causes = append(f.Causes, text)
 		}
 	}

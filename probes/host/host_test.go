@@ -38,7 +38,7 @@ func TestLinksNeverLeadOutOfACapturedTree(t *testing.T) {
 
 func TestACapturedTreeRunsNothingAndReadsUnitsFromFiles(t *testing.T) {
 	h := probetest.Captured(t, files{"/lib/systemd/system/crio.service": "", "/run/systemd/units/invocation:slurmd.service": "-> 1f"})
-	if _, err := h.Run(t.Context(), "true"); !errors.Is(err, host.ErrCaptured) {
+	if _, err := h.Run(t.Context(), "true"); !errors.Is(err, host.ErrUnavailable) {
 		t.Errorf("got %v", err)
 	}
 	for name, want := range map[string]string{"slurmd.service": "active", "crio.service": "inactive"} {

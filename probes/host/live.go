@@ -20,10 +20,18 @@ const (
 	maxReply = 16 << 20
 )
 
+// live is the source for a running machine.
+type live struct{ direct }
+
+func (live) traits() traits { return traits{} }
+
+// Live returns the machine that we run on.
+func Live() *Host { return &Host{Root: "/", System: &liveSystem{}} }
+
 // Unit is the state of a systemd unit.
 type Unit struct {
 	Loaded, Enabled bool
-	// State is systemd's ActiveState, or "" where a captured tree does not tell.
+	// State is systemd's ActiveState, or "" where a copy of the files does not show it.
 	State string
 	// Queued is set while systemd has a job for the unit, as it does early in a boot.
 	Queued      bool
@@ -36,7 +44,9 @@ type Unit struct {
 
 // Live reports whether the unit runs or is about to.
 func (u Unit) Live() bool {
-	return u.Queued || u.State != "" && u.State != "inactive" && u.State != "failed"
+	stopped := u.State == "inactive" || u.State == "failed"
+	running := u.State != "" && !stopped
+	return u.Queued || running
 }
 
 // ExitError is a program that ran and failed.

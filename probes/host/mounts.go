@@ -28,7 +28,13 @@ func (h *Host) Mounts() (Mounts, error) {
 	rows, err := parseMounts(bytes.NewReader(data), nil)
 	mounts := make(Mounts, len(rows))
 	for i, r := range rows {
-		mounts[i] = Mount{Device: fmt.Sprintf("%d:%d", r.Major, r.Minor), Source: r.Source, Root: r.Root, Point: r.Mountpoint, Type: r.FSType}
+		mounts[i] = Mount{
+			Device: fmt.Sprintf("%d:%d", r.Major, r.Minor),
+			Source: r.Source,
+			Root:   r.Root,
+			Point:  r.Mountpoint,
+			Type:   r.FSType,
+		}
 	}
 	return mounts, err
 }

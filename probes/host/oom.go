@@ -18,7 +18,7 @@ var oomScore struct {
 	path string
 }
 
-// ResistOOMKiller gives this process kubelet's standing with the OOM killer, and its children none.
+// ResistOOMKiller gives this process kubelet's OOM score. Its children keep the ordinary one.
 func (h *Host) ResistOOMKiller() error {
 	oomScore.Lock()
 	defer oomScore.Unlock()
@@ -29,7 +29,8 @@ func (h *Host) ResistOOMKiller() error {
 	return err
 }
 
-// withOrdinaryOOMScore is for starting a child. It keeps a program that runs away, such as a site's check, from having pods killed in its place.
+// withOrdinaryOOMScore is for starting a child. A child that runs away, such as a site's check,
+// must be killed before any pod.
 // A child inherits the score, and could start children of its own before we changed its score afterwards.
 func withOrdinaryOOMScore(start func() error) error {
 	oomScore.Lock()

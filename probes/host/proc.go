@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,7 +32,7 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// BootID tells this boot from every other.
+// BootID differs in every boot.
 func (h *Host) BootID() string { return h.Text("/proc/sys/kernel/random/boot_id") }
 
 // Process is a running program.
@@ -45,21 +44,17 @@ type Process struct {
 // String is safe to print. Any user can give a process any name.
 func (p Process) String() string { return fmt.Sprintf("%s (pid %d)", result.OneLine(p.Name), p.PID) }
 
-// Processes returns those that have one of the names, or all if no name is given.
-func (h *Host) Processes(names ...string) []Process {
-	if h.tape != nil {
-		all, _ := Look(h, "processes", func(h *Host) ([]Process, error) { return h.Processes(), nil })
-		return slices.DeleteFunc(all, func(p Process) bool { return len(names) > 0 && !slices.Contains(names, p.Name) })
-	}
-	var found []Process
-	for _, dir := range h.Glob("/proc/[0-9]*") {
-		pid, _ := strconv.Atoi(path.Base(dir))
-		if name := h.Text(dir + "/comm"); len(names) == 0 || slices.Contains(names, name) {
-			found = append(found, Process{PID: pid, Name: name})
-		}
-	}
-	return found
+// isOneOf is true of any process if there are no names.
+func (p Process) isOneOf(names []string) bool {
+	return len(names) == 0 || slices.Contains(names, p.Name)
 }
+
+func keepNamed(all []Process, names []string) []Process {
+	return slices.DeleteFunc(all, func(p Process) bool { return !p.isOneOf(names) })
+}
+
+// Processes returns those that have one of the names, or all if no name is given.
+func (h *Host) Processes(names ...string) []Process { return h.source().processes(h, names) }
 
 // crioMonitors stay with each of CRI-O's containers, and outlive CRI-O itself.
 var crioMonitors = []string{"conmon", "crio-conmon", "conmonrs", "crio-conmonrs"}
@@ -83,27 +78,5 @@ type User struct {
 	Files []string
 }
 
-const openFiles = "open files"
-
 // Users returns the processes that have a wanted file open, or as their working directory.
-func (h *Host) Users(wanted func(file string) bool) (users []User) {
-	if h.Replayed() {
-		return h.replayUsers(wanted)
-	} else if h.tape != nil {
-		users = h.tape.source.Users(wanted)
-		h.tape.recordUsers(users)
-		return users
-	}
-	for _, p := range h.Processes() {
-		user, dir := User{Process: p}, fmt.Sprint("/proc/", p.PID)
-		for _, link := range append(h.Glob(dir+"/fd/*"), dir+"/cwd") {
-			if file := h.Link(link); file != "" && wanted(file) {
-				user.Files = append(user.Files, file)
-			}
-		}
-		if len(user.Files) > 0 {
-			users = append(users, user)
-		}
-	}
-	return users
-}
+func (h *Host) Users(wanted func(file string) bool) []User { return h.source().users(h, wanted) }

@@ -1,12 +1,14 @@
 package host
 
 import (
-	"context"
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -14,217 +16,256 @@ import (
 )
 
 const (
-	// RecordingName is the file of a bundle that holds its version, and every answer that is not a file of its own.
-	RecordingName = "bundle.json"
-	// maxRecorded bounds all of a recording's answers and files.
-	maxRecorded = 64 << 20
-	maxInline   = 64 << 10
+	// maxInline is the largest kernel attribute that is stored in RecordingName, and not as a file.
+	maxInline = 64 << 10
+	// maxStream is the largest log buffer that a kernel can be built with.
+	maxStream = 32 << 20
 )
 
-// header starts the file RecordingName.
-type header struct {
-	Versioned
-	Taken time.Time `json:"taken"`
-	// Partial is set if what was recorded was itself only a captured tree.
-	Partial bool `json:"partial,omitempty"`
-}
-
-type answer struct {
-	Question string          `json:"question"`
-	Value    json.RawMessage `json:"value,omitempty"`
-	Error    *failure        `json:"error,omitempty"`
-
-	// file is the path whose content is kept as a file, in place of Value.
-	file    string
-	content []byte
-	// given is closed once the machine has answered.
-	given chan struct{}
-}
-
-// tape is what a machine has been asked. It is being recorded if it has a source, and otherwise replayed.
-type tape struct {
-	header
-	source *Host
-	// trim, if set, returns the part of a file that the recording has.
+// recorder is the source that passes each question on to a machine, once, and keeps the answer.
+type recorder struct {
+	header  header
+	machine *Host
+	// trim, if set, returns the part of a file that may be recorded.
 	trim func(name string, data []byte) []byte
 
 	mu      sync.Mutex
-	answers map[string]*answer
+	entries map[key]*entry
 	size    int
-	// missed are the questions that had no room in a recording, or no answer in a replay.
-	missed []string
+	// tooLarge are the answers that were dropped to stay under maxRecorded.
+	tooLarge []string
+}
+
+// entry is an answer that is being recorded. Its fields may be read once done is closed.
+type entry struct {
+	answer
+	// content is that of a file that was read. If file is set, it is stored under that name in place of Value.
+	content []byte
+	file    string
+	done    chan struct{}
 }
 
 // Record returns h as a machine that keeps what it is asked. Each question reaches h once and the
 // clock stands still, so that a replay sees the very same machine.
-func Record(h *Host) *Host {
-	r := &Host{Root: h.Root, Captured: h.Captured}
-	r.System, r.tape = tapedSystem{r}, &tape{header: header{V1, time.Now().UTC(), h.Partial()}, source: h, answers: map[string]*answer{}}
-	r.Uptime() // it belongs with the clock
-	return r
-}
+func Record(h *Host) *Host { return RecordTrimmed(h, nil) }
 
 // RecordTrimmed is Record for a machine whose files hold only what trim leaves of them.
 func RecordTrimmed(h *Host, trim func(name string, data []byte) []byte) *Host {
-	r := Record(h)
-	r.tape.trim = trim
-	return r
+	r := &recorder{
+		header:  header{Versioned: Versioned{recordingVersion}, Taken: time.Now().UTC(), FilesOnly: h.FilesOnly()},
+		machine: h,
+		entries: map[key]*entry{},
+	}
+	recording := &Host{Root: h.Root, Captured: h.Captured, from: r}
+	recording.System = queriedSystem{recording}
+	recording.Uptime() // it must be from the same instant as the clock
+	r.trim = trim
+	return recording
 }
 
-// Taped reports whether the machine is being recorded or replayed.
-func (h *Host) Taped() bool { return h.tape != nil }
-
-// Partial reports whether the machine is a copy of files and no more: a file that it lacks may
-// just have been left out. A bundle knows what the machine lacked.
-func (h *Host) Partial() bool { return h.Captured && (h.tape == nil || h.tape.Partial) }
-
-// Now is the machine's time, which in a bundle is when that was taken.
-func (h *Host) Now() time.Time {
-	if h.tape != nil {
-		return h.tape.Taken
-	}
-	return time.Now()
-}
-
-// Look is for whatever goes past the Host's methods, such as to open Path. A bundle keeps the answer
-// under the question, and nothing that look reads on the way. The answer must survive JSON.
-func Look[T any](h *Host, question string, look func(*Host) (T, error)) (T, error) {
-	if h.tape == nil {
-		return look(h)
-	}
-	var zero, value T
-	a := h.tape.ask(question, func(a *answer) {
-		value, err := look(h.tape.source)
-		a.Value, _ = json.Marshal(value) // our answers hold nothing that cannot be marshalled
-		a.Error = failureOf(err)
-	})
-	if a == nil || len(a.Value) > 0 && json.Unmarshal(a.Value, &value) != nil {
-		return zero, h.tape.miss(question)
-	}
-	return value, a.Error.err()
-}
-
-// Ask is Look for what only a live machine can tell. A captured tree answers ErrCaptured.
-func Ask[T any](h *Host, question string, ask func(*Host) (T, error)) (T, error) {
-	if h.Partial() {
-		var zero T
-		return zero, ErrCaptured
-	}
-	return Look(h, question, ask)
-}
-
-// Content is Look for a file that read gives the content of. A bundle keeps it under its path.
-func (h *Host) Content(p string, read func(*Host) ([]byte, error)) ([]byte, error) {
-	if h.tape == nil {
-		return read(h)
-	} else if h.Replayed() {
-		return h.replayContent(p)
-	}
-	a := h.tape.ask("read "+p, func(a *answer) {
-		data, err := read(h.tape.source)
-		if err == nil && h.tape.trim != nil {
-			data = h.tape.trim(p, data)
-		}
-		// As files, the kernel's thousand attributes would need its links, and names with colons.
-		attribute := (Under(p, "/sys") || Under(p, "/proc")) && len(data) <= maxInline && utf8.Valid(data)
-		if a.Error = failureOf(err); err != nil {
-			return
-		} else if a.content = data; attribute || path.Dir(p) == "/" {
-			a.Value, _ = json.Marshal(string(data)) // a string always can be
-		} else {
-			a.file = strings.TrimPrefix(path.Clean("/"+p), "/")
-		}
-	})
-	if a.Error.missing() {
-		h.Exists(p)
-	}
-	return slices.Clone(a.content), a.Error.err()
-}
-
-// ask returns nil for a question that a replay has no answer to.
-func (t *tape) ask(question string, give func(*answer)) *answer {
-	t.mu.Lock()
-	a, asked := t.answers[question]
-	if !asked && t.source != nil {
-		a = &answer{Question: question, given: make(chan struct{})}
-		t.answers[question] = a
-	}
-	t.mu.Unlock()
-	if t.source == nil {
-		return a
-	} else if asked {
-		<-a.given
-		return a
-	}
-	defer close(a.given)
-	give(a)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if size := len(question) + max(len(a.Value), len(a.content)); t.size+size <= maxRecorded {
-		t.size += size
-	} else {
-		delete(t.answers, question)
-		t.missed = append(t.missed, question)
-	}
-	return a
-}
-
-// Recording returns a bundle's files by name, secrets and all, and says what they lack. It waits for no answer.
+// Recording returns the files of a bundle by name, secrets and all, and says what they lack.
+// It waits for no answer. h must come from Record.
 func (h *Host) Recording() (files map[string][]byte, gaps []string) {
-	t := h.tape
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, question := range slices.Compact(slices.Sorted(slices.Values(t.missed))) {
-		gaps = append(gaps, fmt.Sprintf("left out, to stay under %d MiB: %s", maxRecorded>>20, question))
+	r := h.from.(*recorder)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, name := range sortedSet(r.tooLarge) {
+		gaps = append(gaps, fmt.Sprintf("left out, to stay under %d MiB: %s", maxRecorded>>20, name))
 	}
 	files = map[string][]byte{}
-	var lines []string // one for each answer, for grep and diff
-	for _, question := range slices.Sorted(maps.Keys(t.answers)) {
-		select {
-		case <-t.answers[question].given:
+	var answers []answer
+	for _, k := range slices.SortedFunc(maps.Keys(r.entries), key.compare) {
+		switch e := r.entries[k]; {
+		case !e.isDone():
+			gaps = append(gaps, "the machine has not answered: "+k.String())
+		case e.file != "":
+			files[e.file] = e.content
 		default:
-			gaps = append(gaps, "the machine has not answered: "+question)
-			continue
-		}
-		if a := t.answers[question]; a.file != "" {
-			files[a.file] = a.content
-		} else {
-			line, _ := json.Marshal(a) // its value is valid JSON
-			lines = append(lines, string(line))
+			answers = append(answers, e.answer)
 		}
 	}
-	start, _ := json.Marshal(t.header) // as is a time of ours
-	files[RecordingName] = fmt.Appendf(nil, "%s,\"answers\":[\n%s\n]}\n", start[:len(start)-1], strings.Join(lines, ",\n"))
+	files[RecordingName] = encodeRecording(r.header, answers)
 	return files, gaps
 }
 
-type tapedSystem struct{ h *Host }
+func sortedSet(all []string) []string { return slices.Compact(slices.Sorted(slices.Values(all))) }
 
-func (s tapedSystem) Run(ctx context.Context, argv ...string) (string, error) {
-	return Look(s.h, "run "+strings.Join(argv, " "), func(h *Host) (string, error) { return h.Run(ctx, argv...) })
+func (e *entry) isDone() bool {
+	select {
+	case <-e.done:
+		return true
+	default:
+		return false
+	}
 }
 
-func (s tapedSystem) Unit(ctx context.Context, name string) (Unit, error) {
-	return Look(s.h, "unit "+name, func(h *Host) (Unit, error) { return h.Unit(ctx, name) })
+// once has the first caller fill the entry for k. Later callers wait for that.
+func (r *recorder) once(k key, fill func(*entry)) *entry {
+	r.mu.Lock()
+	e, asked := r.entries[k]
+	if !asked {
+		e = &entry{answer: answer{key: k}, done: make(chan struct{})}
+		r.entries[k] = e
+	}
+	r.mu.Unlock()
+	if asked {
+		<-e.done
+		return e
+	}
+	defer close(e.done)
+	fill(e)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	size := len(k.String()) + max(len(e.Value), len(e.content))
+	if r.size+size > maxRecorded {
+		delete(r.entries, k)
+		r.tooLarge = append(r.tooLarge, k.String())
+		return e
+	}
+	r.size += size
+	return e
 }
 
-// recordUsers keeps only the open files that were wanted: a busy node has hundreds of thousands, with its users' names in them.
-func (t *tape) recordUsers(found []User) {
-	a := t.ask(openFiles, func(*answer) {})
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	var all []User
-	_ = json.Unmarshal(a.Value, &all) // it is empty the first time
-	for _, user := range found {
-		i, known := slices.BinarySearchFunc(all, user, func(a, b User) int { return strings.Compare(fmt.Sprint(a.PID), fmt.Sprint(b.PID)) })
-		if !known {
-			all = slices.Insert(all, i, User{Process: user.Process})
+// recorded returns the answer as a replay will: decoded from its JSON.
+func recorded[T any](r *recorder, k key, find func(*Host) (T, error)) (T, error) {
+	e := r.once(k, func(e *entry) {
+		value, err := find(r.machine)
+		e.Value, _ = json.Marshal(value) // our answers hold nothing that cannot be marshalled
+		e.Error = failureOf(err)
+	})
+	var zero, value T
+	if !e.decode(&value) {
+		return zero, noAnswerError(k)
+	}
+	return value, e.Error.err()
+}
+
+func (r *recorder) traits() traits {
+	return traits{offline: r.machine.Offline(), filesOnly: r.header.FilesOnly, frozen: true}
+}
+
+func (r *recorder) now() time.Time { return r.header.Taken }
+
+func (r *recorder) path(h *Host, p string) string { return h.resolve(p) }
+
+func (r *recorder) read(h *Host, p string, how readMode) ([]byte, error) {
+	return r.content(h, p, func() ([]byte, error) { return r.machine.source().read(r.machine, p, how) })
+}
+
+func (r *recorder) stream(h *Host, p string, to io.Writer, _ bool, copyFile CopyFunc) error {
+	data, err := r.content(h, p, func() ([]byte, error) {
+		var all streamBuffer
+		err := copyFile(r.machine, &all, false)
+		return all, err
+	})
+	return writeStream(to, data, err)
+}
+
+// writeStream passes on what was read before an error too.
+func writeStream(to io.Writer, data []byte, readErr error) error {
+	_, writeErr := to.Write(data)
+	return cmp.Or(readErr, writeErr)
+}
+
+type streamBuffer []byte
+
+func (b *streamBuffer) Write(data []byte) (int, error) {
+	if len(*b)+len(data) > maxStream {
+		return 0, fmt.Errorf("it is larger than a bundle's limit of %d MiB", maxStream>>20)
+	}
+	*b = append(*b, data...)
+	return len(data), nil
+}
+
+func (r *recorder) content(h *Host, p string, read func() ([]byte, error)) ([]byte, error) {
+	e := r.once(key{readID, p}, func(e *entry) {
+		data, err := read()
+		if err != nil {
+			e.Error = failureOf(err)
+			return
 		}
-		for _, file := range user.Files {
-			if !slices.Contains(all[i].Files, file) {
-				all[i].Files = append(all[i].Files, file)
-			}
+		if r.trim != nil {
+			data = r.trim(p, data)
+		}
+		e.content = data
+		if isStoredInline(p, data) {
+			e.Value, _ = json.Marshal(string(data)) // a string can always be marshalled
+		} else {
+			e.file = strings.TrimPrefix(path.Clean("/"+p), "/")
+		}
+	})
+	if e.Error.missing() {
+		h.Exists(p)
+	}
+	return slices.Clone(e.content), e.Error.err()
+}
+
+// isStoredInline is true of the kernel's thousand attributes, which as files would need its links and names
+// with colons, and of files at the top, where the bundle has its own.
+func isStoredInline(p string, data []byte) bool {
+	if path.Dir(p) == "/" {
+		return true
+	}
+	isAttribute := Under(p, "/sys") || Under(p, "/proc")
+	isShortText := len(data) <= maxInline && utf8.Valid(data)
+	return isAttribute && isShortText
+}
+
+func (r *recorder) exists(h *Host, p string) bool {
+	exists, _ := recorded(r, key{existsID, p}, func(machine *Host) (bool, error) { return machine.Exists(p), nil })
+	parent := path.Dir(p)
+	if !exists && parent != path.Dir(parent) {
+		h.Exists(parent) // knowing where the path ends lets a replay answer for its siblings too
+	}
+	return exists
+}
+
+func (r *recorder) link(_ *Host, p string) string {
+	target, _ := recorded(r, key{linkID, p}, func(machine *Host) (string, error) { return machine.Link(p), nil })
+	return target
+}
+
+func (r *recorder) list(_ *Host, dir string) ([]string, error) {
+	dir = path.Clean(dir)
+	return recorded(r, key{listID, dir}, func(machine *Host) ([]string, error) { return machine.List(dir) })
+}
+
+func (r *recorder) processes(_ *Host, names []string) []Process {
+	all, _ := recorded(r, key{Query: processesID}, func(machine *Host) ([]Process, error) {
+		return machine.Processes(), nil
+	})
+	return keepNamed(all, names)
+}
+
+// users records only the open files that were wanted: a busy node has hundreds of thousands,
+// with its users' names in them.
+func (r *recorder) users(_ *Host, wanted func(file string) bool) []User {
+	found := r.machine.Users(wanted)
+	e := r.once(key{Query: openFilesID}, func(*entry) {})
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var all []User
+	e.decode(&all) // it is empty the first time
+	for _, user := range found {
+		all = mergeUser(all, user)
+	}
+	e.Value, _ = json.Marshal(all) // names and numbers can always be marshalled
+	return found
+}
+
+// mergeUser keeps the order in which /proc is listed, which sorts PIDs as text.
+func mergeUser(all []User, user User) []User {
+	i, known := slices.BinarySearchFunc(all, user, func(a, b User) int {
+		return strings.Compare(strconv.Itoa(a.PID), strconv.Itoa(b.PID))
+	})
+	if !known {
+		all = slices.Insert(all, i, User{Process: user.Process})
+	}
+	for _, file := range user.Files {
+		if !slices.Contains(all[i].Files, file) {
+			all[i].Files = append(all[i].Files, file)
 		}
 	}
-	a.Value, _ = json.Marshal(all) // names and numbers always can be
+	return all
 }

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -14,6 +16,8 @@ import (
 	"okenode/probes/internal/probetest"
 	"okenode/probes/result"
 )
+
+var query = host.Query[int]{ID: "test.number", NeedsMachine: true}
 
 func unpack(t *testing.T, recorder *host.Host) *host.Host {
 	t.Helper()
@@ -49,10 +53,10 @@ func TestAReplayAnswersAsTheMachineDid(t *testing.T) {
 	bundle := unpack(t, recorder)
 	probetest.Must(t, os.RemoveAll(machine.Root))
 	var got string
-	if unanswered := bundle.Unanswered(func() { got = ask(bundle) }); got != want || len(unanswered) > 0 {
+	if unanswered := bundle.Track(func() { got = ask(bundle) }); got != want || len(unanswered) > 0 {
 		t.Errorf("the replay lacks %q and gives\n%s\nwant\n%s", unanswered, got, want)
 	}
-	if !bundle.Captured || bundle.Partial() || !bundle.Now().Equal(recorder.Now()) {
+	if !bundle.Offline() || bundle.FilesOnly() || !bundle.Now().Equal(recorder.Now()) {
 		t.Errorf("the bundle is %+v, at %v", bundle, bundle.Now())
 	}
 	if strings.Contains(bundle.Text("/"+host.RecordingName), "thesis") {
@@ -62,20 +66,20 @@ func TestAReplayAnswersAsTheMachineDid(t *testing.T) {
 
 func TestAReplayedErrorIsToldApartAsTheMachinesWas(t *testing.T) {
 	paused := result.Unknown.Because(result.Reason{Code: "Paused"}, "later").Fix("wait")
-	gist := func(err error) string {
+	describe := func(err error) string {
 		exit, _ := errors.AsType[*host.ExitError](err)
 		return fmt.Sprint(err, exit, result.In(err), errors.Is(err, host.ErrStuck), errors.Is(err, fs.ErrPermission), errors.Is(err, fs.ErrNotExist),
-			errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, host.ErrCaptured))
+			errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, host.ErrUnavailable))
 	}
 	for _, failure := range []error{
 		host.ErrStuck, fmt.Errorf("child: %w", errors.Join(host.ErrStuck, os.ErrClosed)), os.ErrDeadlineExceeded, paused.Err(), syscall.ECONNREFUSED,
 		&fs.PathError{Op: "open", Path: "/x", Err: syscall.EACCES}, fmt.Errorf("apt: %w", &host.ExitError{Program: "apt", Status: "exit status 100", Output: "E: no"}),
 	} {
 		recorder := host.Record(probetest.Host(t, nil))
-		_, _ = host.Ask(recorder, "q", func(*host.Host) (int, error) { return 1, failure })
-		value, err := host.Ask(unpack(t, recorder), "q", func(*host.Host) (int, error) { return 2, nil })
-		if value != 1 || gist(err) != gist(failure) {
-			t.Errorf("got %d and %s, want %s", value, gist(err), gist(failure))
+		_, _ = query.Get(recorder, "a", func(*host.Host) (int, error) { return 1, failure })
+		value, err := query.Get(unpack(t, recorder), "a", func(*host.Host) (int, error) { return 2, nil })
+		if value != 1 || describe(err) != describe(failure) {
+			t.Errorf("got %d and %s, want %s", value, describe(err), describe(failure))
 		}
 	}
 }
@@ -85,18 +89,18 @@ func TestABundleTellsWhatWasNotThereFromWhatWasNotAsked(t *testing.T) {
 	recorder.Exists("/opt/repo/1.33/dists")
 	recorder.Glob("/etc/d/*")
 	bundle := unpack(t, recorder)
-	if unanswered := bundle.Unanswered(func() {
+	if unanswered := bundle.Track(func() {
 		if _, err := bundle.Read("/etc/d/b"); bundle.Exists("/opt/repo/1.34") || bundle.Link("/etc/d/b") != "" || bundle.Glob("/opt/repo/*") != nil || !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("something is there that was not: %v", err)
 		}
 	}); len(unanswered) > 0 {
 		t.Errorf("these follow from other answers: %q", unanswered)
 	}
-	got := bundle.Unanswered(func() {
+	got := bundle.Track(func() {
 		bundle.Text("/etc/d/a")
 		bundle.Exists("/etc/unread")
 		bundle.Path("/dev/nvme0n1")
-		if _, err := bundle.Run(t.Context(), "true"); !errors.Is(err, host.ErrCaptured) {
+		if _, err := bundle.Run(t.Context(), "true"); !errors.Is(err, host.ErrUnavailable) {
 			t.Errorf("a command gives %v", err)
 		}
 	})
@@ -112,27 +116,101 @@ func TestABundleTellsWhatWasNotThereFromWhatWasNotAsked(t *testing.T) {
 func TestARecordingNamesWhatHangsOrIsTooLarge(t *testing.T) {
 	recorder, asked, release := host.Record(probetest.Host(t, nil)), make(chan struct{}), make(chan struct{})
 	defer close(release)
-	go host.Ask(recorder, "firmware", func(*host.Host) (int, error) { //nolint:errcheck // it never answers
+	go query.Get(recorder, "firmware", func(*host.Host) (int, error) { //nolint:errcheck // it never answers
 		close(asked)
 		<-release
 		return 0, nil
 	})
 	<-asked
-	if data, _ := recorder.Content("/var/big", func(*host.Host) ([]byte, error) { return make([]byte, 64<<20), nil }); len(data) != 64<<20 {
-		t.Error("the look itself has lost the file")
+	probetest.Write(t, recorder, files{"/var/big": ""})
+	probetest.Must(t, os.Truncate(recorder.Path("/var/big"), 64<<20))
+	if data, _ := recorder.Read("/var/big"); len(data) != 64<<20 {
+		t.Error("the reader itself has lost the file")
 	}
 	recorded, gaps := recorder.Recording()
-	if want := []string{"left out, to stay under 64 MiB: read /var/big", "the machine has not answered: firmware"}; !slices.Equal(gaps, want) || len(recorded) != 1 {
+	if want := []string{"left out, to stay under 64 MiB: read /var/big", "the machine has not answered: test.number firmware"}; !slices.Equal(gaps, want) || len(recorded) != 1 {
 		t.Errorf("got %q and %d files", gaps, len(recorded))
 	}
 }
 
 func TestABundleThatCannotBeReadSaysWhy(t *testing.T) {
 	for content, want := range map[string]string{
-		`{"version":2,"answers":{}}`: "format version 2; read it with the newer okenode", `{"version":1,"answers":[`: "is damaged", `{}`: "no version",
+		`{"version":3,"answers":{}}`: "format version 3; read it with the newer okenode", `{"version":1,"answers":[`: "is damaged", `{}`: "no version",
 	} {
 		_, err := host.Capture(probetest.Host(t, files{"/bundle.json": content}).Root)
 		probetest.WantError(t, err, want)
+	}
+}
+
+func TestATreeRefusesOnlyTheQueriesThatNeedAMachine(t *testing.T) {
+	tree, one := probetest.Captured(t, nil), func(*host.Host) (int, error) { return 1, nil }
+	if got, err := query.Get(tree, "", one); got != 0 || !errors.Is(err, host.ErrUnavailable) {
+		t.Errorf("one that needs a machine gives %d, %v", got, err)
+	}
+	if got, err := (host.Query[int]{ID: "test.derived"}).Get(tree, "", one); got != 1 || err != nil {
+		t.Errorf("one that needs none gives %d, %v", got, err)
+	}
+}
+
+func TestAQueryOnALiveMachineAllocatesNothing(t *testing.T) {
+	h, calls := probetest.Host(t, nil), 0
+	allocations := testing.AllocsPerRun(10, func() {
+		h.Track(func() {
+			_, _ = query.Get(h, "a", func(*host.Host) (int, error) { calls++; return calls, nil })
+		})
+	})
+	if allocations != 0 || calls < 10 {
+		t.Errorf("%v allocations in each of %d calls", allocations, calls)
+	}
+}
+
+func TestWorkSideBySideGetsOnlyItsOwnGaps(t *testing.T) {
+	bundle := unpack(t, host.Record(probetest.Host(t, nil)))
+	var wg sync.WaitGroup
+	for i := range 20 {
+		wg.Go(func() {
+			gaps := bundle.Track(func() {
+				_, _ = query.Get(bundle, fmt.Sprint(i), nil)
+				runtime.Gosched()
+				_, _ = bundle.UnitIfKnown(t.Context(), "optional.service")
+			})
+			got := gaps.Qualify(result.OK.Say("fine"), result.ReasonCannotProbe)
+			want := fmt.Sprintf(`the bundle has no answer to "test.number %d"; without that, it looks ok: fine`, i)
+			if got.State != result.Unknown || got.Message != want {
+				t.Errorf("got %+v, want %s", got, want)
+			}
+		})
+	}
+	wg.Wait()
+}
+
+func TestFileAttributesAreReplayedWithoutTheFiles(t *testing.T) {
+	machine := probetest.Host(t, files{"/d/secret": "hunter2", "/d/sub/b": "", "/d/link": "-> secret", "/d/dangling": "-> gone"})
+	probetest.Must(t, os.Chmod(machine.Path("/d/secret"), 0o600))
+	probetest.Must(t, os.Chmod(machine.Path("/d/sub"), 0o700))
+	probetest.Must(t, os.Chmod(machine.Path("/d"), 0o777))
+	describe := func(h *host.Host) string {
+		all, _ := h.FilesUnder("/d")
+		_, missing := h.ListExisting("/none")
+		dangling, danglingErr := h.ReadRegular("/d/dangling", 3)
+		_, large := h.ReadRegular("/d/secret", 3)
+		return fmt.Sprintln(all, h.RegularFilesUnder("/d"), errors.Is(missing, fs.ErrNotExist),
+			len(dangling), danglingErr, errors.Is(large, host.ErrTooLarge), h.OwnerOnly("/d/secret"), h.OwnerOnly("/d"),
+			h.OnlyRootWrites("/d/sub"), h.OnlyRootWrites("/d"), h.OpenToUsers("/d"), h.OpenToUsers("/d/sub"),
+			h.LeadsTo("/d/link", "/d/secret"), h.LeadsTo("/d/dangling", "/d/gone"))
+	}
+	const want = "[/d/dangling /d/link /d/secret /d/sub/b] [/d/secret /d/sub/b] true " +
+		"0 <nil> true true false true false true false true false\n"
+	recorder := host.Record(machine)
+	recorded := describe(recorder)
+	bundle := unpack(t, recorder)
+	for name, got := range map[string]string{"live": describe(machine), "recorded": recorded, "replayed": describe(bundle)} {
+		if got != want {
+			t.Errorf("%s: got %s", name, got)
+		}
+	}
+	if strings.Contains(bundle.Text("/d/secret")+bundle.Text("/"+host.RecordingName), "hunter2") {
+		t.Error("the bundle has the file's content")
 	}
 }
 

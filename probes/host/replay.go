@@ -2,18 +2,30 @@ package host
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
+	"sync"
 	"syscall"
+	"time"
 )
 
-// maxRecordingFile leaves room for what JSON adds to maxRecorded.
-const maxRecordingFile = 2 * maxRecorded
+// replayer is the source that answers from an unpacked bundle.
+type replayer struct {
+	header header
+	// answers do not change once the bundle is open.
+	answers map[key]*answer
+
+	// tracking is held during a call of Track.
+	tracking sync.Mutex
+	mu       sync.Mutex
+	// missed are the keys that were asked for and have no answer, since the last Track began.
+	missed []string
+}
 
 // findBundles returns root if a bundle was unpacked there, or else the directories in it that are one.
 func findBundles(root string) (bundles []string) {
@@ -24,9 +36,9 @@ func findBundles(root string) (bundles []string) {
 	if isBundle(root) {
 		return []string{root}
 	}
-	entries, _ := os.ReadDir(root) // one that cannot be listed holds none
-	for _, e := range entries {
-		if dir := filepath.Join(root, e.Name()); e.IsDir() && isBundle(dir) {
+	entries, _ := os.ReadDir(root) // a directory that cannot be listed holds none
+	for _, entry := range entries {
+		if dir := filepath.Join(root, entry.Name()); entry.IsDir() && isBundle(dir) {
 			bundles = append(bundles, dir)
 		}
 	}
@@ -34,133 +46,144 @@ func findBundles(root string) (bundles []string) {
 }
 
 func openBundle(root string) (*Host, error) {
-	name := filepath.Join(root, RecordingName)
-	data, err := ReadFile(name, maxRecordingFile)
+	head, answers, err := readRecording(root)
 	if err != nil {
 		return nil, err
 	}
-	var stored struct {
-		header
-		Answers []answer `json:"answers"`
-	}
-	text, err := DecodeText(data) // a person may have edited it
-	if err == nil {
-		err = json.Unmarshal([]byte(text), &stored)
-	}
-	if stored.Version > V1.Version {
-		return nil, fmt.Errorf("%s has format version %d; read it with the newer okenode that wrote it", name, stored.Version)
-	} else if err == nil && stored.Versioned != V1 {
-		err = errors.New("it has no version")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s is damaged (%w); unpack the bundle again", name, err)
-	}
-	h := &Host{Root: root, Captured: true, tape: &tape{header: stored.header, answers: map[string]*answer{}}}
-	h.System = tapedSystem{h}
-	for i, a := range stored.Answers {
-		h.tape.answers[a.Question] = &stored.Answers[i]
-	}
+	h := &Host{Root: root, Captured: true, from: &replayer{header: head, answers: answers}}
+	h.System = queriedSystem{h}
 	return h, nil
 }
 
-// Replayed reports whether the machine is a bundle.
-func (h *Host) Replayed() bool { return h.tape != nil && h.tape.source == nil }
+// IsBundle reports whether h replays a bundle. It is for the code that takes bundles, not for steps or checks.
+func IsBundle(h *Host) bool {
+	_, ok := h.source().(*replayer)
+	return ok
+}
 
-// Unanswered runs do, and returns what it asked that the bundle does not hold. What do has
-// concluded is then not to be trusted. Nothing else may ask the bundle meanwhile.
-func (h *Host) Unanswered(do func()) []string {
-	if !h.Replayed() {
-		do()
-		return nil
+type noAnswerError key
+
+func (e noAnswerError) Error() string { return fmt.Sprintf("the bundle has no answer to %q", key(e)) }
+
+func (noAnswerError) Unwrap() error { return ErrUnavailable }
+
+func (r *replayer) miss(k key) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.missed = append(r.missed, k.String())
+}
+
+func replayed[T any](r *replayer, k key) (T, error) {
+	var zero, value T
+	a := r.answers[k]
+	if a == nil || !a.decode(&value) {
+		r.miss(k)
+		return zero, noAnswerError(k)
 	}
-	missed := func() []string {
-		h.tape.mu.Lock()
-		defer h.tape.mu.Unlock()
-		return h.tape.missed
-	}
-	before := len(missed())
-	do()
-	return slices.Compact(slices.Sorted(slices.Values(missed()[before:])))
+	return value, a.Error.err()
 }
 
-type unansweredError string
-
-func (e unansweredError) Error() string {
-	return fmt.Sprintf("the bundle has no answer to %q", string(e))
-}
-
-func (unansweredError) Unwrap() error { return ErrCaptured }
-
-func (t *tape) miss(question string) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.missed = append(t.missed, question)
-	return unansweredError(question)
-}
-
-// unpacked reports whether a bundle has p as a file or a directory. That outranks its answers, so that a person can add one.
-func (h *Host) unpacked(p string) bool {
+// isUnpacked reports whether the bundle has p as a file or a directory.
+// That outranks its answers, so that a person can add a file.
+func isUnpacked(h *Host, p string) bool {
 	_, err := os.Lstat(h.resolve(p))
 	return err == nil
 }
 
-// absent reports whether a replay's other answers show that there was nothing at p, for a question that was not asked.
-func (h *Host) absent(kind, p string) bool {
-	if !h.Replayed() || h.tape.answers[kind+" "+p] != nil || h.unpacked(p) {
+// inferAbsent is for a read that the bundle has no answer to.
+// It reports whether the answers about p's ancestors show that nothing was at p.
+func (r *replayer) inferAbsent(h *Host, query, p string) bool {
+	if r.answers[key{query, p}] != nil || isUnpacked(h, p) {
 		return false
 	}
 	for p = path.Clean("/" + p); p != "/"; p = path.Dir(p) {
-		var names []string
-		if a := h.tape.answers["exists "+p]; a != nil {
+		if a := r.answers[key{existsID, p}]; a != nil {
 			return string(a.Value) == "false"
-		} else if a := h.tape.answers["list "+path.Dir(p)]; a != nil && a.Error == nil && json.Unmarshal(a.Value, &names) == nil {
+		}
+		if names, ok := r.listing(path.Dir(p)); ok {
 			return !slices.Contains(names, path.Base(p))
 		}
 	}
 	return false
 }
 
-func (h *Host) replayContent(p string) ([]byte, error) {
-	if h.absent("read", p) {
+// listing returns a directory's entries, if the bundle has them all.
+func (r *replayer) listing(dir string) (names []string, ok bool) {
+	a := r.answers[key{listID, dir}]
+	if a == nil || a.Error != nil {
+		return nil, false
+	}
+	err := json.Unmarshal(a.Value, &names)
+	return names, err == nil
+}
+
+func (r *replayer) traits() traits {
+	return traits{offline: true, filesOnly: r.header.FilesOnly, frozen: true}
+}
+
+func (r *replayer) now() time.Time { return r.header.Taken }
+
+func (r *replayer) path(h *Host, p string) string {
+	if !isUnpacked(h, p) {
+		r.miss(key{openID, p})
+	}
+	return h.resolve(p)
+}
+
+// read needs no mode, which applied when the file was recorded.
+func (r *replayer) read(h *Host, p string, _ readMode) ([]byte, error) {
+	if r.inferAbsent(h, readID, p) {
 		return nil, &fs.PathError{Op: "open", Path: p, Err: syscall.ENOENT}
-	} else if info, err := os.Stat(h.resolve(p)); err == nil && info.Mode().IsRegular() {
+	}
+	if info, err := os.Stat(h.resolve(p)); err == nil && info.Mode().IsRegular() {
 		return ReadFile(h.resolve(p), maxFile)
 	}
-	text, err := Look[string](h, "read "+p, nil)
+	text, err := replayed[string](r, key{readID, p})
 	return []byte(text), err
 }
 
-func (h *Host) tapedExists(p string) bool {
-	if h.Replayed() && h.unpacked(p) {
+func (r *replayer) stream(h *Host, p string, to io.Writer, _ bool, _ CopyFunc) error {
+	data, err := h.Read(p)
+	return writeStream(to, data, err)
+}
+
+func (r *replayer) exists(h *Host, p string) bool {
+	if isUnpacked(h, p) {
 		return true
-	} else if h.absent("exists", p) {
+	}
+	if r.inferAbsent(h, existsID, p) {
 		return false
 	}
-	exists, _ := Look(h, "exists "+p, func(h *Host) (bool, error) { return h.Exists(p), nil })
-	if dir := path.Dir(p); !exists && !h.Replayed() && dir != path.Dir(dir) {
-		h.Exists(dir) // where the path ends answers a later okenode's questions too
-	}
+	exists, _ := replayed[bool](r, key{existsID, p})
 	return exists
 }
 
-func (h *Host) tapedList(dir string) (names []string, err error) {
-	if dir = path.Clean(dir); h.absent("list", dir) {
-		return nil, nil
+func (r *replayer) link(h *Host, p string) string {
+	if r.inferAbsent(h, linkID, p) {
+		return ""
 	}
-	names, err = Look(h, "list "+dir, func(h *Host) ([]string, error) { return h.List(dir) })
-	if !h.Replayed() {
-		return names, err
-	}
-	added, _ := os.ReadDir(h.resolve(dir)) // most are not unpacked
-	for _, e := range added {
-		names = append(names, e.Name())
-	}
-	return slices.Compact(slices.Sorted(slices.Values(names))), err
+	target, _ := replayed[string](r, key{linkID, p})
+	return target
 }
 
-// replayUsers goes by the open files that were wanted when the bundle was taken.
-func (h *Host) replayUsers(wanted func(file string) bool) []User {
-	users, _ := Look[[]User](h, openFiles, nil)
+func (r *replayer) list(h *Host, dir string) ([]string, error) {
+	dir = path.Clean(dir)
+	if r.inferAbsent(h, listID, dir) {
+		return nil, nil
+	}
+	names, err := replayed[[]string](r, key{listID, dir})
+	unpacked, _ := readDirNames(h.resolve(dir)) // most directories are not unpacked
+	return sortedSet(append(names, unpacked...)), err
+}
+
+func (r *replayer) processes(_ *Host, names []string) []Process {
+	all, _ := replayed[[]Process](r, key{Query: processesID})
+	return keepNamed(all, names)
+}
+
+// users knows only the open files that were wanted when the bundle was taken.
+func (r *replayer) users(_ *Host, wanted func(file string) bool) []User {
+	users, _ := replayed[[]User](r, key{Query: openFilesID})
 	for i := range users {
 		users[i].Files = slices.DeleteFunc(users[i].Files, func(file string) bool { return !wanted(file) })
 	}

@@ -2,14 +2,22 @@ package host
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 )
 
-// ErrCaptured is the answer to what only a live machine can tell.
-var ErrCaptured = errors.New("a captured tree cannot run commands")
+// tree is the source for a copy of a machine's files, such as an sosreport.
+type tree struct{ direct }
+
+func (tree) traits() traits { return traits{offline: true, filesOnly: true} }
+
+// Tree returns the machine whose files were copied to root.
+func Tree(root string) *Host {
+	h := &Host{Root: root, Captured: true}
+	h.System = treeSystem{h}
+	return h
+}
 
 // Capture returns the machine whose files were copied to dir, or whose bundle was unpacked there.
 func Capture(dir string) (*Host, error) {
@@ -18,25 +26,27 @@ func Capture(dir string) (*Host, error) {
 		return nil, err
 	}
 	if info, err := os.Stat(root); err != nil || !info.IsDir() {
-		return nil, fmt.Errorf("%s is not a directory; give the one that holds the captured etc, sys and proc, or unpack a bundle with `tar -xf`", dir)
+		return nil, fmt.Errorf("%s is not a directory; give the one that holds the captured etc, sys and proc, "+
+			"or unpack a bundle with `tar -xf`", dir)
 	}
-	if bundles := findBundles(root); len(bundles) == 1 {
+	switch bundles := findBundles(root); len(bundles) {
+	case 0:
+		return Tree(root), nil
+	case 1:
 		return openBundle(bundles[0])
-	} else if len(bundles) > 1 {
+	default:
 		return nil, fmt.Errorf("%s holds %d bundles; give one of them: %s", dir, len(bundles), Some(bundles))
 	}
-	h := &Host{Root: root, Captured: true}
-	h.System = capturedSystem{h}
-	return h, nil
 }
 
-type capturedSystem struct{ h *Host }
+// treeSystem runs nothing, and infers the state of a unit from systemd's files.
+type treeSystem struct{ h *Host }
 
-func (capturedSystem) Run(_ context.Context, argv ...string) (string, error) {
-	return "", fmt.Errorf("%s: %w", argv[0], ErrCaptured)
+func (treeSystem) Run(_ context.Context, argv ...string) (string, error) {
+	return "", fmt.Errorf("%s: %w", argv[0], ErrUnavailable)
 }
 
-func (s capturedSystem) Unit(_ context.Context, name string) (Unit, error) {
+func (s treeSystem) Unit(_ context.Context, name string) (Unit, error) {
 	u := Unit{
 		Enabled: s.h.Exists("/etc/systemd/system/multi-user.target.wants/" + name),
 		DropIns: s.h.Glob("/etc/systemd/system/" + name + ".d/*.conf"),
