@@ -52,27 +52,24 @@ func (s *Suite) Recheck(subjects ...string) {
 
 // Once runs every check once: the probes side by side, and then the kernel log's checks.
 func (s *Suite) Once(ctx context.Context) []Outcome {
-	unread := s.host.Unanswered(s.Log.CatchUp)
+	logGaps := s.host.Track(s.Log.CatchUp)
 	outcomes := make([]Outcome, len(s.groups))
 	var running sync.WaitGroup
 	for i, g := range s.probeGroups() {
 		running.Go(func() { outcomes[i] = s.runGroup(ctx, g) })
-		if s.host.Replayed() {
-			running.Wait() // to tell whose question has no answer
-		}
 	}
 	running.Wait()
-	outcomes[len(outcomes)-1] = s.runGroup(ctx, s.logGroup(), unread...)
+	outcomes[len(outcomes)-1] = s.runGroup(ctx, s.logGroup(), logGaps...)
 	return outcomes
 }
 
 // runGroup runs a group's checks once and stores the outcome.
-// unanswered is what a bundle could not answer beforehand, if anything.
-func (s *Suite) runGroup(ctx context.Context, g *group, unanswered ...string) Outcome {
+// gaps are those in what was read for it beforehand, if any.
+func (s *Suite) runGroup(ctx context.Context, g *group, gaps ...string) Outcome {
 	var outcome Outcome
-	unanswered = append(unanswered, s.host.Unanswered(func() { outcome = g.runProbe(ctx) })...)
+	gaps = append(gaps, s.host.Track(func() { outcome = g.runProbe(ctx) })...)
 	for i, res := range outcome.Results {
-		outcome.Results[i].Finding = g.members[i].adjust(res.Without(unanswered, result.ReasonCannotProbe))
+		outcome.Results[i].Finding = g.members[i].adjust(host.Gaps(gaps).Qualify(res.Finding, result.ReasonCannotProbe))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -75,7 +75,7 @@ func newTaker(machine *host.Host, configPath string) *taker {
 }
 
 func (t *taker) take(ctx context.Context, version string) Bundle {
-	if !t.machine.Captured && os.Geteuid() != 0 {
+	if !t.machine.Offline() && os.Geteuid() != 0 {
 		t.gap("only root can read the kernel log, the disks and the config; run it with sudo")
 	}
 	t.run(ctx, map[string]func(context.Context){
@@ -172,14 +172,14 @@ func (t *taker) summary(version string, gaps []string) []byte {
 func sampleOf(recording []byte) []byte {
 	var recorded struct {
 		Answers []struct {
-			Question     string
+			Query        string
 			Value, Error json.RawMessage
 		}
 	}
 	_ = json.Unmarshal(recording, &recorded) // we have just written it
 	for _, a := range recorded.Answers {
 		var indented bytes.Buffer
-		if a.Question == "nvml" && a.Error == nil && json.Indent(&indented, a.Value, "", "  ") == nil {
+		if a.Query == "gpu.nvml" && a.Error == nil && json.Indent(&indented, a.Value, "", "  ") == nil {
 			return append(indented.Bytes(), '\n')
 		}
 	}

@@ -195,7 +195,7 @@ func TestABundleNeedsNoConfigAndCanBePlannedWithOneLater(t *testing.T) {
 
 func TestWhatABundleDoesNotHoldIsUnknown(t *testing.T) {
 	b := sickNode(t).take()
-	b.Files[host.RecordingName] = regexp.MustCompile(`(?m)^.*(mlx5_0/ports/1/state|"unit slurmd).*\n`).ReplaceAll(b.Files[host.RecordingName], nil)
+	b.Files[host.RecordingName] = regexp.MustCompile(`(?m)^.*(mlx5_0/ports/1/state|"unit","subject":"slurmd).*\n`).ReplaceAll(b.Files[host.RecordingName], nil)
 	delete(b.Files, "dev/kmsg")
 	h := open(t, unpack(t, b))
 	checks, steps := check.on(t, h), plan.on(t, h)

@@ -37,9 +37,10 @@ func takeExample(t *testing.T) {
 	m.WriteFile(config.DefaultPath, m.config("steps: {storage: off}\n")) // which keeps the plan short
 	taker := newTaker(m.Host.Host, "")
 	// A directory can stand in for neither the disks' ioctl nor their filesystem.
-	_, _ = host.Ask(taker.recorder, "fullness of /", func(*host.Host) (map[string]float64, error) { return map[string]float64{"used": 0.31}, nil })
+	usage, warnings := host.Query[host.Usage]{ID: "usage"}, host.Query[byte]{ID: "disk.critical-warnings"}
+	_, _ = usage.Get(taker.recorder, "/", func(*host.Host) (host.Usage, error) { return host.Usage{Used: 0.31}, nil })
 	for i := range h100.Shape.Disks {
-		_, _ = host.Ask(taker.recorder, fmt.Sprintf("critical warnings of nvme%dn1", i), func(*host.Host) (byte, error) { return 0, nil })
+		_, _ = warnings.Get(taker.recorder, fmt.Sprintf("nvme%dn1", i), func(*host.Host) (byte, error) { return 0, nil })
 	}
 	must(t, os.RemoveAll(example))
 	for name, content := range taker.take(t.Context(), "on a stand-in").Files {

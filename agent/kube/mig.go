@@ -11,11 +11,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"okenode/bootstrap/mig"
+	"okenode/probes/host"
+)
+
+var (
+	labelsQuery = host.Query[labelled]{ID: "node.labels"}
+	podsQuery   = host.Query[[]mig.Pod]{ID: "node.pods"}
 )
 
 // Labels returns the Node's, and whether it is cordoned.
 func (n Node) Labels(ctx context.Context) (labels map[string]string, cordoned bool, err error) {
-	found, err := ask(ctx, n, "the Node's labels", Node.labels)
+	found, err := ask(ctx, n, labelsQuery, Node.labels)
 	return found.Labels, found.Cordoned, err
 }
 
@@ -75,7 +81,7 @@ func (n Node) Label(ctx context.Context, labels map[string]string) error {
 
 // Pods returns the Node's, but for those that have ended.
 func (n Node) Pods(ctx context.Context) ([]mig.Pod, error) {
-	return ask(ctx, n, "the Node's pods", Node.pods)
+	return ask(ctx, n, podsQuery, Node.pods)
 }
 
 func (n Node) pods(ctx context.Context) (pods []mig.Pod, err error) {

@@ -57,7 +57,7 @@ func (n Node) with(do func(*client) error) error {
 	credential, err := n.Kubelet.Credential()
 	if err != nil {
 		return err
-	} else if n.Kubelet.Host.Captured {
+	} else if n.Kubelet.Host.Offline() {
 		return errors.New("a captured tree has no cluster to ask")
 	}
 	c, err := connect(credential, n.Cluster)
@@ -68,12 +68,18 @@ func (n Node) with(do func(*client) error) error {
 	return do(c)
 }
 
-// Look fails with cluster.ErrNotJoined on a machine that is no node.
-func (n Node) Look(ctx context.Context) (Standing, error) { return ask(ctx, n, "the Node", Node.look) }
+var standingQuery = host.Query[Standing]{ID: "node.standing"}
 
-// ask is for a question of a plan's, which a bundle keeps the answer to.
-func ask[T any](ctx context.Context, n Node, question string, do func(Node, context.Context) (T, error)) (T, error) {
-	return host.Look(n.Kubelet.Host, question, func(h *host.Host) (T, error) {
+// Look fails with cluster.ErrNotJoined on a machine that is no node.
+func (n Node) Look(ctx context.Context) (Standing, error) {
+	return ask(ctx, n, standingQuery, Node.look)
+}
+
+// ask answers a query with one of Node's methods.
+func ask[T any](ctx context.Context, n Node, query host.Query[T],
+	do func(Node, context.Context) (T, error),
+) (T, error) {
+	return query.Get(n.Kubelet.Host, "", func(h *host.Host) (T, error) {
 		n.Kubelet.Host = h
 		return do(n, ctx)
 	})

@@ -4,7 +4,6 @@ package oneshot
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"okenode/agent/config"
 	"okenode/agent/report"
@@ -15,9 +14,11 @@ import (
 	"okenode/probes/result"
 )
 
-// Instance is the machine's metadata, which for a bundle is what the service said then.
+var metadataQuery = host.Query[instance.Instance]{ID: "instance.metadata"}
+
+// Instance returns the machine's metadata.
 func Instance(ctx context.Context, h *host.Host) (instance.Instance, error) {
-	return host.Look(h, "instance", func(h *host.Host) (instance.Instance, error) { return instance.Fetch(ctx, h) })
+	return metadataQuery.Get(h, "", func(h *host.Host) (instance.Instance, error) { return instance.Fetch(ctx, h) })
 }
 
 // Check runs every check once.
@@ -30,43 +31,32 @@ func Check(ctx context.Context, h *host.Host, cfg *config.Config, inst instance.
 	return r
 }
 
-// Plan plans every step, and changes nothing.
+// Plan plans every step, and changes nothing. A step that needs what the host cannot answer is unknown.
 func Plan(ctx context.Context, h *host.Host, cfg *config.Config, inst instance.Instance) report.Report {
-	if h.Replayed() {
-		return replayPlan(ctx, h, cfg, inst)
-	}
-	return report.New(Runner(h, cfg, inst).Pass(ctx), nil)
-}
-
-// replayPlan has the steps take turns, to tell which of them asks what the bundle does not hold.
-func replayPlan(ctx context.Context, h *host.Host, cfg *config.Config, inst instance.Instance) report.Report {
 	var runner *step.Runner
-	shared := h.Unanswered(func() { runner = Runner(h, cfg, inst) })
-	var turn sync.Mutex
-	inTurn := func(do func()) []string {
-		turn.Lock()
-		defer turn.Unlock()
-		return h.Unanswered(do)
-	}
+	sharedGaps := h.Track(func() { runner = Runner(h, cfg, inst) })
+
 	steps := runner.Graph.Steps()
-	unanswered := make([][]string, len(steps))
+	gaps := make([]host.Gaps, len(steps))
 	for i, s := range steps {
 		steps[i].Planner = step.PlanFunc(func(ctx context.Context, h *host.Host) (plan step.Plan, err error) {
-			unanswered[i] = slices.Concat(shared, inTurn(func() { plan, err = s.Plan(ctx, h) }))
+			gaps[i] = slices.Concat(sharedGaps, h.Track(func() { plan, err = s.Plan(ctx, h) }))
 			return plan, err
 		})
 	}
 	runner.Graph = step.MustGraph(steps...)
+
 	workload := runner.Workload
 	runner.Workload = func(ctx context.Context) (running string) {
-		if len(inTurn(func() { running = workload(ctx) })) > 0 {
-			return "the bundle does not tell whether work runs"
+		if len(h.Track(func() { running = workload(ctx) })) > 0 {
+			return "it is not known whether workloads are running"
 		}
 		return running
 	}
+
 	results := runner.Pass(ctx)
 	for i, res := range results {
-		results[i].Finding = res.Without(unanswered[i], result.ReasonCannotPlan)
+		results[i].Finding = gaps[i].Qualify(res.Finding, result.ReasonCannotPlan)
 	}
 	return report.New(results, nil)
 }

@@ -131,9 +131,11 @@ func current(h *host.Host) cdi.Spec {
 	return cdi.Spec{Path: cdi.DefaultPath}
 }
 
+var deviceLinksQuery = host.Query[bool]{ID: "gpu.device-links"}
+
 // linked reports whether systemd can find each of the driver's devices by its number.
 func linked(h *host.Host) bool {
-	all, _ := host.Look(h, "device links", func(h *host.Host) (bool, error) { return allLinked(h), nil })
+	all, _ := deviceLinksQuery.Get(h, "", func(h *host.Host) (bool, error) { return allLinked(h), nil })
 	return all
 }
 

@@ -63,7 +63,7 @@ func gpusExposed(h *host.Host, final setup, nvidia crioconf.Handler) (result.Fin
 				final.effective().DefaultFrom).
 			Fix("Drain the node, remove default_runtime from that file and reboot; or set runtime.nvidia to default."), true
 	}
-	if h.Partial() || h.Program(nvidia.RuntimePath) == "" {
+	if h.FilesOnly() || h.Program(nvidia.RuntimePath) == "" {
 		return result.Finding{}, false // the gpu.runtime check tells of a missing program
 	}
 	config, text := toolkitConfig, final.toolkit

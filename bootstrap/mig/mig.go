@@ -116,7 +116,7 @@ func (s *Step) judge(ctx context.Context, h *host.Host, o *outlook) (result.Find
 	if o.Aside != "" {
 		return result.Skipped.Because(step.ReasonNotOurs, "%s", o.Aside), ""
 	}
-	if joined, _ := s.Kubelet.Joined(); o.Config == "" && o.progress.Version == 0 && (joined || h.Partial()) {
+	if joined, _ := s.Kubelet.Joined(); o.Config == "" && o.progress.Version == 0 && (joined || h.FilesOnly()) {
 		return result.OK.Say("no layout is asked for"), ""
 	}
 	undecided := pending
@@ -136,7 +136,7 @@ func (s *Step) judge(ctx context.Context, h *host.Host, o *outlook) (result.Find
 		return result.OK.Say("no layout is asked for"), ""
 	case o.Config == "":
 		return result.OK.Say("no layout is asked for, so this one stays: %s", layout.Summary(layout.Current(o.now))), ""
-	case errors.Is(err, host.ErrCaptured):
+	case errors.Is(err, host.ErrUnavailable):
 		return result.Unknown.Because(result.ReasonCannotPlan, "%s asks for %s; %v", o.Source, o.Config, err), ""
 	case s.failure.goal != "" && (err != nil || gpu.NoDriver(o.now)): // the change may be what lost them
 		return s.failure.Finding, failed

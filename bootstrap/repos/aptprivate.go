@@ -53,7 +53,7 @@ func (s Source) AptURIs() []string {
 // planMirrorLists writes a list for each URI that has a secret, and removes the indexes named after one.
 func planMirrorLists(h *host.Host, plan *step.Plan, src Source) error {
 	for i, uri := range src.secretURIs {
-		planIndexRemoval(h, plan, fmt.Sprint("private mirror ", i+1), uri, Suite)
+		planIndexRemoval(h, plan, fmt.Sprint("mirror-", i+1), fmt.Sprint("private mirror ", i+1), uri, Suite)
 	}
 	for i, uri := range src.URIs {
 		if !src.isPrivate(uri) {
@@ -92,10 +92,12 @@ func planMirrorList(h *host.Host, plan *step.Plan, list step.File, uri string) e
 	return nil
 }
 
-// planIndexRemoval removes the indexes that apt fetched while a source named the URI directly. Their file names
-// hold the secret, so messages use the description in what, and a bundle records only whether there are any.
-func planIndexRemoval(h *host.Host, plan *step.Plan, what, uri, suite string) {
-	exposed, _ := host.Look(h, "apt has indexes named after "+what, func(h *host.Host) (bool, error) {
+var hasIndexesQuery = host.Query[bool]{ID: "apt.has-indexes"}
+
+// planIndexRemoval removes the indexes from a time when a source named the URI itself. The URI and the files'
+// names hold a secret, so id stands for it in the query, and what in the summary.
+func planIndexRemoval(h *host.Host, plan *step.Plan, id, what, uri, suite string) {
+	exposed, _ := hasIndexesQuery.Get(h, id, func(h *host.Host) (bool, error) {
 		return len(indexesOf(h, uri, suite)) > 0, nil
 	})
 	if !exposed {
@@ -112,12 +114,14 @@ func planIndexRemoval(h *host.Host, plan *step.Plan, what, uri, suite string) {
 	})
 }
 
+var listExposedQuery = host.Query[bool]{ID: "apt.list-exposed"}
+
 // hasWrongOwnerOrMode reports whether a mirror list, once written, is not private to apt's user.
 func hasWrongOwnerOrMode(h *host.Host, name string) bool {
-	if h.Partial() { // a copy of the files has lost their owners
+	if h.FilesOnly() { // a copy of the files has lost their owners
 		return false
 	}
-	needed, _ := host.Look(h, "apt is not the only reader of "+name, func(h *host.Host) (bool, error) {
+	needed, _ := listExposedQuery.Get(h, name, func(h *host.Host) (bool, error) {
 		owner, mode := os.Geteuid(), os.FileMode(0o600)
 		if info, err := os.Stat(h.Path(name)); err == nil {
 			owner, mode = int(info.Sys().(*syscall.Stat_t).Uid), info.Mode().Perm()

@@ -21,6 +21,8 @@ const readableByOthers = 0o044
 // HasSecret reports whether any of the URIs may carry a password or token.
 func (s Source) HasSecret() bool { return slices.ContainsFunc(s.URIs, s.isPrivate) }
 
+var exposedFilesQuery = host.Query[[]string]{ID: "dnf.exposed-files"}
+
 // planPrivateDNFFiles makes each file that shows a mirror's secret readable only by root.
 func planPrivateDNFFiles(h *host.Host, plan *step.Plan, src Source) {
 	var secrets []string
@@ -34,7 +36,7 @@ func planPrivateDNFFiles(h *host.Host, plan *step.Plan, src Source) {
 	if len(secrets) == 0 {
 		return
 	}
-	exposed, _ := host.Look(h, "readable files of dnf with a mirror's secret", func(h *host.Host) ([]string, error) {
+	exposed, _ := exposedFilesQuery.Get(h, "", func(h *host.Host) ([]string, error) {
 		return readableFilesWith(h, secrets), nil
 	})
 	for _, name := range exposed {

@@ -1,8 +1,8 @@
 package repos
 
 import (
+	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"okenode/bootstrap/step"
@@ -21,19 +21,10 @@ const (
 
 // readSource returns "" for what apt and dnf skip too, such as a dangling link or a directory.
 func readSource(h *host.Host, path string) (string, error) {
-	data, err := h.Content(path, func(h *host.Host) ([]byte, error) {
-		info, err := os.Stat(h.Path(path))
-		switch {
-		case err != nil && h.Link(path) != "": // a dangling link
-			return nil, nil
-		case err != nil: // Read reports it
-		case !info.Mode().IsRegular():
-			return nil, nil
-		case info.Size() > maxFile:
-			return nil, tooLarge(path, fmt.Sprintf("%d KiB", maxFile>>10))
-		}
-		return h.Read(path)
-	})
+	data, err := h.ReadRegular(path, maxFile)
+	if errors.Is(err, host.ErrTooLarge) {
+		return "", tooLarge(path, fmt.Sprintf("%d KiB", maxFile>>10))
+	}
 	return string(data), err
 }
 

@@ -33,7 +33,7 @@ func (s Step) planInstallSource(h *host.Host, plan *step.Plan, f *sourceFile) (b
 			if err := planMirrorList(h, plan, step.File{Path: InstallMirrorList, Lasting: true}, uri); err != nil {
 				return false, err
 			}
-			planIndexRemoval(h, plan, "okenode's own repository", uri, source.suites[0])
+			planIndexRemoval(h, plan, "okenode", "okenode's own repository", uri, source.suites[0])
 			line = strings.ReplaceAll(line, uri, MirrorListScheme+InstallMirrorList)
 		}
 		unsignedHTTP := PlainHTTP(uri) && aptBoolean(source.trusted) == "yes"

@@ -38,7 +38,7 @@ func (n node) drainedByUs() bool {
 
 func ask(ctx context.Context, h *host.Host, argv ...string) (string, error) {
 	out, err := h.Run(ctx, argv...)
-	if err != nil && !h.Partial() {
+	if err != nil && !h.FilesOnly() {
 		err = result.Failed.Because(ReasonSlurmUnreachable, "Slurm's controller cannot be asked, so the node does not count as idle: %v %s", err, host.Tail(out, 1)).
 			Fix("Make `sudo scontrol ping` work here; okenode keeps trying. If that cluster is gone for good, `systemctl disable --now slurmd`.").Err()
 	}

@@ -101,7 +101,7 @@ func standAside(h *host.Host, slurmd host.Unit) result.Finding {
 			Fix("Drain the node in Slurm, let its jobs end, and stop any slurmd that was started by hand. okenode changes nothing until then.")
 	case slurmd.Enabled && !h.Exists(stopPath): // Otherwise a mere restart of slurmd could let the join begin.
 		return result.Blocked.Because(ReasonSlurmEnabled, "slurmd is enabled, so it would share the GPUs with kubelet after a reboot").Fix(remedy)
-	case slurmd.State == "" || h.Partial() && !h.Exists("/etc"):
+	case slurmd.State == "" || h.FilesOnly() && !h.Exists("/etc"):
 		return result.Unknown.Because(result.ReasonCannotPlan, "the captured tree does not tell whether slurmd runs")
 	}
 	return result.Skipped.Because(ReasonNoSlurm, "Slurm does not run here")

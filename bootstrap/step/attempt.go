@@ -36,7 +36,7 @@ func (a attempt) run(ctx context.Context) result.Result {
 // isFailure counts unknown as one, unless the cause is that only a part of the machine can be seen.
 func (a attempt) isFailure(state result.State) bool {
 	if state == result.Unknown {
-		return !a.runner.Host.Partial()
+		return !a.runner.Host.FilesOnly()
 	}
 	return state.Bad()
 }

@@ -3,11 +3,8 @@ package step
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"maps"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -59,16 +56,7 @@ func (p *Plan) addUnrecorded(h *host.Host, ledger map[string][]entry) {
 
 func filesUnder(h *host.Host, dirs ...string) (names []string) {
 	for _, dir := range dirs {
-		found, _ := host.Look(h, "regular files under "+dir, func(h *host.Host) (found []string, err error) {
-			root := h.Path(dir)
-			err = filepath.WalkDir(root, func(name string, d fs.DirEntry, err error) error { // a missing directory has no files
-				if err == nil && d.Type().IsRegular() {
-					found = append(found, dir+strings.TrimPrefix(name, root))
-				}
-				return nil
-			})
-			return found, err
-		})
+		found := h.RegularFilesUnder(dir)
 		names = append(names, found...)
 	}
 	return names
@@ -100,10 +88,7 @@ func (p *Plan) undo(h *host.Host, name string, history []entry) error {
 			return errors.Join(m.Write(File{Path: name, Content: content}), m.SyncDirOf(name))
 		})
 	default:
-		secret, _ := host.Look(h, "only its owner reads "+name, func(h *host.Host) (bool, error) {
-			info, err := os.Stat(h.Path(name))
-			return err == nil && info.Mode().Perm() == 0o600, nil
-		})
+		secret := h.OwnerOnly(name)
 		f := File{Path: name, Content: content, Why: "as it was before okenode", Secret: secret}
 		change, err := f.change(h, func(m *Machine) error {
 			if last.Before == last.After { // Known only by its header, it may be somebody's copy of ours.

@@ -119,7 +119,7 @@ func (s Step) planAdopt(ctx context.Context, h *host.Host, plan *step.Plan, foun
 	}
 	if a.home == "" {
 		a.home = a.point + privateHome
-		if a.kind == "ext4" && v.IsArray() && a.point == oraclePoint && (v.MountedAt == "" || rootsAlone(h, a.point)) {
+		if a.kind == "ext4" && v.IsArray() && a.point == oraclePoint && (v.MountedAt == "" || h.OnlyRootWrites(a.point)) {
 			a.home = a.point // as Oracle's script has it, with its images
 		}
 	}
@@ -160,27 +160,6 @@ func activate(ctx context.Context, m *step.Machine, v disk.Volume) error {
 	return runJob(ctx, m, append([]string{"vgchange", "--activate", "y", "--activationmode", "complete"}, groups...)...)
 }
 
-func ownedByUs(info fs.FileInfo) bool { return int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() }
-
-func rootsAlone(h *host.Host, dir string) bool {
-	alone, _ := host.Look(h, "only root writes to "+dir, func(h *host.Host) (bool, error) {
-		info, err := os.Stat(h.Path(dir))
-		return err == nil && ownedByUs(info) && info.Mode()&0o022 == 0, nil
-	})
-	return alone
-}
-
-// openToUsers is false for a directory that is not there.
-func openToUsers(h *host.Host, dir string) bool {
-	open, _ := host.Look(h, "users reach "+dir, func(h *host.Host) (bool, error) {
-		info, err := os.Lstat(h.LinkPath(dir))
-		return err == nil && !private(info), nil
-	})
-	return open
-}
-
-func private(info fs.FileInfo) bool { return info.IsDir() && ownedByUs(info) && info.Mode()&0o077 == 0 }
-
 func exposed(dir string) error {
 	return result.Blocked.Because(ReasonHomeExposed, "%s is not root's alone, so a user could reach kubelet's files", dir).
 		Fix("Look at who made it. Move it away, or make it root's and take others' rights off it; then `systemctl restart okenode`.").Err()
@@ -190,11 +169,11 @@ func exposed(dir string) error {
 func (a *array) checkHome(h *host.Host) error {
 	if !strings.HasSuffix(a.home, privateHome) {
 		for _, dir := range []string{a.home, a.home + "/containers", a.home + "/kubelet", a.home + "/pods"} {
-			if h.Exists(dir) && !rootsAlone(h, dir) {
+			if h.Exists(dir) && !h.OnlyRootWrites(dir) {
 				return exposed(dir)
 			}
 		}
-	} else if openToUsers(h, path.Dir(a.home)) {
+	} else if h.OpenToUsers(path.Dir(a.home)) {
 		return exposed(path.Dir(a.home))
 	}
 	return nil
@@ -215,7 +194,7 @@ func (a *array) protect(ctx context.Context, m *step.Machine) error {
 	}
 	defer dir.Close()
 	opened, err := dir.Stat()
-	if err != nil || !private(opened) {
+	if err != nil || !host.IsPrivateDir(opened) {
 		return exposed(outer)
 	}
 	if !m.Exists(a.home) { // It must not hand down the top directory's group or its default ACL.

@@ -114,7 +114,7 @@ func proveBlank(h *host.Host, disks []disk.Disk, found survey) error {
 		code, why := objection(d, found, open)
 		if why == "" {
 			switch err := cmp.Or(disk.ProveIdle(h, d.Name), found.samples[d.Name].err); {
-			case errors.Is(err, host.ErrCaptured):
+			case errors.Is(err, host.ErrUnavailable):
 				unproven = errors.New("a captured tree cannot show that a disk is blank")
 			case errors.Is(err, disk.ErrClaimed):
 				code, why = ReasonDiskInUse, "is in use: "+err.Error()

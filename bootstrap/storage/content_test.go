@@ -168,7 +168,7 @@ func TestBundleHoldsNeitherDiskContentNorUserData(t *testing.T) {
 	_, err := m.step.Plan(t.Context(), recorder)
 	must(t, err)
 	files, _ := recorder.Recording()
-	m.contains(string(files[host.RecordingName]), "sample of nvme0n1", "first boot")
+	m.contains(string(files[host.RecordingName]), `"disk.sample","subject":"nvme0n1"`, "instance.first-boot")
 	for name, content := range files {
 		if strings.Contains(string(content), "hunter2") {
 			t.Errorf("%s has it", name)

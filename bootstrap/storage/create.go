@@ -75,7 +75,7 @@ func (s Step) planNew(h *host.Host, plan *step.Plan, found survey) *array {
 
 func tools(h *host.Host) error {
 	for _, program := range []string{"mdadm", "mkfs.xfs"} {
-		if !h.Partial() && h.Program(program) == "" {
+		if !h.FilesOnly() && h.Program(program) == "" {
 			return result.Failed.Because(ReasonToolMissing, "%s is not installed", program).Fix("Install mdadm and xfsprogs.").Err()
 		}
 	}

@@ -60,7 +60,7 @@ func (s Step) planExisting(ctx context.Context, h *host.Host, plan *step.Plan, f
 		if found.record.Unfinished { // Nothing is mounted while formatting is still permitted.
 			plan.Add(result.Safe, "record that the array is formatted", step.Storing(disk.RecordFile, a.record))
 		}
-	case h.Partial() && len(c.signatures) == 0:
+	case h.FilesOnly() && len(c.signatures) == 0:
 		return nil, fmt.Errorf("the captured tree does not tell what /dev/%s holds", a.device)
 	default:
 		holds := "no filesystem that can be recognised"
@@ -86,13 +86,15 @@ type content struct {
 // xfsInProgress is the offset in the superblock of the flag that mkfs.xfs clears last.
 const xfsInProgress = 126
 
+var unfinishedXFSQuery = host.Query[bool]{ID: "disk.unfinished-xfs", NeedsMachine: true}
+
 func probeArray(ctx context.Context, h *host.Host, device string) (content, error) {
 	signatures, err := disk.Signatures(ctx, h, device)
 	c := content{signatures: signatures[device]}
-	if err != nil || h.Partial() {
+	if err != nil || h.FilesOnly() {
 		return c, err
 	}
-	if c.halfMade, err = host.Ask(h, "half-made XFS on "+device, func(h *host.Host) (bool, error) { return halfMade(h, device) }); err != nil {
+	if c.halfMade, err = unfinishedXFSQuery.Get(h, device, func(h *host.Host) (bool, error) { return halfMade(h, device) }); err != nil {
 		return c, err
 	}
 	if c.halfMade || len(c.signatures) == 0 {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -97,10 +96,7 @@ func (e fstabEntry) mounts(h *host.Host, v disk.Volume) bool {
 		return false
 	}
 	node, sig := e.node(), v.Signature
-	same, _ := host.Look(h, node+" leads to "+v.Name, func(h *host.Host) (bool, error) {
-		resolved, _ := filepath.EvalSymlinks(h.Path(node)) // one that is gone leads nowhere
-		return resolved == h.Path("/dev/"+v.Name), nil
-	})
+	same := h.LeadsTo(node, "/dev/"+v.Name)
 	id := sig.UUID
 	if v.IsArray() && !v.Stopped() {
 		id = h.Text("/sys/block/" + v.Name + "/md/uuid")

@@ -42,11 +42,13 @@ func (a *array) holdsKubelet(mounts host.Mounts) bool {
 	return mounted && bound.Device == a.number
 }
 
+var certificateQuery = host.Query[string]{ID: "kubelet.certificate"}
+
 // certificate follows kubelet's link by hand: it is absolute, and so leads off the array until that is bound.
 func (a *array) certificate(h *host.Host) cluster.Certificate {
 	pki, name := a.home+"/kubelet/pki/", "kubelet-client-current.pem"
 	// The file holds kubelet's key too, which no bundle may record.
-	public, _ := host.Look(h, "certificate in "+pki, func(h *host.Host) (string, error) {
+	public, _ := certificateQuery.Get(h, pki, func(h *host.Host) (string, error) {
 		both, _ := h.Read(pki + path.Base(cmp.Or(h.Link(pki+name), name))) // there may be none
 		return cluster.ParseCertificate(both).PEM(), nil
 	})

@@ -32,7 +32,7 @@ func policy(h *host.Host) string {
 // labellers finds a missing tool before Slurm is drained, a disk is wiped or a service is stopped.
 func labellers(h *host.Host) error {
 	for _, program := range []string{"semanage", "restorecon"} {
-		if policy(h) != "" && !h.Partial() && h.Program(program) == "" {
+		if policy(h) != "" && !h.FilesOnly() && h.Program(program) == "" {
 			return result.Failed.Because(ReasonToolMissing, "%s is not installed, and SELinux must label the directories that move to the array", program).
 				Fix("Install policycoreutils-python-utils.").Err()
 		}
@@ -131,7 +131,7 @@ func (l Labelled) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 			})
 		}
 		switch wrong, err := mislabelled(ctx, h, b.target); {
-		case errors.Is(err, host.ErrCaptured):
+		case errors.Is(err, host.ErrUnavailable):
 		case err != nil:
 			return plan, err
 		case wrong == "" && (len(commands) == 0 || slices.Contains(Targets, b.target)):

@@ -15,6 +15,7 @@ import (
 
 	"okenode/agent/bundle"
 	"okenode/agent/kube"
+	"okenode/probes/host"
 	"okenode/probes/result"
 )
 
@@ -31,7 +32,7 @@ func (c *cli) bundle() *cobra.Command {
 			switch {
 			case err != nil:
 				return err
-			case machine.Replayed():
+			case host.IsBundle(machine):
 				return usageError{fmt.Errorf("--root: %s is a bundle already; pack it again with tar", c.root)}
 			case timeout <= 0:
 				return usageError{fmt.Errorf("--timeout is %v; give a time such as 2m", timeout)}

@@ -39,7 +39,7 @@ type contact struct {
 
 // ReachFrom is Reach as a machine has it, which may be a bundle. A captured tree cannot try, and so finds no fault.
 func ReachFrom(ctx context.Context, h *host.Host, s Settings) result.Finding {
-	if h.Partial() {
+	if h.FilesOnly() {
 		return result.Finding{State: result.OK}
 	}
 	question := fmt.Sprintf("reach %s and port %d for %s with the CA %.4x", s.URL(), s.BootstrapPort, s.KubernetesVersion, sha256.Sum256([]byte(s.CA)))

@@ -4,9 +4,7 @@ package crioconf
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -59,16 +57,7 @@ type File struct {
 // Read returns every file but the one at except, in the order in which CRI-O reads them.
 // Every file under the drop-in directory counts, whatever its name.
 func Read(h *host.Host, except string) ([]File, error) {
-	dropIns, err := host.Look(h, "files under "+DropInDir, func(h *host.Host) (paths []string, err error) {
-		root := h.Path(DropInDir)
-		err = filepath.WalkDir(root, func(name string, d fs.DirEntry, err error) error {
-			if err == nil && !d.IsDir() {
-				paths = append(paths, DropInDir+strings.TrimPrefix(name, root))
-			}
-			return err
-		})
-		return paths, err
-	})
+	dropIns, err := h.FilesUnder(DropInDir)
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, err
 	}

@@ -22,10 +22,12 @@ const (
 	maxAnswer     = 1 << 20
 )
 
+var loadedQuery = host.Query[Effective]{ID: "crio.loaded-runtimes", NeedsMachine: true}
+
 // Loaded asks the running CRI-O for its default runtime and its handlers, as `crio status config` does.
 // They differ from those in its files if a file has changed since CRI-O started.
 func Loaded(ctx context.Context, h *host.Host) (Effective, error) {
-	return host.Ask(h, "CRI-O's loaded runtimes", func(h *host.Host) (Effective, error) {
+	return loadedQuery.Get(h, "", func(h *host.Host) (Effective, error) {
 		doc, err := fetchConfig(ctx, h.Path(Socket))
 		if err != nil {
 			return Effective{}, fmt.Errorf("cannot ask CRI-O for its configuration: %w", err)

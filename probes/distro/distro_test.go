@@ -43,7 +43,7 @@ func TestTheVersionIsInTheNameOrAfterIt(t *testing.T) {
 }
 
 func TestACapturedTreeCannotTellWhatRPMHas(t *testing.T) {
-	if _, err := Packages(probetest.Captured(t, probetest.Files{"/etc/os-release": oracleLinux})); !errors.Is(err, host.ErrCaptured) {
+	if _, err := Packages(probetest.Captured(t, probetest.Files{"/etc/os-release": oracleLinux})); !errors.Is(err, host.ErrUnavailable) {
 		t.Errorf("got %v", err)
 	}
 }

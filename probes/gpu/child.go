@@ -35,8 +35,7 @@ const OperatorRoot = "/run/nvidia/driver"
 func OperatorLibrary(h *host.Host) string {
 	for _, library := range libraries {
 		if h.Exists(OperatorRoot + library) {
-			found, _ := host.Look(h, "path of "+OperatorRoot+library, func(h *host.Host) (string, error) { return h.Path(OperatorRoot + library), nil })
-			return found
+			return h.Location(OperatorRoot + library)
 		}
 	}
 	return ""
@@ -91,13 +90,15 @@ func (n *NVML) LookAnew(ctx context.Context) (s sample.Sample, err error) {
 	return n.latest, err
 }
 
+var sampleQuery = host.Query[sample.Sample]{ID: "gpu.nvml", NeedsMachine: true}
+
 func (n *NVML) ask(ctx context.Context, limit time.Duration, request sample.Request, paused func(*host.Host) error) (sample.Sample, error) {
-	if n.Host.Partial() {
-		return sample.Sample{}, fmt.Errorf("NVML was not asked: %w", host.ErrCaptured)
+	if n.Host.FilesOnly() {
+		return sample.Sample{}, fmt.Errorf("NVML was not asked: %w", host.ErrUnavailable)
 	}
-	// A bundle's one sample serves the checks and the steps, so that a hung driver is asked once.
-	request.Profiles = request.Profiles || n.Host.Taped()
-	return host.Ask(n.Host, "nvml", func(h *host.Host) (sample.Sample, error) { return n.askChild(ctx, h, limit, request, paused) })
+	// On a frozen machine one sample serves the checks and the steps, so that a hung driver is asked once.
+	request.Profiles = request.Profiles || n.Host.Frozen()
+	return sampleQuery.Get(n.Host, "", func(h *host.Host) (sample.Sample, error) { return n.askChild(ctx, h, limit, request, paused) })
 }
 
 // askChild gives up at the deadline without waiting for the child, which may be stuck in the kernel.

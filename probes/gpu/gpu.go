@@ -147,7 +147,7 @@ func (p *Probe) Look(ctx context.Context) *Facts {
 		p.lookAtModule(ctx, f, now)
 	}
 	answered := f.blind == nil && f.nvmlErr == nil
-	if p.failures++; answered && (f.nvml.Code == sample.Success || NoDriver(f.nvml)) || h.Partial() || f.blind != nil {
+	if p.failures++; answered && (f.nvml.Code == sample.Success || NoDriver(f.nvml)) || h.FilesOnly() || f.blind != nil {
 		p.failures = 0
 	}
 	f.persistent = p.failures >= failureLimit

@@ -24,13 +24,7 @@ func OnBus(h *host.Host) ([]Device, error) { return onBus(h, map[string]bool{}) 
 
 // onBus notes other vendors' functions in foreign and does not read them again: a big machine has hundreds.
 func onBus(h *host.Host, foreign map[string]bool) ([]Device, error) {
-	addresses, err := host.Look(h, "PCI devices", func(h *host.Host) (names []string, err error) {
-		entries, err := os.ReadDir(h.Path(pciDir)) // to List, a bus that is missing is an empty one
-		for _, e := range entries {
-			names = append(names, e.Name())
-		}
-		return names, err
-	})
+	addresses, err := h.ListExisting(pciDir)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the PCI bus: %w", err)
 	}
@@ -60,8 +54,10 @@ func hasNVSwitch(h *host.Host) bool {
 	})
 }
 
+var allOnesQuery = host.Query[bool]{ID: "pci.reads-all-ones"}
+
 func readsAllOnes(h *host.Host, dir string) bool {
-	ones, _ := host.Look(h, "all ones in "+dir+"/config", func(h *host.Host) (bool, error) {
+	ones, _ := allOnesQuery.Get(h, dir, func(h *host.Host) (bool, error) {
 		f, err := os.Open(h.Path(dir + "/config"))
 		if err != nil {
 			return false, err

@@ -27,7 +27,7 @@ func lookAtRuntime(h *host.Host) runtime {
 	r := runtime{hook: h.Exists(OldHook), specs: cdi.Read(h)}
 	files, _ := crioconf.Read(h, "") // the runtime step tells of a file that is not TOML
 	config := crioconf.Merge(files)
-	if r.handler = config.Handlers["nvidia"].From; r.handler != "" && h.Program("crio") != "" && !h.Partial() {
+	if r.handler = config.Handlers["nvidia"].From; r.handler != "" && h.Program("crio") != "" && !h.FilesOnly() {
 		r.broken = config.CheckPrograms(h)
 		if program := cmp.Or(config.Handlers["nvidia"].RuntimePath, "nvidia"); h.Program(program) == "" {
 			r.dropped = program

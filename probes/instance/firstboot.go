@@ -29,11 +29,13 @@ const (
 	maxUptime = time.Hour
 )
 
+var firstBootQuery = host.Query[bool]{ID: "instance.first-boot", NeedsMachine: true}
+
 // InFirstBoot reports whether the instance was launched with okenode's user data, is in the first
 // hour of its first boot, and still has the config of that user data. In doubt it is not.
 func (i Instance) InFirstBoot(h *host.Host) bool {
 	// As one answer, so that a bundle does not get the user data, which may hold secrets.
-	first, _ := host.Ask(h, "first boot with okenode's user data", func(h *host.Host) (bool, error) {
+	first, _ := firstBootQuery.Get(h, "", func(h *host.Host) (bool, error) {
 		return i.inFirstBoot(h), nil
 	})
 	return first

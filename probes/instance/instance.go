@@ -82,7 +82,7 @@ func OnOCI(h *host.Host) bool {
 // serviceURL returns "" off OCI, where the link-local address belongs to someone else.
 func serviceURL(h *host.Host) string {
 	switch {
-	case h.Captured:
+	case h.Offline():
 		return ""
 	case os.Getenv(URLVariable) != "":
 		return strings.TrimSuffix(os.Getenv(URLVariable), "/")

@@ -56,9 +56,11 @@ type Answer struct {
 	Events  []Event        `json:",omitempty"`
 }
 
+var canSignQuery = host.Query[bool]{ID: "oci.can-sign", NeedsMachine: true}
+
 // IsInstance reports whether the machine can sign as an instance. Off OCI it has to be told where each service is.
 func IsInstance(h *host.Host) bool {
-	is, _ := host.Ask(h, "signs as an instance", func(h *host.Host) (bool, error) {
+	is, _ := canSignQuery.Get(h, "", func(h *host.Host) (bool, error) {
 		return instance.OnOCI(h) || os.Getenv(instance.URLVariable) != "" && os.Getenv(AuthVariable) != "" && os.Getenv(EndpointVariable) != "", nil
 	})
 	return is

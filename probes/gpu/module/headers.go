@@ -26,6 +26,8 @@ type headers struct {
 	refresh string
 }
 
+var missingHeadersQuery = host.Query[[]string]{ID: "dnf.missing-headers"}
+
 // lookAtHeaders goes by the programs that are there, since the checks also run where no node can be installed.
 func lookAtHeaders(ctx context.Context, h *host.Host, release string) (headers, error) {
 	var found headers
@@ -38,7 +40,7 @@ func lookAtHeaders(ctx context.Context, h *host.Host, release string) (headers, 
 		found.unavailable, err = notInApt(ctx, h, release)
 	case h.Exists("/usr/bin/dnf"):
 		found.refresh = "dnf makecache"
-		found.unavailable, err = host.Look(h, "not in dnf's cache for "+release, func(h *host.Host) ([]string, error) { return notInDNF(ctx, h, release) })
+		found.unavailable, err = missingHeadersQuery.Get(h, release, func(h *host.Host) ([]string, error) { return notInDNF(ctx, h, release) })
 	default:
 		err = errors.New("there is neither apt nor dnf")
 	}

@@ -78,14 +78,16 @@ func NextKernel(ctx context.Context, h *host.Host) string {
 	return release
 }
 
+var installedQuery = host.Query[bool]{ID: "gpu.module-installed"}
+
 // hasModule reports whether modprobe would find the driver for a kernel.
 func hasModule(h *host.Host, release string) (bool, error) {
-	return host.Look(h, "NVIDIA module for "+release, func(h *host.Host) (bool, error) { return inModuleIndex(h, release) })
+	return installedQuery.Get(h, release, func(h *host.Host) (bool, error) { return inModuleIndex(h, release) })
 }
 
 func inModuleIndex(h *host.Host, release string) (bool, error) {
 	index, err := os.Open(h.Path("/lib/modules/" + release + "/modules.dep"))
-	if errors.Is(err, fs.ErrNotExist) && !h.Captured { // a capture may just have left it out
+	if errors.Is(err, fs.ErrNotExist) && !h.Offline() { // a capture may just have left it out
 		return false, nil
 	} else if err != nil {
 		return false, err

@@ -132,7 +132,7 @@ func TestNamesEveryObstacleWithItsRemedy(t *testing.T) {
 
 func TestACapturedTreeIsNotGuessedAt(t *testing.T) {
 	h := probetest.Captured(t, ubuntu.With(modulesOf(oracle, ""), files{"/boot/vmlinuz": "-> vmlinuz-" + newer}))
-	probetest.Want(t, Judge(Look(t.Context(), h, false)), unknown(host.ErrCaptured.Error()))
+	probetest.Want(t, Judge(Look(t.Context(), h, false)), unknown(host.ErrUnavailable.Error()))
 	probetest.Want(t, Judge(Look(t.Context(), h, true)), unknown("modules.dep"))
 }
 
