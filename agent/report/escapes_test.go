@@ -15,7 +15,8 @@ func TestOutsideTextCannotSteerTheTerminalOrForgeARow(t *testing.T) {
 	res := result.Result{
 		Name:    "storage",
 		Finding: result.Blocked.Because(result.Reason{Code: "Busy"}, "%s\nforged", escapes).Fix("%s", escapes),
-		Notes:   []string{escapes},
+		Notes:   []string{escapes, escapes + "\nforged"},
+		Losses:  []string{escapes + "\nforged"},
 		Changes: []result.Change{{Summary: escapes, Diff: "+" + escapes + "x\n"}},
 	}
 	r := report.Report{Phase: report.Ready, Shape: escapes, Steps: []result.Result{res}}
@@ -23,7 +24,10 @@ func TestOutsideTextCannotSteerTheTerminalOrForgeARow(t *testing.T) {
 	if r.Print(&text, true) != nil || report.WriteJSON(&data, r) != nil {
 		t.Fatal("the report cannot be written")
 	}
-	for _, shown := range []string{text.String(), r.Tables(true), data.String()} {
+	for _, shown := range []string{
+		text.String(), data.String(), r.Tables(true),
+		r.StatusText(false), r.CheckText(false), r.PlanText(true, escapes), r.OutcomeText(""),
+	} {
 		if strings.ContainsAny(shown, "\x1b\u009b\u202e\r") || strings.Contains(shown, "\nforged") {
 			t.Errorf("got %q", shown)
 		}

@@ -136,9 +136,8 @@ disk.array              ok       whole
 
 For a ticket: gpu.count failed (GPULost): one is gone | device=0000:2d:00.0 serial=165 | action=reboot
 `
-	var got strings.Builder
-	if err := r.Print(&got, false); err != nil || got.String() != want {
-		t.Errorf("got %v and\n%s\nwant\n%s", err, &got, want)
+	if got := r.CheckText(true); !strings.HasSuffix(got, "\n\n"+want) {
+		t.Errorf("got\n%s\nwhich should end with\n%s", got, want)
 	}
 }
 

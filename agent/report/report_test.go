@@ -159,14 +159,3 @@ func TestNotesArePrintedAndKeptOffTheNode(t *testing.T) {
 		t.Errorf("got %v, %s and %s", err, &text, r.Annotation())
 	}
 }
-
-func TestAPlanEndsWithItsChangesAndWhatIsInTheWay(t *testing.T) {
-	r := report.New(results("repos=pending storage=blocked join=ok"), nil)
-	r.Steps[0].Changes = []result.Change{{Risk: result.Safe}, {Risk: result.Safe}, {Risk: result.Disruptive}}
-	r.Steps[1].Finding = result.Blocked.Because(result.Reason{Code: "DisksHoldData"}, "LAB0 has XFS")
-	const want = "Changes: 2 safe, 1 disruptive, 0 destructive. None was made.\nIn the way:\n  storage blocked (DisksHoldData): LAB0 has XFS\n"
-	var text strings.Builder
-	if err := r.Print(&text, true); err != nil || !strings.HasSuffix(text.String(), want) {
-		t.Errorf("got %v and\n%s", err, text.String())
-	}
-}

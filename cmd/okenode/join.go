@@ -72,7 +72,7 @@ func (c *cli) join() *cobra.Command {
 				}
 			}
 			if dryRun {
-				if err := c.showPlan(cmd.Context(), h, cfg); err != nil {
+				if err := c.showPlan(cmd.Context(), h, cfg, applyDryRun); err != nil {
 					return err
 				}
 				return upgrade.CheckJoinKeepsUpgrade(h, cfg)

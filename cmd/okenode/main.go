@@ -2,27 +2,29 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"okenode/agent/config"
-	"okenode/agent/oneshot"
-	"okenode/agent/report"
-	"okenode/probes/host"
-	"okenode/probes/instance"
 	"okenode/probes/result"
 )
 
 // version is set by the build.
 var version = "unreleased"
+
+// The exit statuses.
+const (
+	exitOK        = 0
+	exitFailed    = 1
+	exitBadUsage  = 2
+	exitNoVerdict = 3
+)
 
 // errShown makes the exit status 1 for a result that has been printed already.
 var errShown = errors.New("failed or blocked")
@@ -35,7 +37,8 @@ type usageError struct{ error }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	status := execute(ctx)
+	var c cli
+	status := c.exitStatus(c.rootCommand().ExecuteContextC(ctx))
 	stop()
 	os.Exit(status)
 }
@@ -43,130 +46,78 @@ func main() {
 // cli holds the flags that several commands share.
 type cli struct {
 	configPath, output, root string
+	verbose                  bool
+	// parsed is set once the command line has been accepted. An error before that is one of usage.
+	parsed bool
 }
 
-func execute(ctx context.Context) int {
-	var c cli
-	started := false
+func (c *cli) rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use: "okenode", Version: version, SilenceErrors: true, SilenceUsage: true,
+		Use:   "okenode",
 		Short: "Make an Oracle Cloud GPU machine a node of an OKE cluster, and report on it",
 		Long: "okenode makes an Oracle Cloud GPU machine a self-managed node of an OKE cluster, and reports on it.\n\n" +
 			"Exit status: 0 fine (warnings and pending changes too), 1 failed or blocked, 2 bad usage or config,\n" +
 			"3 the checks reached no verdict.",
+		Version:       version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
 		PersistentPreRunE: func(*cobra.Command, []string) error {
 			if c.output != "text" && c.output != "json" {
 				return fmt.Errorf("--output is %q; write text or json", c.output)
 			}
-			started = true
+			c.parsed = true
 			return nil
 		},
 	}
 	root.PersistentFlags().StringVar(&c.configPath, "config", "", "the config `FILE` (default "+config.DefaultPath+")")
 	root.PersistentFlags().StringVarP(&c.output, "output", "o", "text", "`FORMAT` of the result: text or json")
-	root.AddCommand(c.validate(), c.cloudInit(), c.plan(), c.join(), c.upgrade(), c.leave(), c.run(), c.status(), c.check(), c.bundle(), c.explain(), c.ack(), c.pause(), c.mig(), c.gate(), c.stopped())
 
-	cmd, err := root.ExecuteContextC(ctx)
-	mistakes, badConfig := errors.AsType[config.Mistakes](err)
-	_, badUsage := errors.AsType[usageError](err)
+	const (
+		diffs   = "each file's diff"
+		results = "every result, with a column for each GPU and port"
+	)
+	root.AddCommand(
+		c.validate(),
+		c.cloudInit(),
+		c.withVerbose(c.plan(), diffs),
+		c.withVerbose(c.join(), "each file's diff in a dry run, or else every result"),
+		c.withVerbose(c.upgrade(), "every result once the daemon has finished"),
+		c.withVerbose(c.leave(), diffs+" in a dry run"),
+		c.run(),
+		c.withVerbose(c.status(), "the timeline and "+results),
+		c.withVerbose(c.check(), results),
+		c.bundle(),
+		c.explain(),
+		c.ack(),
+		c.pause(),
+		c.mig(),
+		c.gate(),
+		c.stopped(),
+	)
+	return root
+}
+
+// exitStatus prints the command's error, unless its output has done so, and returns the status for it.
+func (c *cli) exitStatus(cmd *cobra.Command, err error) int {
+	mistakes, isBadConfig := errors.AsType[config.Mistakes](err)
+	_, isBadUsage := errors.AsType[usageError](err)
 	switch {
 	case err == nil:
-		return 0
+		return exitOK
 	case errors.Is(err, errShown):
-		return 1
+		return exitFailed
 	case errors.Is(err, errNoVerdict):
-		return 3
-	case badConfig:
-		if fmt.Fprintln(os.Stderr, err); c.output == "json" {
-			_ = printJSON(map[string]config.Mistakes{"errors": mistakes})
+		return exitNoVerdict
+	case isBadConfig:
+		fmt.Fprintln(os.Stderr, err)
+		if c.output == "json" {
+			_ = printJSON(map[string]config.Mistakes{"errors": mistakes}) // standard error has them too
 		}
-		return 2
-	case badUsage || !started:
+		return exitBadUsage
+	case isBadUsage || !c.parsed:
 		fmt.Fprintf(os.Stderr, "okenode: %s\nSee `%s --help`.\n", result.Redact(err.Error()), cmd.CommandPath())
-		return 2
+		return exitBadUsage
 	}
 	fmt.Fprintln(os.Stderr, "okenode:", result.Redact(err.Error()))
-	return 1
+	return exitFailed
 }
-
-func (c *cli) rootFlag(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&c.root, "root", "", "read the unpacked bundle or captured tree in `DIR` in place of this machine; runs no command, opens no connection")
-}
-
-func (c *cli) machine() (*host.Host, error) {
-	if c.root == "" {
-		return host.Live(), nil
-	}
-	h, err := host.Capture(c.root)
-	if err != nil {
-		return nil, usageError{fmt.Errorf("--root: %w", err)}
-	}
-	return h, nil
-}
-
-// load returns the machine, and the config that was named or else the machine's own if it has one.
-func (c *cli) load() (h *host.Host, cfg *config.Config, err error) {
-	if h, err = c.machine(); err != nil {
-		return nil, nil, err
-	}
-	cfg, err = config.Load(cmp.Or(c.configPath, h.Path(config.DefaultPath)), c.configPath == "")
-	return h, cfg, err
-}
-
-// loadAsRoot is for a command that must read kubelet's credential even to look.
-func (c *cli) loadAsRoot() (*host.Host, *config.Config, error) {
-	if os.Geteuid() != 0 {
-		return nil, nil, errNotRoot
-	}
-	return c.load()
-}
-
-// loadShape needs no cluster, and takes the shape from a flag if it is given.
-func (c *cli) loadShape(ctx context.Context, shape string) (*host.Host, *config.Config, instance.Instance, error) {
-	h, cfg, err := c.load()
-	if err != nil {
-		return nil, nil, instance.Instance{}, err
-	}
-	if shape != "" {
-		cfg.Set("instance.shape", shape, "--shape")
-	}
-	inst, err := complete(ctx, h, cfg, false)
-	return h, cfg, inst, err
-}
-
-// complete adds the machine's fallbacks. A command goes on without metadata, and says so.
-func complete(ctx context.Context, h *host.Host, cfg *config.Config, needCluster bool) (instance.Instance, error) {
-	inst, err := oneshot.Instance(ctx, h)
-	if err != nil && !errors.Is(err, instance.ErrNotOCI) {
-		fmt.Fprintln(os.Stderr, "okenode: going on without fresh metadata:", result.Redact(err.Error()))
-	}
-	if needCluster {
-		if _, err := cfg.Discover(ctx, h); err != nil {
-			return inst, notFoundError{result.Of(err, result.Waiting, result.Reason{})}
-		}
-	}
-	return inst, cfg.Complete(h, inst, needCluster)
-}
-
-// notFoundError is a cluster.id that OCI gives no cluster for.
-type notFoundError struct{ result.Finding }
-
-func (e notFoundError) Error() string {
-	return strings.TrimSuffix(e.Message+"\nRemedy: "+e.Remedy, "\nRemedy: ")
-}
-
-// show prints a report, and fails if anything in it is failed or blocked.
-func (c *cli) show(r report.Report, diffs bool) error {
-	var err error
-	if c.output == "json" {
-		err = printJSON(r)
-	} else {
-		err = r.Print(os.Stdout, diffs)
-	}
-	if err == nil && r.Bad() {
-		return errShown
-	}
-	return err
-}
-
-func printJSON[T any](value T) error { return report.WriteJSON(os.Stdout, value) }

@@ -58,7 +58,7 @@ func (c *cli) upgrade() *cobra.Command {
 			}
 			r := carryOut(cmd.Context(), move.Runner(h), dryRun)
 			if dryRun || noWait || r.Bad() || !h.Exists(state.Upgrade.Path) {
-				return c.show(r, false)
+				return c.showSteps(r, dryRun, "Accepted; `okenode status --wait` follows the daemon")
 			}
 			unlock() // the daemon has the work now, and another command may call it off
 			signal.Reset(syscall.SIGHUP, syscall.SIGPIPE)
@@ -104,7 +104,7 @@ func (c *cli) leave() *cobra.Command {
 			departure.Checks = func(ctx context.Context) []result.Result { return oneshot.Check(ctx, h, cfg, inst).Checks }
 			r := carryOut(cmd.Context(), departure.Runner(h), dryRun)
 			unfinished := slices.ContainsFunc(r.Steps, func(res result.Result) bool { return !res.State.Passes() })
-			if err = c.show(r, dryRun); err == nil && unfinished && !dryRun {
+			if err = c.showSteps(r, dryRun, "The machine is out of the cluster"); err == nil && unfinished && !dryRun {
 				return errShown
 			}
 			return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/kballard/go-shellquote"
 	"github.com/spf13/cobra"
 
 	"okenode/agent/config"
@@ -15,20 +16,31 @@ import (
 
 func (c *cli) plan() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "plan", Short: "Show every change and every blocker, changing nothing", Args: cobra.NoArgs,
+		Use:   "plan",
+		Short: "Show what is in the way, what would be lost and every change, without making any",
+		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			h, cfg, err := c.load()
 			if err != nil {
 				return err
 			}
-			return c.showPlan(cmd.Context(), h, cfg)
+			return c.showPlan(cmd.Context(), h, cfg, c.applyPlan())
 		},
 	}
 	c.rootFlag(cmd)
 	return cmd
 }
 
-func (c *cli) showPlan(ctx context.Context, h *host.Host, cfg *config.Config) error {
+// applyPlan is the next step after `okenode plan` has found nothing in the way.
+func (c *cli) applyPlan() string {
+	command := "sudo okenode join"
+	if c.configPath != "" {
+		command += " --config " + shellquote.Join(c.configPath)
+	}
+	return "To go ahead, run `" + command + "` on the machine."
+}
+
+func (c *cli) showPlan(ctx context.Context, h *host.Host, cfg *config.Config, howToApply string) error {
 	inst, err := complete(ctx, h, cfg, true)
 	if err != nil {
 		return err
@@ -42,13 +54,15 @@ func (c *cli) showPlan(ctx context.Context, h *host.Host, cfg *config.Config) er
 	kube.Quiet()
 	plan := oneshot.Plan(ctx, h, cfg, inst)
 	plan.CordonNote = oneshot.ForecastCordon(ctx, h, cfg, inst)
-	return c.show(plan, true)
+	return c.show(plan, plan.PlanText(c.verbose, howToApply))
 }
 
 func (c *cli) check() *cobra.Command {
 	var shape string
 	cmd := &cobra.Command{
-		Use: "check", Short: "Run the health checks once; needs no config, daemon or cluster", Args: cobra.NoArgs,
+		Use:   "check",
+		Short: "Run the health checks once; needs no config, daemon or cluster",
+		Args:  cobra.NoArgs,
 		Long: "Run the health checks once; needs no config, daemon or cluster.\n" +
 			"Exit status: 0 every check passes or warns, 1 one has failed, 3 none has failed and one cannot tell.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -57,11 +71,14 @@ func (c *cli) check() *cobra.Command {
 				return err
 			}
 			checked := oneshot.Check(cmd.Context(), h, cfg, inst)
-			if err := c.show(checked, false); err != nil || !checked.LacksVerdict() {
+			if err := c.show(checked, checked.CheckText(c.verbose)); err != nil {
 				return err
 			}
-			fmt.Fprintln(os.Stderr, "okenode: no verdict: nothing has failed, but not every check could tell")
-			return errNoVerdict
+			if checked.LacksVerdict() {
+				fmt.Fprintln(os.Stderr, "okenode: no verdict: nothing has failed, but not every check could tell")
+				return errNoVerdict
+			}
+			return nil
 		},
 	}
 	cmd.Flags().StringVar(&shape, "shape", "", "the `SHAPE` to expect, in place of the metadata's")
