@@ -3,7 +3,6 @@ package rdma
 import (
 	"net/netip"
 	"strconv"
-	"strings"
 
 	"okenode/probes/check"
 	"okenode/probes/host"
@@ -14,6 +13,7 @@ const (
 	// usualGID is the index that Oracle's NCCL settings name.
 	usualGID = 3
 	maxGIDs  = 16
+	roceV1   = "IB/RoCE v1"
 )
 
 type addressing struct {
@@ -21,20 +21,30 @@ type addressing struct {
 	// gid is the index of a routable RoCE v2 entry, which the kernel makes of the port's address, or -1.
 	gid int
 	// paired is set where each address has a v1 and a v2 entry, which is what puts the first at usualGID.
-	paired          bool
-	unaddressedLong bool
+	paired bool
+	// noAddressConfirmed is set once the port has been without an address for confirmTime.
+	noAddressConfirmed bool
 }
+
+func (a addressing) hasAddress() bool { return a.gid >= 0 }
 
 func readAddressing(h *host.Host, p port) addressing {
 	routable := func(index int) bool {
 		name := strconv.Itoa(index)
 		gid, err := netip.ParseAddr(h.Text(p.dir() + "gids/" + name))
-		return err == nil && gid.Unmap().IsGlobalUnicast() && h.Text(p.dir()+"gid_attrs/types/"+name) != "IB/RoCE v1"
+		if err != nil || !gid.Unmap().IsGlobalUnicast() {
+			return false
+		}
+		return h.Text(p.dir()+"gid_attrs/types/"+name) != roceV1
 	}
 	if routable(usualGID) {
 		return addressing{hasGIDs: true, gid: usualGID}
 	}
-	a := addressing{hasGIDs: h.Exists(p.dir() + "gids"), gid: -1, paired: h.Text(p.dir()+"gid_attrs/types/0") == "IB/RoCE v1"}
+	a := addressing{
+		hasGIDs: h.Exists(p.dir() + "gids"),
+		gid:     -1,
+		paired:  h.Text(p.dir()+"gid_attrs/types/0") == roceV1,
+	}
 	for index := maxGIDs - 1; index >= 0; index-- {
 		if routable(index) {
 			a.gid = index
@@ -53,23 +63,30 @@ var AddressCheck = check.Check[*Facts]{
 
 // Address is the rdma.address check: each RoCE port has an address, and its GID is where jobs expect it.
 func Address(f *Facts) result.Finding {
-	return f.each("every port has an address and a RoCE v2 GID", func(p port) result.Finding {
+	return f.judgePorts("every port has an address and a RoCE v2 GID", func(p port) result.Finding {
 		switch {
 		case p.infiniBand:
 			return notRoCE
 		case !p.hasGIDs:
-			return unread("GIDs")
-		case p.gid < 0 && f.shape.AuthenticatedPorts == 0: // Oracle asks no address of the GB shapes
-			return result.Skipped.Because(result.ReasonNotSupported, "this shape's ports need no address")
-		case p.gid < 0 && f.guessed && !p.supplicant && !strings.HasPrefix(p.netdev, "rdma"): // it may be a spare front-end port
-			return result.Warning.Because(ReasonNoAddress, "has no address").Fix("If it is not the fabric's, list those that are in rdma.ports.")
-		case p.gid < 0 && (f.configuring || !p.unaddressedLong && !f.once):
-			return result.Waiting.Because(ReasonNoAddress, "has no address yet")
-		case p.gid < 0:
-			return result.Failed.Because(ReasonNoAddress, "has no address, and so no RoCE v2 GID").Needs(result.Reboot).Fix(agentRemedy)
+			return unreadable("GIDs")
+		case !p.hasAddress():
+			return f.missingAddress(p)
 		case p.gid != usualGID && p.paired:
-			return result.Warning.Because(ReasonGIDMoved, "has its GID at index %d, not %d", p.gid, usualGID).Fix("Jobs that set NCCL_IB_GID_INDEX=3 fail on it; leave that unset, or reboot.")
+			return result.Warning.Because(ReasonGIDMoved, "has its GID at index %d, not %d", p.gid, usualGID)
 		}
-		return passes
+		return portOK
 	})
+}
+
+func (f *Facts) missingAddress(p port) result.Finding {
+	setUpByAgent := p.hasSupplicant || p.namedByAgent()
+	switch {
+	case f.shape.AuthenticatedPorts == 0: // Oracle requires no address on the GB shapes
+		return result.Skipped.Because(result.ReasonNotSupported, "this shape's ports need no address")
+	case f.guessed && !setUpByAgent: // it may be a spare front-end port
+		return result.Warning.Because(ReasonNoAddress, "has no address").Fix(guessedPortRemedy)
+	case f.mayStillSettle(p.noAddressConfirmed):
+		return result.Waiting.Because(ReasonNoAddress, "has no address yet")
+	}
+	return result.Failed.Because(ReasonNoAddress, "has no address, and so no RoCE v2 GID").Needs(result.Reboot)
 }

@@ -18,13 +18,13 @@ const (
 	agentState  = "/var/run/oci-hpc/oci-hpc-rdma-configure.json"
 	completed   = "COMPLETED"
 	oldestAgent = "1.39.0"
-	agentRemedy = "Check that Oracle Cloud Agent runs and that the instance has its two Compute HPC RDMA plugins enabled; their logs are in /var/log/oracle-cloud-agent."
 )
 
+// agent is what Oracle Cloud Agent's state file says.
 type agent struct {
-	// awaited is set where it has the fabric to configure. The GB shapes work without.
-	found, awaited bool
-	State          string
+	// found is set if the file is there, and expected if the agent has the fabric to configure.
+	found, expected bool
+	State           string
 }
 
 func readAgent(h *host.Host) agent {
@@ -40,12 +40,14 @@ func agentVersion(ctx context.Context, h *host.Host) string {
 	if m := snapVersion.FindStringSubmatch(h.Text("/snap/oracle-cloud-agent/current/meta/snap.yaml")); m != nil {
 		return m[1]
 	}
-	if h.Exists("/usr/libexec/oracle-cloud-agent") && h.Program("rpm") != "" {
-		if out, err := h.Run(ctx, "rpm", "--query", "--queryformat", "%{VERSION}", "oracle-cloud-agent"); err == nil {
-			return out
-		}
+	if !h.Exists("/usr/libexec/oracle-cloud-agent") || h.Program("rpm") == "" {
+		return ""
 	}
-	return ""
+	out, err := h.Run(ctx, "rpm", "--query", "--queryformat", "%{VERSION}", "oracle-cloud-agent")
+	if err != nil {
+		return ""
+	}
+	return out
 }
 
 // AgentCheck declares rdma.agent.
@@ -64,16 +66,18 @@ func Agent(f *Facts) result.Finding {
 		name += " " + v.String()
 	}
 	switch {
-	case f.moot.State != "":
-		return f.unjudged()
-	case !f.agent.awaited && f.agent.State != completed:
+	case !f.hasFabric():
+		return f.withoutPorts()
+	case !f.agent.expected && f.agent.State != completed:
 		return result.Skipped.Because(ReasonNoAgent, "this machine does not wait for Oracle Cloud Agent")
 	case f.configuring:
 		return result.Waiting.Because(ReasonAgentNotDone, "%s has not configured the fabric yet", name)
 	case f.agent.State != completed:
-		return result.Warning.Because(ReasonAgentNotDone, "%s has not configured the fabric: its state is %s", name, cmp.Or(result.Plain(f.agent.State, 30), "missing")).Fix(agentRemedy)
+		state := cmp.Or(result.Plain(f.agent.State, 30), "missing")
+		return result.Warning.Because(ReasonAgentNotDone,
+			"%s has not configured the fabric: its state is %s", name, state)
 	case err == nil && v.LessThan(version.MustParseGeneric(oldestAgent)):
-		return result.Warning.Because(ReasonAgentOld, "%s is older than %s", name, oldestAgent).Fix("Upgrade oracle-cloud-agent.")
+		return result.Warning.Because(ReasonAgentOld, "%s is older than %s", name, oldestAgent)
 	}
 	return result.OK.Say("%s has configured the fabric", name)
 }

@@ -23,7 +23,10 @@ const (
 // The error counters are few and seldom read, since each read is a command to the firmware.
 const errorsInterval = 5 * time.Minute
 
-// errorLimits are how far each may rise in ten minutes. They only warn, since a peer's crash raises some on a healthy port.
+const errorsWindow = 10 * time.Minute
+
+// errorLimits are how far each counter may rise within errorsWindow.
+// They only warn, since a peer's crash raises some on a healthy port.
 var errorLimits = []struct {
 	file  string
 	limit uint64
@@ -50,54 +53,66 @@ type errorCounts struct {
 	rising []string
 }
 
-func (p *Probe) count(port port, past *history, now time.Duration) (c counts) {
-	// A counter catches a drop between two looks. What rises in the boot window only moves the baseline.
-	see := func(counter *trend.Counter, value uint64) {
-		if now < p.Settings.BootWindow {
-			counter.Last = nil
-		}
-		counter.See(value, now)
-	}
-	read := func(file string) (uint64, bool) {
-		if slices.Contains(past.refused, file) {
-			return 0, false
-		}
-		text, err := p.Host.Read(file)
-		if errors.Is(err, syscall.EINVAL) {
-			past.refused = append(past.refused, file)
-		}
-		n, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64)
-		return n, err == nil
-	}
-	downs := "/sys/class/net/" + port.netdev + "/carrier_down_count"
+func (p *Probe) readCounts(port port, past *history, now time.Duration) counts {
+	var c counts
+	// A counter also catches a drop between two probes.
+	downsFile := "/sys/class/net/" + port.netdev + "/carrier_down_count"
 	if port.infiniBand {
-		downs = port.dir() + "counters/link_downed"
+		downsFile = port.dir() + "counters/link_downed"
 	}
-	if n, ok := read(downs); ok {
-		see(&past.Downs, n)
-		c.downs, c.flaps = &n, past.Downs.Peak(flapWindow)
+	if downs, ok := p.readCounter(downsFile, past); ok {
+		p.record(&past.Downs, downs, now)
+		c.downs, c.flaps = &downs, past.Downs.Peak(flapWindow)
 	}
-	if now < past.errorsDue {
-		c.errorCounts = past.errorCounts
-		return c
+	if now >= past.errorsExpire {
+		past.errorCounts, past.errorsExpire = p.readErrorCounts(port, past, now), now+errorsInterval
 	}
+	c.errorCounts = past.errorCounts
+	return c
+}
+
+func (p *Probe) readErrorCounts(port port, past *history, now time.Duration) errorCounts {
 	if past.Errors == nil {
 		past.Errors = map[string]*trend.Counter{}
 	}
+	var c errorCounts
 	for _, e := range errorLimits {
-		n, ok := read(port.dir() + e.file)
+		value, ok := p.readCounter(port.dir()+e.file, past)
 		if !ok {
 			continue
 		}
+		c.errors += value
+		c.hasErrors = true
+
 		_, name, _ := strings.Cut(e.file, "/")
 		counter := cmp.Or(past.Errors[name], &trend.Counter{})
-		past.Errors[name], c.errors, c.hasErrors = counter, c.errors+n, true
-		if see(counter, n); counter.Peak(10*time.Minute) > e.limit {
+		past.Errors[name] = counter
+		p.record(counter, value, now)
+		if counter.Peak(errorsWindow) > e.limit {
 			c.rising = append(c.rising, name)
 		}
 	}
-	past.errorCounts, past.errorsDue = c.errorCounts, now+errorsInterval
 	return c
+}
+
+func (p *Probe) readCounter(file string, past *history) (uint64, bool) {
+	if slices.Contains(past.unsupported, file) {
+		return 0, false
+	}
+	text, err := p.Host.Read(file)
+	if errors.Is(err, syscall.EINVAL) {
+		past.unsupported = append(past.unsupported, file)
+	}
+	value, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64)
+	return value, err == nil
+}
+
+// record adds a value to a counter. What rises in the boot window only moves the baseline.
+func (p *Probe) record(counter *trend.Counter, value uint64, now time.Duration) {
+	if now < p.Settings.BootWindow {
+		counter.Last = nil
+	}
+	counter.See(value, now)
 }
 
 // FlapsCheck declares rdma.flaps.
@@ -110,19 +125,18 @@ var FlapsCheck = check.Check[*Facts]{
 
 // Flaps is the rdma.flaps check: no port has dropped since the boot window.
 func Flaps(f *Facts) result.Finding {
-	return f.each("no port has dropped in the last hour", func(p port) result.Finding {
+	return f.judgePorts("no port has dropped in the last hour", func(p port) result.Finding {
 		switch {
 		case p.downs == nil:
-			return unread("count of drops")
+			return unreadable("count of drops")
 		case p.flaps >= flapLimit:
-			return result.Failed.Because(ReasonPortFlapping, "dropped %d times or more within ten minutes", flapLimit).Needs(result.Service).
-				Fix("Ask Oracle to look at the cable and the transceiver. It clears after a quiet hour.")
+			return result.Failed.Because(ReasonPortFlapping, "dropped %d times or more within ten minutes", flapLimit)
 		case p.flaps > 0:
-			return result.Warning.Because(ReasonPortDropped, "dropped within the last hour").Fix("Nothing to do unless it returns.")
-		case f.blind:
-			return oneLook
+			return result.Warning.Because(ReasonPortDropped, "dropped within the last hour")
+		case f.noBaseline:
+			return noBaseline
 		}
-		return passes
+		return portOK
 	})
 }
 
@@ -137,14 +151,15 @@ var ErrorsCheck = check.Check[*Facts]{
 
 // Errors is the rdma.errors check: no error counter rises fast.
 func Errors(f *Facts) result.Finding {
-	return f.each("no error counter rises fast", func(p port) result.Finding {
-		if !p.hasErrors {
+	return f.judgePorts("no error counter rises fast", func(p port) result.Finding {
+		switch {
+		case !p.hasErrors:
 			return result.Skipped.Because(result.ReasonNotSupported, "the ports have no error counters")
-		} else if len(p.rising) > 0 {
-			return result.Warning.Because(ReasonPortErrors, "has a rising %s", strings.Join(p.rising, " and ")).Fix("See `mlxlink`. If only this port has it, ask Oracle to look at the cable.")
-		} else if f.blind {
-			return oneLook
+		case len(p.rising) > 0:
+			return result.Warning.Because(ReasonPortErrors, "has a rising %s", strings.Join(p.rising, " and "))
+		case f.noBaseline:
+			return noBaseline
 		}
-		return passes
+		return portOK
 	})
 }

@@ -59,17 +59,17 @@ func TestDropsCountByWhenTheyHappened(t *testing.T) {
 
 func TestASingleLookKnowsOnlyWhatTheDaemonHasCounted(t *testing.T) {
 	m := onePort(t)
-	single := func(at time.Duration, judge check, want result.Finding) {
+	single := func(at time.Duration, judge judgeFunc, want result.Finding) {
 		t.Helper()
 		(&machine{t: t, Probe: Probe{Host: m.Host, Shape: shape, Settings: m.Settings}}).want(at, judge, want)
 	}
-	single(day, Flaps, oneLook)
-	single(day, Errors, oneLook)
+	single(day, Flaps, noBaseline)
+	single(day, Errors, noBaseline)
 	m.look(day)
 	single(day, Flaps, steady)
 	m.write(drops("rdma0", 2))
 	single(day, Flaps, dropped)
-	single(2*day, Flaps, oneLook)
+	single(2*day, Flaps, noBaseline)
 }
 
 func TestADamagedMemoryIsAsGoodAsNone(t *testing.T) {
@@ -82,7 +82,7 @@ func TestADamagedMemoryIsAsGoodAsNone(t *testing.T) {
 }
 
 func TestAnUnreadableCountOfDropsIsUnknown(t *testing.T) {
-	onePort(t, files{"/sys/class/net/rdma0/carrier_down_count": ""}).want(day, Flaps, unread("count of drops").On("mlx5_0"))
+	onePort(t, files{"/sys/class/net/rdma0/carrier_down_count": ""}).want(day, Flaps, unreadable("count of drops").On("mlx5_0"))
 }
 
 func TestAnErrorCounterWarnsOnlyWhileItRisesFast(t *testing.T) {

@@ -10,11 +10,6 @@ import (
 	"okenode/probes/result"
 )
 
-const (
-	nameRemedy = "Set instance.shape (or --shape), or list the fabric ports in rdma.ports."
-	portRemedy = "Look at `rdma link` and the kernel log; a port that stays down needs Oracle's service. Without a cluster network, set rdma.ports to []."
-)
-
 // LinkCheck declares rdma.link.
 var LinkCheck = check.Check[*Facts]{
 	Name:    "rdma.link",
@@ -28,49 +23,68 @@ var LinkCheck = check.Check[*Facts]{
 
 // Link is the rdma.link check: every fabric port is there and active.
 func Link(f *Facts) result.Finding {
-	if f.moot.State != "" {
-		return f.moot
+	if !f.hasFabric() {
+		return f.noFabric
 	}
 	var findings []result.Finding
 	up := 0
 	for _, p := range f.ports {
-		finding := passes
-		switch {
-		case p.inPod:
-			finding = inPod
-		case p.missing:
-			finding = result.Failed.Because(ReasonPortMissing, "%s is missing", p.title()).Fix(portRemedy)
-		case p.state == "":
-			finding = result.Unknown.Because(result.ReasonCannotProbe, "cannot read the state of %s", p.name)
-		case !p.up():
-			finding = result.Failed.Because(ReasonPortDown, "%s is %s/%s", p.title(), word(p.state), word(p.physical)).Fix(portRemedy)
-		default:
+		finding := judgeLink(p)
+		if finding.State == result.OK {
 			up++
 		}
 		findings = append(findings, finding.On(p.name))
 	}
-	if short := f.shape.Ports - len(f.ports); f.guessed && short > 0 {
-		findings = append(findings, result.Failed.Because(ReasonPortMissing, "the shape has %d more", short).On(f.doubtful...).Fix(portRemedy))
-	} else if len(f.doubtful) > 0 && f.shape.Ports <= 0 {
-		findings = append(findings, result.Unknown.Because(ReasonFabricPortsUnknown, "whether %s should be up is not known", strings.Join(f.doubtful, ", ")).Fix(nameRemedy))
+	if gaps, found := f.gapsInGuess(); found {
+		findings = append(findings, gaps)
 	}
-	finding := result.Merge(result.OK.Say("all %d fabric ports are up", len(f.ports)), findings...)
+
+	total := len(f.ports)
+	finding := result.Merge(result.OK.Say("all %d fabric ports are up", total), findings...)
 	switch {
 	case finding.State.Rank() > result.OK.Rank():
-		finding.Message = fmt.Sprintf("%d of %d fabric ports are up: %s", up, len(f.ports), finding.Message)
+		finding.Message = fmt.Sprintf("%d of %d fabric ports are up: %s", up, total, finding.Message)
 	case slices.ContainsFunc(f.ports, func(p port) bool { return p.inPod }):
-		finding.Message = fmt.Sprintf("%d fabric ports are up, and pods have taken the other %d", up, len(f.ports)-up)
+		finding.Message = fmt.Sprintf("%d fabric ports are up, and pods have taken the other %d", up, total-up)
 	case f.guessed && f.shape.Ports <= 0:
 		finding.Message += "; the shape is not known, so one that has been missing since boot would not show"
 	}
-	if finding.State == result.Failed && f.linking {
-		finding.State, finding.Reason, finding.Remedy = result.Waiting, "FabricStarting", ""
+	if finding.State == result.Failed && f.linksStarting {
+		finding.State, finding.Reason, finding.Remedy = result.Waiting, ReasonFabricStarting.Code, ""
 	}
 	return finding
 }
 
-// word drops the number from sysfs's "1: DOWN".
-func word(sysfs string) string {
+func judgeLink(p port) result.Finding {
+	switch {
+	case p.inPod:
+		return inPod
+	case p.missing:
+		return result.Failed.Because(ReasonPortMissing, "%s is missing", p.title())
+	case p.state == "":
+		return result.Unknown.Because(result.ReasonCannotProbe, "cannot read the state of %s", p.name)
+	case !p.up():
+		return result.Failed.Because(ReasonPortDown,
+			"%s is %s/%s", p.title(), stateName(p.state), stateName(p.physical))
+	}
+	return portOK
+}
+
+// gapsInGuess reports the ports that a guess has not found, or is not sure of.
+func (f *Facts) gapsInGuess() (result.Finding, bool) {
+	missing := f.shape.Ports - len(f.ports)
+	if f.guessed && missing > 0 {
+		return result.Failed.Because(ReasonPortMissing, "the shape has %d more", missing).On(f.doubtful...), true
+	}
+	if len(f.doubtful) > 0 && f.shape.Ports <= 0 {
+		names := strings.Join(f.doubtful, ", ")
+		return result.Unknown.Because(ReasonFabricPortsUnknown, "whether %s should be up is not known", names), true
+	}
+	return result.Finding{}, false
+}
+
+// stateName drops the number from sysfs's "1: DOWN".
+func stateName(sysfs string) string {
 	_, after, _ := strings.Cut(sysfs, ": ")
 	return cmp.Or(after, sysfs)
 }
@@ -96,19 +110,20 @@ func Rate(f *Facts) result.Finding {
 	for _, p := range f.ports {
 		fastest = max(fastest, p.gbps)
 	}
-	return f.each(fmt.Sprintf("every port runs at %g Gb/s", fastest), func(p port) result.Finding {
-		const remedy = "Ask Oracle to look at the cable and the switch port."
+	return f.judgePorts(fmt.Sprintf("every port runs at %g Gb/s", fastest), func(p port) result.Finding {
+		const slowerThanPeers = "runs at %g Gb/s, and its peers at %g"
 		switch {
 		case p.gbps == 0:
-			return unread("rate")
+			return unreadable("rate")
 		case p.gbps < fastest && f.guessed: // it may be a storage port
-			return result.Warning.Because(ReasonPortSlow, "runs at %g Gb/s, and its peers at %g", p.gbps, fastest).Fix("If it is not the fabric's, list those that are in rdma.ports.")
+			return result.Warning.Because(ReasonPortSlow, slowerThanPeers, p.gbps, fastest).Fix(guessedPortRemedy)
 		case p.gbps < fastest:
-			return result.Failed.Because(ReasonPortSlow, "runs at %g Gb/s, and its peers at %g", p.gbps, fastest).Needs(result.Service).Fix(remedy)
+			return result.Failed.Because(ReasonPortSlow, slowerThanPeers, p.gbps, fastest).Needs(result.Service)
 		case p.gbps < float64(f.shape.PortGbps) && p.address != "":
-			return result.Warning.Because(ReasonPortSlow, "runs at %g Gb/s, and the shape has %d", p.gbps, f.shape.PortGbps).Fix(remedy)
+			return result.Warning.Because(ReasonPortSlow,
+				"runs at %g Gb/s, and the shape has %d", p.gbps, f.shape.PortGbps)
 		}
-		return passes
+		return portOK
 	})
 }
 
@@ -124,22 +139,23 @@ var MTUCheck = check.Check[*Facts]{
 // MTU is the rdma.mtu check. A smaller one costs bandwidth, and stops nothing.
 func MTU(f *Facts) result.Finding {
 	want := f.mtu
-	for _, p := range f.ports {
-		if f.mtu <= 0 {
+	if want <= 0 { // neither the shape nor the config says, so the ports are compared with each other
+		for _, p := range f.ports {
 			want = max(want, p.mtu)
 		}
 	}
-	return f.each(fmt.Sprintf("every port has an MTU of at least %d", want), func(p port) result.Finding {
+	return f.judgePorts(fmt.Sprintf("every port has an MTU of at least %d", want), func(p port) result.Finding {
+		notSetUpYet := f.configuring && !p.hasAddress()
 		switch {
 		case p.infiniBand:
 			return notRoCE
 		case p.mtu == 0:
-			return unread("MTU")
-		case p.mtu < want && f.configuring && p.gid < 0:
+			return unreadable("MTU")
+		case p.mtu < want && notSetUpYet:
 			return result.NotChecked("rdma.address")
 		case p.mtu < want:
-			return result.Warning.Because(ReasonWrongMTU, "has an MTU of %d, not %d", p.mtu, want).Fix("Oracle Cloud Agent sets it; if yours differs on purpose, set rdma.mtu.")
+			return result.Warning.Because(ReasonWrongMTU, "has an MTU of %d, not %d", p.mtu, want)
 		}
-		return passes
+		return portOK
 	})
 }

@@ -156,7 +156,7 @@ func TestTheAgentMayBounceAPortThatWasUp(t *testing.T) {
 	m.want(90*time.Second, Link, result.Waiting.Because(result.Reason{Code: "FabricStarting"}, "15 of 16").On("mlx5_3"))
 	m.want(31*time.Minute, Link, result.Failed.Because(result.Reason{Code: "PortDown"}, "mlx5_3 (rdma2 0000:2a:00.0) is DOWN/Polling").On("mlx5_3"))
 	// One cause is told once.
-	for _, check := range []check{Rate, Flaps, Errors, Address, MTU} {
+	for _, check := range []judgeFunc{Rate, Flaps, Errors, Address, MTU} {
 		m.want(31*time.Minute, check, result.NotChecked("rdma.link").On("mlx5_3"))
 	}
 	m.write(portUp("mlx5_3"))
@@ -184,7 +184,7 @@ func TestAPortInAPodIsNoFault(t *testing.T) {
 			m.look(day + 2*time.Minute)
 			f := m.look(day + 3*time.Minute)
 			probetest.Want(t, Link(f), result.OK.Say("15 fabric ports are up, and pods have taken the other 1"))
-			for _, check := range []check{Link, Rate, Flaps, Errors, Address, MTU, Auth} {
+			for _, check := range []judgeFunc{Link, Rate, Flaps, Errors, Address, MTU, Auth} {
 				if got := check(f); got.State != result.OK || got.StateOf("mlx5_3") != result.Skipped {
 					t.Errorf("got %+v", got)
 				}
@@ -338,8 +338,8 @@ func TestSoftRoCEFindsItsInterfaceThroughItsGIDs(t *testing.T) {
 		inPort("mlx5_0", "gid_attrs/types/0", "RoCE v2"), inPort("mlx5_0", "gids/1", someGID))
 	m.Settings.Ports = host.List{"mlx5_0"}
 	m.supplicants(1)
-	for _, check := range []check{Link, Rate, Flaps, Address, MTU, Auth} {
-		m.want(day, check, passes)
+	for _, check := range []judgeFunc{Link, Rate, Flaps, Address, MTU, Auth} {
+		m.want(day, check, portOK)
 	}
 	m.want(day, Errors, result.Skipped.Because(result.Reason{Code: "NotSupported"}, "no error counters"))
 }
@@ -361,7 +361,7 @@ func TestRateMTUAndAddress(t *testing.T) {
 	}
 	unknown := func(m *machine) { m.Shape = instance.ShapeNamed("BM.GPU.NEW.8") }
 	for name, c := range map[string]struct {
-		check check
+		check judgeFunc
 		tree  files
 		setup func(*machine)
 		want  result.Finding
@@ -369,21 +369,21 @@ func TestRateMTUAndAddress(t *testing.T) {
 		"slower than its peers":  {Rate, slow, nil, result.Failed.Because(result.Reason{Code: "PortSlow"}, "mlx5_3 runs at 100 Gb/s, and its peers at 200").On("mlx5_3").Needs(result.Service)},
 		"slower, unknown shape":  {Rate, slow, unknown, result.Warning.Because(result.Reason{Code: "PortSlow"}, "its peers at 200").On("mlx5_3")},
 		"all slower":             {Rate, allSlow, nil, result.Warning.Because(result.Reason{Code: "PortSlow"}, "the shape has 200").On(shape.PortNames...)},
-		"rate unreadable":        {Rate, inPort("mlx5_3", "rate", ""), nil, unread("rate").On("mlx5_3")},
+		"rate unreadable":        {Rate, inPort("mlx5_3", "rate", ""), nil, unreadable("rate").On("mlx5_3")},
 		"small MTU":              {MTU, small, nil, result.Warning.Because(result.Reason{Code: "WrongMTU"}, "1500, not 4220").On("mlx5_3")},
 		"small, unknown shape":   {MTU, small, unknown, result.Warning.Because(result.Reason{Code: "WrongMTU"}, "1500, not 4220").On("mlx5_3")},
 		"small on purpose":       {MTU, small, func(m *machine) { m.Settings.MTU = 1500 }, result.OK.Say("at least 1500")},
 		"large MTU":              {MTU, files{"/sys/class/net/rdma2/mtu": "9000\n"}, nil, result.OK.Say("at least 4220")},
-		"MTU unreadable":         {MTU, files{"/sys/class/net/rdma2/mtu": ""}, nil, unread("MTU").On("mlx5_3")},
+		"MTU unreadable":         {MTU, files{"/sys/class/net/rdma2/mtu": ""}, nil, unreadable("MTU").On("mlx5_3")},
 		"MTU not set yet":        {MTU, small.With(bare), func(m *machine) { m.Settings.BootWindow = 2 * day }, result.NotChecked("rdma.address").On("mlx5_3")},
 		"no address":             {Address, bare, nil, result.Failed.Because(result.Reason{Code: "NoAddress"}, "mlx5_3 has no address").On("mlx5_3").Needs(result.Reboot)},
 		"no address yet":         {Address, bare, func(m *machine) { m.Settings.BootWindow = 2 * day }, result.Waiting.Because(result.Reason{Code: "NoAddress"}, "yet").On("mlx5_3")},
 		"none, unknown shape":    {Address, bare, unknown, result.Failed.Because(result.Reason{Code: "NoAddress"}, "mlx5_3").On("mlx5_3").Needs(result.Reboot)},
-		"none, and none needed":  {Address, bare, func(m *machine) { m.Shape.AuthenticatedPorts = 0 }, passes},
+		"none, and none needed":  {Address, bare, func(m *machine) { m.Shape.AuthenticatedPorts = 0 }, portOK},
 		"only a RoCE v1 entry":   {Address, inPort("mlx5_3", "gid_attrs/types/3", "IB/RoCE v1"), nil, result.Failed.Because(result.Reason{Code: "NoAddress"}, "mlx5_3").On("mlx5_3").Needs(result.Reboot)},
-		"only an IPv6 address":   {Address, inPort("mlx5_3", "gids/3", "fd00:0000:0000:0000:0000:0000:0000:0001"), nil, passes},
+		"only an IPv6 address":   {Address, inPort("mlx5_3", "gids/3", "fd00:0000:0000:0000:0000:0000:0000:0001"), nil, portOK},
 		"GID at another index":   {Address, bare.With(inPort("mlx5_3", "gids/5", someGID), inPort("mlx5_3", "gid_attrs/types/5", "RoCE v2")), nil, result.Warning.Because(result.Reason{Code: "GIDMoved"}, "index 5, not 3").On("mlx5_3")},
-		"GIDs were not captured": {Address, nil, func(m *machine) { m.remove(classDir + "/mlx5_3/ports/1/gids") }, unread("GIDs").On("mlx5_3")},
+		"GIDs were not captured": {Address, nil, func(m *machine) { m.remove(classDir + "/mlx5_3/ports/1/gids") }, unreadable("GIDs").On("mlx5_3")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t, fabric(), c.tree)

@@ -23,10 +23,10 @@ const (
 	someGID = "0000:0000:0000:0000:0000:ffff:0ae0:0002"
 )
 
-type check = func(*Facts) result.Finding
+type judgeFunc = func(*Facts) result.Finding
 
 var (
-	everyCheck = map[string]check{
+	everyCheck = map[string]judgeFunc{
 		"link": Link, "rate": Rate, "flaps": Flaps, "errors": Errors, "address": Address,
 		"mtu": MTU, "auth": Auth, "agent": Agent, "gpudirect": GPUDirect, "acs": ACS,
 	}
@@ -83,7 +83,7 @@ func (m *machine) look(uptime time.Duration) *Facts {
 	return m.Look(m.t.Context())
 }
 
-func (m *machine) want(uptime time.Duration, judge check, want result.Finding) {
+func (m *machine) want(uptime time.Duration, judge judgeFunc, want result.Finding) {
 	m.t.Helper()
 	probetest.Want(m.t, judge(m.look(uptime)), want)
 }

@@ -33,13 +33,41 @@ type port struct {
 
 func (p port) dir() string { return classDir + "/" + p.name + "/ports/1/" }
 
-func (p port) up() bool {
-	return strings.HasPrefix(p.state, "4") && (p.physical == "" || strings.HasPrefix(p.physical, "5"))
+// key identifies the port across renames, if it has a PCI address.
+func (p port) key() string { return cmp.Or(p.address, p.name) }
+
+// card is the same for all PCI functions of one adapter.
+func (p port) card() string {
+	card, _, _ := strings.Cut(p.key(), ".")
+	return card
 }
+
+func (p port) up() bool {
+	active := strings.HasPrefix(p.state, "4")
+	linkUp := p.physical == "" || strings.HasPrefix(p.physical, "5")
+	return active && linkUp
+}
+
+// downOnHost is false for a port that a pod has taken, whose state cannot be seen.
+func (p port) downOnHost() bool { return !p.up() && !p.inPod }
+
+// inUse reports whether the port shows that someone has set up a cluster network.
+func (p port) inUse() bool {
+	if p.inPod {
+		return true
+	}
+	lacksAddress := p.hasGIDs && !p.hasAddress()
+	configured := p.infiniBand || !lacksAddress
+	return p.up() && configured
+}
+
+// namedByAgent reports whether the interface has the name that Oracle Cloud Agent gives a fabric port.
+func (p port) namedByAgent() bool { return strings.HasPrefix(p.netdev, "rdma") }
 
 // renamed reports whether udev has named the device after its slot, as in ibp3s0 and rocep12s0f1.
 func (p port) renamed() bool {
-	return p.address != "" && (strings.HasPrefix(p.name, "ib") || strings.HasPrefix(p.name, "roce"))
+	hasSlotName := strings.HasPrefix(p.name, "ib") || strings.HasPrefix(p.name, "roce")
+	return p.address != "" && hasSlotName
 }
 
 // rdmamapMu guards rdmamap's paths, which are globals.
@@ -71,16 +99,18 @@ func listPorts(h *host.Host) []port {
 		if link := h.Link(dir + "/device"); link != "" {
 			ports[i].address = cmp.Or(ports[i].address, path.Base(link))
 		}
-		if netdevs, _ := h.List(dir + "/device/net"); len(netdevs) > 0 {
+		netdevs, _ := h.List(dir + "/device/net")
+		if len(netdevs) > 0 {
 			ports[i].netdev = netdevs[0]
-		} else if ports[i].address == "" { // soft-RoCE; on an adapter this file may also name an interface inside a pod
+		} else if ports[i].address == "" {
+			// Soft-RoCE. On an adapter this file may also name an interface inside a pod.
 			ports[i].netdev = h.Text(dir + "/ports/1/gid_attrs/ndevs/0")
 		}
 	}
 	return ports
 }
 
-// movableToPods reports whether a pod can take an RDMA device out of the host's sight.
+// movableToPods reports whether a pod can take an RDMA device out of the host's network namespace.
 func movableToPods(h *host.Host) bool {
 	mode, _ := host.Look(h, "RDMA namespace mode", func(h *host.Host) (string, error) {
 		if h.Root != "/" {

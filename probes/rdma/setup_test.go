@@ -109,11 +109,11 @@ func TestACSIsReadFromTheBridgesBetweenAGPUAndAPort(t *testing.T) {
 		want                    result.Finding
 	}{
 		"off":                    {config: config(acs, 0, 0), want: result.OK.Say("no bridge")},
-		"only source validation": {config: config(acs, 0b0001, 0), want: passes},
+		"only source validation": {config: config(acs, 0b0001, 0), want: portOK},
 		"requests redirected":    {config: config(acs, 0b0100, 0), want: on},
 		"completions redirected": {config: config(acs, 0b1000, 0), want: on},
-		"no such capability":     {config: config(0x0019, 0xffff, 0), want: passes},
-		"a list that loops":      {config: config(0x0019, 0xffff, 0x100), want: passes},
+		"no such capability":     {config: config(0x0019, 0xffff, 0), want: portOK},
+		"a list that loops":      {config: config(0x0019, 0xffff, 0x100), want: portOK},
 		"read without root":      {config: config(acs, 0, 0)[:64], want: result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "0000:09:00.0")},
 		"no switch in common":    {config: config(acs, 0x1d, 0), gpuUnder: "pci0000:80/0000:80:01.0", want: result.Skipped.Because(result.Reason{Code: "NotSupported"}, "no GPU shares")},
 		"a virtual machine":      {config: config(acs, 0x1d, 0), shape: "VM.GPU.A100.80G.1", want: result.Skipped.Because(result.Reason{Code: "NotSupported"}, "need ACS")},

@@ -44,7 +44,7 @@ const maxMessage = 200
 // OutputLeftOut stands in a bundle for what the program printed, which may be a secret and decides no verdict.
 const OutputLeftOut = "its output is left out of bundles"
 
-// Run never has two of the program at once.
+// Run runs the program, never twice at once.
 func (c *Check) Run(ctx context.Context, h *host.Host) result.Finding {
 	forBundle := h.Taped()
 	finding, err := host.Ask(h, "site check "+c.Name, func(h *host.Host) (result.Finding, error) {
@@ -66,7 +66,8 @@ func (c *Check) run(ctx context.Context, h *host.Host, forBundle bool) result.Fi
 		for _, f := range lock {
 			defer f.Close()
 		}
-		if err = cmp.Or(gpu.Paused(h), err); err != nil {
+		err = cmp.Or(gpu.Paused(h), err)
+		if err != nil {
 			return result.Of(err, result.Unknown, result.ReasonCannotProbe)
 		}
 	}
@@ -74,18 +75,26 @@ func (c *Check) run(ctx context.Context, h *host.Host, forBundle bool) result.Fi
 	if err == nil { // what it prints may change with every run, and each change is a write to the API
 		return result.OK.Say("it passes")
 	}
-	said := cmp.Or(result.Plain(string(stdout), maxMessage), result.Plain(string(stderr), maxMessage), "it printed nothing")
+	output := cmp.Or(result.Plain(string(stdout), maxMessage), result.Plain(string(stderr), maxMessage))
 	if forBundle {
-		said = OutputLeftOut
+		output = OutputLeftOut
 	}
+	return c.judgeFailure(err, cmp.Or(output, "it printed nothing"))
+}
+
+func (c *Check) judgeFailure(err error, output string) result.Finding {
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
 	case errors.Is(err, host.ErrStuck):
-		return result.Unknown.Because(result.ReasonCheckTimeout, "it did not end within %v", c.Timeout).Fix("Run it by hand, or raise its timeout.")
+		return result.Unknown.Because(result.ReasonCheckTimeout, "it did not end within %v", c.Timeout).
+			Fix("Run it by hand, or raise its timeout.")
 	case !exited:
-		return result.Unknown.Because(ReasonSiteCheckUnknown, "it cannot be started: %v", err).Fix("Correct its command in health.site.")
+		return result.Unknown.Because(ReasonSiteCheckUnknown, "it cannot be started: %v", err).
+			Fix("Correct its command in health.site.")
 	case exit.ExitCode() == 1:
-		return result.Failed.Because(ReasonSiteCheckFailed, "%s", said).Fix("Run it by hand: %s, with its arguments from health.site.", c.Command[0]) // those may hold secrets
+		// The arguments are not shown, as they may hold secrets.
+		return result.Failed.Because(ReasonSiteCheckFailed, "%s", output).
+			Fix("Run it by hand: %s, with its arguments from health.site.", c.Command[0])
 	}
-	return result.Unknown.Because(ReasonSiteCheckUnknown, "%s: %s", exit, said)
+	return result.Unknown.Because(ReasonSiteCheckUnknown, "%s: %s", exit, output)
 }

@@ -23,8 +23,10 @@ var GovernorCheck = check.Standalone{
 // Governors returns the CPU frequency governors in use. An offline CPU and a virtual machine have none.
 func Governors(h *host.Host) (governors []string) {
 	for _, cpu := range h.Glob("/sys/devices/system/cpu/cpu[0-9]*") {
-		if g := h.Text(cpu + "/cpufreq/scaling_governor"); g != "" && !slices.Contains(governors, g) && h.Text(cpu+"/online") != "0" {
-			governors = append(governors, g)
+		governor := h.Text(cpu + "/cpufreq/scaling_governor")
+		isNew := governor != "" && !slices.Contains(governors, governor)
+		if isNew && h.Text(cpu+"/online") != "0" {
+			governors = append(governors, governor)
 		}
 	}
 	return governors
@@ -35,8 +37,9 @@ func Governor(governors []string) result.Finding {
 	if len(governors) == 0 {
 		return result.Skipped.Because(result.ReasonNotSupported, "the CPUs have no governor")
 	}
-	if slow := slices.DeleteFunc(slices.Clone(governors), func(g string) bool { return g == "performance" }); len(slow) > 0 {
-		return result.Warning.Because(ReasonSlowGovernor, "CPUs use the governor %s", strings.Join(slow, " and ")).Fix("`cpupower frequency-set --governor performance`.")
+	slow := slices.DeleteFunc(slices.Clone(governors), func(g string) bool { return g == "performance" })
+	if len(slow) > 0 {
+		return result.Warning.Because(ReasonSlowGovernor, "CPUs use the governor %s", strings.Join(slow, " and "))
 	}
 	return result.OK.Say("every CPU uses the performance governor")
 }

@@ -22,17 +22,23 @@ func Watch(ctx context.Context, h *host.Host, changed func()) error {
 	events := os.NewFile(uintptr(fd), "inotify")
 	defer events.Close()
 	defer context.AfterFunc(ctx, func() { _ = events.Close() })()
-	if _, err := syscall.InotifyAddWatch(fd, h.Path(unitStates), syscall.IN_CREATE|syscall.IN_MOVED_TO|syscall.IN_DELETE); err != nil {
+	const startsAndStops = syscall.IN_CREATE | syscall.IN_MOVED_TO | syscall.IN_DELETE
+	if _, err := syscall.InotifyAddWatch(fd, h.Path(unitStates), startsAndStops); err != nil {
 		return err
 	}
-	for buffer := make([]byte, 4096); ; {
+	buffer := make([]byte, 4096)
+	for {
 		n, err := events.Read(buffer)
 		if err != nil {
 			return err
 		}
-		names := buffer[:n]
-		if bytes.Contains(names, []byte("invocation:kubelet.service\x00")) || bytes.Contains(names, []byte("invocation:crio.service\x00")) {
+		if mentions(buffer[:n], "kubelet.service") || mentions(buffer[:n], "crio.service") {
 			changed()
 		}
 	}
+}
+
+// mentions reports whether one of the inotify events is about the unit's link.
+func mentions(events []byte, unit string) bool {
+	return bytes.Contains(events, []byte("invocation:"+unit+"\x00"))
 }

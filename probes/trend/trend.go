@@ -1,4 +1,4 @@
-// Package trend remembers what one look cannot tell: how far a counter rose, and how long something has held.
+// Package trend remembers what a single sample cannot show: how far a counter rose, and how long something has held.
 // Its times count from boot, so setting the clock changes nothing.
 package trend
 
@@ -9,8 +9,9 @@ import (
 
 const (
 	// Memory is how long a rise is remembered.
-	Memory   = time.Hour
-	maxRises = 64
+	Memory     = time.Hour
+	maxRises   = 64
+	minSamples = 3
 )
 
 // Counter follows a number that only goes up, unless its device is reset.
@@ -19,7 +20,7 @@ type Counter struct {
 	Rises []Rise  `json:"rises,omitempty"`
 }
 
-// Rise is an increase between two looks.
+// Rise is an increase between two samples.
 type Rise struct {
 	At time.Duration `json:"at"`
 	By uint64        `json:"by"`
@@ -28,9 +29,11 @@ type Rise struct {
 // See takes the next value. The first, and one that fell, is only a baseline.
 func (c *Counter) See(value uint64, now time.Duration) {
 	if c.Last != nil && value > *c.Last {
-		c.Rises = append(c.Rises[max(0, len(c.Rises)+1-maxRises):], Rise{now, value - *c.Last})
+		c.Rises = append(c.Rises, Rise{At: now, By: value - *c.Last})
+		c.Rises = c.Rises[max(0, len(c.Rises)-maxRises):]
 	}
-	c.Last, c.Rises = &value, slices.DeleteFunc(c.Rises, func(r Rise) bool { return now-r.At > Memory })
+	c.Last = &value
+	c.Rises = slices.DeleteFunc(c.Rises, func(r Rise) bool { return now-r.At > Memory })
 }
 
 // Peak returns the most by which the counter rose within any window that is still remembered.
@@ -38,8 +41,10 @@ func (c *Counter) Peak(window time.Duration) (peak uint64) {
 	var sum uint64
 	first := 0
 	for _, r := range c.Rises {
-		for sum += r.By; r.At-c.Rises[first].At > window; first++ {
+		sum += r.By
+		for r.At-c.Rises[first].At > window {
 			sum -= c.Rises[first].By
+			first++
 		}
 		peak = max(peak, sum)
 	}
@@ -48,18 +53,20 @@ func (c *Counter) Peak(window time.Duration) (peak uint64) {
 
 // Streak follows something that counts only once it has lasted.
 type Streak struct {
-	since time.Duration
-	looks int
+	since   time.Duration
+	samples int
 }
 
-// See takes the next look, and reports whether it has held for three looks in a row and for at least the time given.
+// See takes the next sample. It reports whether the condition has held for minSamples in a row,
+// and for at least the time given.
 func (s *Streak) See(holds bool, now, atLeast time.Duration) bool {
 	if !holds {
 		*s = Streak{}
 		return false
 	}
-	if s.looks++; s.looks == 1 {
+	s.samples++
+	if s.samples == 1 {
 		s.since = now
 	}
-	return s.looks >= 3 && now-s.since >= atLeast
+	return s.samples >= minSamples && now-s.since >= atLeast
 }
