@@ -42,10 +42,11 @@ func (p *page) request(name string, args ...string) {
 	p.WriteString("\n")
 }
 
-// text starts each line with a character of no width, so that a dot there is no request.
+// text starts each line with a zero-width character, so that roff does not take a leading dot for a request.
 func (p *page) text(text string) {
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line == "" {
+		line = strings.TrimSpace(line)
+		if line == "" {
 			p.request("PP")
 		} else {
 			p.WriteString(`\&` + roff.Replace(line) + "\n")
@@ -61,7 +62,8 @@ func (p *page) item(name, text string) {
 
 func (p *page) start(name, section, summary string) {
 	seconds, _ := strconv.ParseInt(os.Getenv("SOURCE_DATE_EPOCH"), 10, 64) // make sets it
-	fmt.Fprintf(p, ".TH %s %s %s \"okenode %s\"\n", strings.ToUpper(name), section, time.Unix(seconds, 0).UTC().Format(time.DateOnly), os.Getenv("VERSION"))
+	date := time.Unix(seconds, 0).UTC().Format(time.DateOnly)
+	fmt.Fprintf(p, ".TH %s %s %s \"okenode %s\"\n", strings.ToUpper(name), section, date, os.Getenv("VERSION"))
 	// Flags, paths and keys must not be hyphenated.
 	p.WriteString(".nh\n.ad l\n")
 	p.request("SH", "NAME")

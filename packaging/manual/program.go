@@ -37,7 +37,8 @@ func readHelp(program string, command []string) (help, error) {
 			h.parts[part] = append(h.parts[part], line)
 		}
 	}
-	if h.about = strings.TrimSpace(h.about); len(h.parts["Usage"]) == 0 {
+	h.about = strings.TrimSpace(h.about)
+	if len(h.parts["Usage"]) == 0 {
 		return h, fmt.Errorf("%s %s --help has no Usage: part", program, strings.Join(command, " "))
 	}
 	return h, nil
@@ -63,7 +64,9 @@ func (p *page) program(path string) error {
 		return err
 	}
 	p.request("SH", "SEE ALSO")
-	p.text(strings.Join(slices.DeleteFunc([]string{"okenode(1)", "okenode-config(5)", "kubectl-okenode(1)"}, func(s string) bool { return s == name+"(1)" }), ", "))
+	pages := []string{"okenode(1)", "okenode-config(5)", "kubectl-okenode(1)"}
+	otherPages := slices.DeleteFunc(pages, func(page string) bool { return page == name+"(1)" })
+	p.text(strings.Join(otherPages, ", "))
 	return nil
 }
 
@@ -97,10 +100,13 @@ func (p *page) commands(path string, parent []string, of help) error {
 
 func (p *page) flags(h help) {
 	for _, line := range h.parts["Flags"] {
-		if m := flag.FindStringSubmatch(line); m == nil {
-			p.text(line) // the rest of the last one's meaning
-		} else if m[1] != "-h, --help" {
-			p.item(m[1], m[2])
+		match := flag.FindStringSubmatch(line)
+		if match == nil {
+			p.text(line) // the previous flag's description continues
+			continue
+		}
+		if name, description := match[1], match[2]; name != "-h, --help" {
+			p.item(name, description)
 		}
 	}
 }

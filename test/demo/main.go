@@ -59,12 +59,26 @@ func run(ctx context.Context) (err error) {
 }
 
 func show(ctx context.Context, l *lab.Lab, guest *lab.Guest) error {
+	if err := followJoin(ctx, l, guest); err != nil {
+		return err
+	}
+	d := demo{lab: l, guest: guest}
+	d.showNode(ctx)
+	d.showFault(ctx)
+	d.showCordon(ctx)
+	return errors.Join(d.errs...)
+}
+
+const node = "node/" + lab.NodeName
+
+// followJoin prints the guest's journal until it is a node that runs a pod.
+func followJoin(ctx context.Context, l *lab.Lab, guest *lab.Guest) error {
 	heading("journalctl -f -u okenode")
 	following, stop := context.WithCancel(ctx)
 	var wg sync.WaitGroup
-	wg.Go(func() {
+	wg.Go(func() { // it ends by being cancelled
 		_ = guest.Stream(following, "journalctl -f -n all -o short -u okenode -u okenode-install", os.Stdout)
-	}) // ends by being cancelled
+	})
 	out, err := guest.Run(ctx, scenario.AwaitNode)
 	if err == nil {
 		err = scenario.RunPod(ctx, l, "hello")
@@ -72,45 +86,72 @@ func show(ctx context.Context, l *lab.Lab, guest *lab.Guest) error {
 		fmt.Print(out)
 	}
 	stop()
-	if wg.Wait(); err != nil {
+	wg.Wait()
+	if err != nil {
 		return err
 	}
-	if _, err := l.Cluster.Kubectl(ctx, "wait", "--for=condition=Ready", "--timeout=2m", "node/"+lab.NodeName); err != nil {
-		return err
-	}
+	_, err = l.Cluster.Kubectl(ctx, "wait", "--for=condition=Ready", "--timeout=2m", node)
+	return err
+}
 
-	var errs []error
-	display := func(out string, err error) {
-		fmt.Print(out)
-		errs = append(errs, err)
-	}
+// demo prints what its commands print, and goes on after an error.
+type demo struct {
+	lab   *lab.Lab
+	guest *lab.Guest
+	errs  []error
+}
+
+func (d *demo) display(out string, err error) {
+	fmt.Print(out)
+	d.errs = append(d.errs, err)
+}
+
+func (d *demo) kubectl(ctx context.Context, args ...string) {
+	d.display(d.lab.Cluster.Kubectl(ctx, args...))
+}
+
+func (d *demo) onGuest(ctx context.Context, script string) { d.display(d.guest.Run(ctx, script)) }
+
+// kubectl's output formats for what okenode has put on the Node.
+const (
+	annotations = `go-template={{range $k, $v := .metadata.annotations}}` +
+		`{{if eq (printf "%.10s" $k) "okenode.io"}}{{$k}}: {{printf "%.150s" $v}}` +
+		`{{if gt (len $v) 150}}... ({{len $v}} bytes){{end}}{{"\n"}}{{end}}{{end}}`
+	conditions = `go-template={{range .status.conditions}}` +
+		`{{if eq .type "GPUHealthy" "RDMAHealthy" "StorageHealthy" "RuntimeHealthy"}}` +
+		`{{printf "%-15s %-6s %s" .type .status .reason}}` +
+		`{{if ne .status "True"}}{{"\n    "}}{{.message}}{{end}}{{"\n"}}{{end}}{{end}}`
+)
+
+func (d *demo) showNode(ctx context.Context) {
 	heading("kubectl get nodes")
-	display(l.Cluster.Kubectl(ctx, "get", "nodes"))
+	d.kubectl(ctx, "get", "nodes")
 	heading("The Node's annotations")
-	display(l.Cluster.Kubectl(ctx, "get", "node", lab.NodeName, "-o", `go-template={{range $k, $v := .metadata.annotations}}`+
-		`{{if eq (printf "%.10s" $k) "okenode.io"}}{{$k}}: {{printf "%.150s" $v}}{{if gt (len $v) 150}}... ({{len $v}} bytes){{end}}{{"\n"}}{{end}}{{end}}`))
+	d.kubectl(ctx, "get", node, "-o", annotations)
 	heading("okenode status")
-	display(guest.Run(ctx, "okenode status"))
+	d.onGuest(ctx, "okenode status")
 	heading("A pod, running from the array")
-	display(l.Cluster.Kubectl(ctx, "get", "pods", "-o", "wide"))
-	display(guest.Run(ctx, "echo; findmnt -l -t xfs -o TARGET,SOURCE; echo; "+scenario.PodFiles))
-
-	const conditions = `go-template={{range .status.conditions}}{{if eq .type "GPUHealthy" "RDMAHealthy" "StorageHealthy" "RuntimeHealthy"}}` +
-		`{{printf "%-15s %-6s %s" .type .status .reason}}{{if ne .status "True"}}{{"\n    "}}{{.message}}{{end}}{{"\n"}}{{end}}{{end}}`
+	d.kubectl(ctx, "get", "pods", "-o", "wide")
+	d.onGuest(ctx, "echo; findmnt -l -t xfs -o TARGET,SOURCE; echo; "+scenario.PodFiles)
 	heading("The Node's conditions")
-	display(l.Cluster.Kubectl(ctx, "get", "node", lab.NodeName, "-o", conditions))
-	heading("A GPU falls off the bus, as a drill: echo '" + scenario.Xid79 + "' >/dev/kmsg")
-	display(guest.Run(ctx, "echo '"+scenario.Xid79+"' >/dev/kmsg"))
-	display(l.Cluster.Kubectl(ctx, "wait", "--for=condition=GPUHealthy=False", "--timeout=1m", "node/"+lab.NodeName))
-	display(l.Cluster.Kubectl(ctx, "get", "node", lab.NodeName, "-o", conditions))
-	heading("okenode check")
-	display(guest.Run(ctx, "okenode check; [ $? = 1 ]"))
+	d.kubectl(ctx, "get", node, "-o", conditions)
+}
 
+func (d *demo) showFault(ctx context.Context) {
+	drill := "echo '" + scenario.Xid79 + "' >/dev/kmsg"
+	heading("A GPU falls off the bus, as a drill: " + drill)
+	d.onGuest(ctx, drill)
+	d.kubectl(ctx, "wait", "--for=condition=GPUHealthy=False", "--timeout=1m", node)
+	d.kubectl(ctx, "get", node, "-o", conditions)
+	heading("okenode check --verbose")
+	d.onGuest(ctx, "okenode check --verbose; [ $? = 1 ]")
+}
+
+func (d *demo) showCordon(ctx context.Context) {
 	heading("The node is cordoned: its pod runs on, and a new one stays off")
-	display(l.Cluster.Kubectl(ctx, "wait", "--for=jsonpath={.spec.unschedulable}=true", "--timeout=1m", "node/"+lab.NodeName))
-	display(guest.Run(ctx, "okenode status | grep -e ^Phase -e ^Cordon"))
-	errs = append(errs, scenario.CreatePod(ctx, l, "next"), scenario.AwaitUnschedulable(ctx, l, "next"))
-	display(l.Cluster.Kubectl(ctx, "get", "nodes,pods"))
-	display(l.Cluster.Kubectl(ctx, "get", "pod", "next", "-o", `jsonpath={"\n"}next: {.status.conditions[0].message}{"\n"}`))
-	return errors.Join(errs...)
+	d.kubectl(ctx, "wait", "--for=jsonpath={.spec.unschedulable}=true", "--timeout=1m", node)
+	d.onGuest(ctx, "okenode status; [ $? = 1 ]")
+	d.errs = append(d.errs, scenario.CreatePod(ctx, d.lab, "next"), scenario.AwaitUnschedulable(ctx, d.lab, "next"))
+	d.kubectl(ctx, "get", "nodes,pods")
+	d.kubectl(ctx, "get", "pod", "next", "-o", `jsonpath={"\n"}next: {.status.conditions[0].message}{"\n"}`)
 }

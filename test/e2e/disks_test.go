@@ -91,7 +91,7 @@ func TestANewBootVolumeIsToldFromARecycledHost(t *testing.T) {
 		n.ok(n.guest.ReplaceBootVolume(n.Context()))
 		n.install()
 		n.configure(config)
-		status := n.sh("okenode status --wait --timeout 6m")
+		status := n.sh("okenode status --verbose --wait --timeout 6m")
 		n.equal("the data", n.sh("cat /mnt/nvme/data"), "kept")
 		return status
 	}

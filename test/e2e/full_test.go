@@ -52,7 +52,7 @@ hooks:
 func TestAFilesystemThatUdevMissedIsMounted(t *testing.T) {
 	n := installed(t)
 	n.configure(scenario.Config(n.lab) + "steps: {download: off, packages: off, runtime: off, join: off}\n")
-	n.eventually("the array", func() bool { return strings.Contains(n.sh("okenode status || true"), "are on the array") })
+	n.eventually("the array", func() bool { return strings.Contains(n.sh("okenode status --verbose || true"), "are on the array") })
 	// udev last saw the array without its superblock, as after a crash during mkfs.
 	n.sh(`systemctl stop okenode mnt-nvme.mount
 		echo 'KERNEL=="md*", OPTIONS:="nowatch"' >/etc/udev/rules.d/99-deaf.rules; udevadm control --reload
@@ -111,7 +111,7 @@ func TestTroubleBeforeTheJoinIsToldApart(t *testing.T) {
 		n.lab.IAM.WorthlessToken.Store(true)
 		config = strings.Replace(config, "mirrors: [", `mirrors: ["`+lab.RepositoryBaseURL+`/gone", `, 1) + "proxy:\n  url: http://user:hunter2@127.0.0.1:3128\n"
 		n.configure(config + "hooks:\n  beforeJoin: [{command: [sleep, 9999], timeout: 2s}]\n")
-		n.eventually("the packages", func() bool { return strings.Contains(n.sh("okenode status || true"), "is installed") })
+		n.eventually("the packages", func() bool { return strings.Contains(n.sh("okenode status --verbose || true"), "is installed") })
 		n.contains(n.sh("dpkg-query -W -f '${Status}' half; journalctl -u okenode -p warning"), "install ok installed", "UnrelatedSourceFailed", "/vendor")
 		n.contains(n.sh("journalctl -u proxy"), "oci-oke-node-client")
 	})
@@ -126,7 +126,7 @@ func TestTroubleBeforeTheJoinIsToldApart(t *testing.T) {
 		n.lab.IAM.WorthlessToken.Store(false)
 		n.awaitPhase(report.Ready)
 		n.contains(n.sh("tr '\\0' '\\n' </proc/$(pgrep -x crio)/environ"), "HTTPS_PROXY=http://user:hunter2@", lab.Endpoint)
-		if strings.Contains(n.sh("journalctl -o export; okenode status -o json; okenode plan; okenode validate"), "hunter2") {
+		if strings.Contains(n.sh("journalctl -o export; okenode status -o json; okenode plan --verbose; okenode validate"), "hunter2") {
 			n.Error("the proxy's password is shown")
 		}
 	})
@@ -188,7 +188,7 @@ func TestTheArrayAcrossBoots(t *testing.T) {
 		n.sh("sync")
 		n.ok(n.guest.LoseLocalDisks(n.Context()))
 		n.runsPod("rebuilt")
-		n.eventually("the loss to be told", func() bool { return strings.Contains(n.sh("okenode status || true"), "whose data was lost") })
+		n.eventually("the loss to be told", func() bool { return strings.Contains(n.sh("okenode status --verbose || true"), "whose data was lost") })
 		n.equal("the array's entries", n.sh("grep -c ^ARRAY /etc/mdadm/mdadm.conf"), "1")
 	})
 }

@@ -123,7 +123,7 @@ func TestJoinRefusesWhatIsUnsafeAndSaysWhyItWaits(t *testing.T) {
 		n.sh("systemctl disable --now slurmd slurmctld")
 	})
 	n.part("a disk with data is refused and intact", func(n *node) {
-		n.eventually("the download, which needs no disk", func() bool { return strings.Contains(n.sh("okenode status || true"), "is downloaded") })
+		n.eventually("the download, which needs no disk", func() bool { return strings.Contains(n.sh("okenode status --verbose || true"), "is downloaded") })
 		n.explains("storage", "DiskHasData", "LAB2", "ext4 scratch")
 		n.equal("the disks", n.sh(sums), disks)
 		n.sh("mount -o ro " + data + " /media; cmp /media/results /root/scratch/results")
@@ -148,7 +148,7 @@ f = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(f, fcntl.LOCK_EX); os.
 	n.part("a closed bootstrap port is named, and Oracle's units are held", func(n *node) {
 		n.await("runtime", "")
 		n.explains("join", "BootstrapPortClosed", "12250")
-		n.eventually("the packages", func() bool { return strings.Contains(n.sh("okenode status || true"), "is installed") })
+		n.eventually("the packages", func() bool { return strings.Contains(n.sh("okenode status --verbose || true"), "is installed") })
 		n.equal("Oracle's units", n.sh("systemctl is-active oke crio kubelet | sort -u"), "inactive")
 		n.equal("the number of bootstraps", n.sh(bootstraps), "0")
 		n.lab.JoinPort.Up()

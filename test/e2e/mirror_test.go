@@ -25,7 +25,7 @@ func TestAMirrorsPasswordIsForAptAlone(t *testing.T) {
 	})
 	n.part("the download works, and no other user finds the password", func(n *node) {
 		configure(n, scenario.Config(n.lab))
-		n.eventually("the download", func() bool { return strings.Contains(n.sh("okenode status || true"), "is downloaded") })
+		n.eventually("the download", func() bool { return strings.Contains(n.sh("okenode status --verbose || true"), "is downloaded") })
 		n.equal("the mirror list", n.sh("stat -c '%U %a' /etc/apt/okenode-mirror-1.txt"), "_apt 600")
 		// The test has written the config itself, readable by all.
 		const search = "grep -rls hunter2 /etc/apt /var/lib/apt /var/cache/apt /var/log/apt /var/lib/okenode /run/okenode"

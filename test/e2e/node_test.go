@@ -46,7 +46,7 @@ func newNode(t *testing.T) *node {
 		if t.Failed() && n.guest != nil {
 			ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 			defer cancel()
-			out, _ := n.guest.Run(ctx, "okenode status; systemctl list-jobs; tail -n 15 /run/okenode/*.log; journalctl -n 70 -u 'okenode*' -u oke -u '*.mount'; journalctl -n 8 -u crio -u kubelet")
+			out, _ := n.guest.Run(ctx, "okenode status --verbose; systemctl list-jobs; tail -n 15 /run/okenode/*.log; journalctl -n 70 -u 'okenode*' -u oke -u '*.mount'; journalctl -n 8 -u crio -u kubelet")
 			t.Log(out)
 			events, _ := n.lab.Cluster.Kubectl(ctx, "get", "events", "--all-namespaces", "--field-selector", "type=Warning")
 			t.Log(events)

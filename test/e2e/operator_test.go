@@ -30,7 +30,7 @@ func TestAnA100IsResetBesideTheOperatorsPods(t *testing.T) {
 		n.await("mig", "DriverNotLoaded")
 		n.awaitLabel("nvidia.com/mig.config.state", "pending")
 		n.equal("the labels", n.label("nvidia.com/mig.config")+" "+n.label("nvidia.com/gpu.present")+" "+n.label("nvidia.com/gpu.family"), "all-2g.20gb true ")
-		n.Log(n.sh("okenode status | grep gpu.module"))
+		n.Log(n.sh("okenode status --verbose | grep gpu.module"))
 	})
 	n.part("the service that holds the GPUs is stopped, and started again", func(n *node) {
 		before := n.sh(manager)

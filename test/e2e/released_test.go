@@ -65,7 +65,7 @@ func TestANodeOfTheLastReleaseUpgradesWithItsPodRunningAndItsFaultOpen(t *testin
 	n.part("all that was stored is read", func(n *node) {
 		n.equal("the records", n.sh(stored), records)
 		n.equal("the damaged files", n.sh("ls /var/lib/okenode/*.damaged /run/okenode/*.damaged 2>/dev/null || true"), "")
-		status := n.sh("okenode status || true")
+		status := n.sh("okenode status --verbose || true")
 		for _, lost := range []string{"StateLost", "CannotPlan", "Xid48"} {
 			if strings.Contains(status, lost) {
 				n.Errorf("%s is in:\n%s", lost, status)

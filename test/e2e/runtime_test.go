@@ -63,7 +63,7 @@ func (n *node) jobsSurviveTheOperator(prefix, wantRoot string, beforeTheEnd func
 	processes := strings.Fields(n.sh(jobProcesses))
 	n.contains(" "+strings.Join(processes, " ")+" ", strings.Fields(processesBefore)...)
 	n.equal("the number of jobs", strconv.Itoa(len(processes)), "3")
-	n.contains(n.sh("okenode plan || true"), "99-nvidia.conf")
+	n.contains(n.sh("okenode plan --verbose || true"), "99-nvidia.conf")
 	if n.Failed() {
 		n.Log(n.sh("pgrep -a conmon; tail -n 30 " + toolkit.Trace + "; tail -n +1 /etc/crio/crio.conf.d/*; journalctl -b -n 40 -u crio"))
 	}
@@ -104,7 +104,7 @@ func TestPodsSurviveTheOperatorsDropInAndARestartOfCRIO(t *testing.T) {
 	n.part("with nvidia as the default", func(n *node) {
 		n.jobsSurviveTheOperator("default", "/run/runc", func() {
 			// Only the running CRI-O can tell that writing the default back is no change.
-			plan := n.sh("mv " + crioDropIn + " /root/drop-in; okenode plan || true; mv /root/drop-in " + crioDropIn)
+			plan := n.sh("mv " + crioDropIn + " /root/drop-in; okenode plan --verbose || true; mv /root/drop-in " + crioDropIn)
 			n.contains(plan, "+default_runtime = 'nvidia'")
 		})
 	})

@@ -86,7 +86,7 @@ func TestANodeThatOraclesScriptJoinedIsTakenOver(t *testing.T) {
 	n.part("nothing restarts", func(n *node) {
 		n.configure(olderConfig(n.lab))
 		n.awaitPhase(report.Ready)
-		n.contains(n.okenode("status --wait"), "before okenode took it over", "adopted")
+		n.contains(n.okenode("status --verbose --wait"), "before okenode took it over", "adopted")
 		n.equal("the services", n.sh(running), before)
 		n.equal("the number of bootstraps", n.sh(bootstraps), runs)
 		n.equal("the cordon", n.field(".spec.unschedulable"), "")
