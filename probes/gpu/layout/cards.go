@@ -10,14 +10,15 @@ import (
 
 // Card is what a layout needs to know of a GPU.
 type Card struct {
-	Name    string
-	PCIID   uint32
+	Name  string
+	PCIID uint32
+	// Capable is set if the GPU supports MIG.
 	Capable bool
 	// Profiles may be missing: an old driver lists none while the mode is off.
 	Profiles []sample.Profile
 }
 
-// models serve where no driver can be asked. The names follow the order of geometry.
+// models are used where no driver can be asked. Their profiles are in the order of geometry.
 var models = []struct {
 	name     string
 	pciID    uint32
@@ -43,15 +44,16 @@ var geometry = []sample.Profile{
 	{Slices: 7, Max: 1, Size: 8, Starts: []int{0}},
 }
 
-// known returns a card of each model that has MIG.
-func known() (cards []Card) {
+// knownCards returns a card of each model that has MIG.
+func knownCards() (cards []Card) {
 	for _, m := range models {
 		profiles := slices.Clone(geometry)
 		for i, name := range strings.Fields(m.profiles) {
 			profiles[i].Name = name
 		}
 		media := profiles[0]
-		media.Name, media.Max = media.Name+"+me", 1
+		media.Name += "+me"
+		media.Max = 1
 		cards = append(cards, Card{Name: m.name, PCIID: m.pciID, Capable: true, Profiles: append(profiles, media)})
 	}
 	return cards
@@ -63,7 +65,7 @@ func OfShape(shape instance.Shape) []Card {
 		return nil
 	}
 	card := Card{Name: shape.GPUModel}
-	for _, model := range known() {
+	for _, model := range knownCards() {
 		if model.Name == card.Name {
 			card = model
 		}
@@ -75,7 +77,7 @@ func OfShape(shape instance.Shape) []Card {
 func OfSample(s sample.Sample) (cards []Card) {
 	for _, g := range s.GPUs {
 		card := Card{Name: g.Name, PCIID: g.PCIID, Capable: g.MIG.Known(), Profiles: g.Profiles}
-		for _, model := range known() {
+		for _, model := range knownCards() {
 			if model.PCIID == g.PCIID && len(g.Profiles) == 0 {
 				card.Profiles = model.Profiles
 			}

@@ -25,7 +25,7 @@ const (
 // File holds custom layouts by name. One that has an Operator's name replaces it.
 type File map[string][]entry
 
-// entry says how some of the GPUs are cut. Of several that cover a GPU the last wins.
+// entry says how some of the GPUs are partitioned. Of several that cover a GPU the last wins.
 type entry struct {
 	// indexes and pciIDs are nil for all GPUs.
 	indexes []int
@@ -35,7 +35,9 @@ type entry struct {
 }
 
 func (e entry) covers(index int, c Card) bool {
-	return (e.indexes == nil || slices.Contains(e.indexes, index)) && (e.pciIDs == nil || slices.Contains(e.pciIDs, c.PCIID))
+	indexMatches := e.indexes == nil || slices.Contains(e.indexes, index)
+	modelMatches := e.pciIDs == nil || slices.Contains(e.pciIDs, c.PCIID)
+	return indexMatches && modelMatches
 }
 
 // InFile reports whether Layouts is a path.
@@ -45,12 +47,15 @@ func (s Settings) InFile() bool { return strings.HasPrefix(s.Layouts, "/") }
 func (s Settings) File(h *host.Host) (File, error) {
 	if s.Layouts == "" {
 		return nil, nil
-	} else if !s.InFile() {
+	}
+	if !s.InFile() {
 		return Parse([]byte(s.Layouts))
 	}
 	data, err := h.ReadAtMost(s.Layouts, maxFile)
 	if err != nil {
-		return nil, fmt.Errorf("%s cannot be read (%w); put the file there, or its text in the config", s.Layouts, cmp.Or(errors.Unwrap(err), err))
+		cause := cmp.Or(errors.Unwrap(err), err) // without the path, which the message starts with
+		return nil, fmt.Errorf("%s cannot be read (%w); put the file there, or its text in the config",
+			s.Layouts, cause)
 	}
 	f, err := Parse(data)
 	if err != nil {
@@ -129,7 +134,8 @@ func lowerAll(n *yaml.Node) {
 	}
 }
 
-// Parse reads mig-parted's format, bare or in the ConfigMap that the Operator keeps it in. Letter case does not matter.
+// Parse reads mig-parted's format, bare or in the ConfigMap that the Operator keeps it in.
+// Letter case does not matter.
 func Parse(data []byte) (File, error) {
 	doc, err := readDocument(data)
 	if err != nil {
@@ -142,7 +148,8 @@ func Parse(data []byte) (File, error) {
 	for _, key := range slices.Sorted(maps.Keys(doc.Configs)) {
 		name := strings.TrimSpace(key)
 		if !layoutName.MatchString(name) || len(doc.Configs[key]) == 0 {
-			return nil, fmt.Errorf("the layout %.70q needs a list of entries, and a name that a label can hold: up to 63 letters, digits, '-', '_' and '.'", name)
+			return nil, fmt.Errorf("the layout %.70q needs a list of entries, and a name that a label can hold: "+
+				"up to 63 letters, digits, '-', '_' and '.'", name)
 		}
 		for i, raw := range doc.Configs[key] {
 			if err := raw.Unknown.refuse(); err != nil {
@@ -158,54 +165,89 @@ func Parse(data []byte) (File, error) {
 	return f, nil
 }
 
-// words returns a scalar, or a list's.
-func words(n yaml.Node) (all []string, err error) {
+// scalars returns the values of a list, or a single value as a list of one.
+func scalars(n yaml.Node) (values []string, err error) {
 	if n.IsZero() {
 		return nil, nil
-	} else if yamldoc.Decode(&n, &all) != nil {
-		all = []string{""}
-		err = yamldoc.Decode(&n, &all[0])
 	}
-	for i := range all {
-		all[i] = strings.TrimSpace(all[i])
+	if yamldoc.Decode(&n, &values) != nil {
+		values = []string{""}
+		err = yamldoc.Decode(&n, &values[0])
 	}
-	return all, err
+	for i := range values {
+		values[i] = strings.TrimSpace(values[i])
+	}
+	return values, err
 }
 
-func (raw rawEntry) parse() (entry, error) {
-	e := entry{devices: map[string]int{}}
-	indexes, err := words(raw.Devices)
-	if len(indexes) == 0 || err != nil || raw.Enabled == nil {
+func (raw rawEntry) parse() (e entry, err error) {
+	devices, err := scalars(raw.Devices)
+	hasDevices := err == nil && len(devices) > 0
+	if !hasDevices || raw.Enabled == nil {
 		return e, errors.New("needs devices (all, or a list such as [0, 1]) and mig-enabled (true or false)")
 	}
-	for _, word := range indexes {
-		if index, err := strconv.ParseUint(word, 10, 8); err == nil {
-			e.indexes = append(e.indexes, int(index))
-		} else if word != "all" || len(indexes) > 1 {
-			return e, fmt.Errorf("devices has %.20q; write all, or a list such as [0, 1]", word)
-		}
+	if e.indexes, err = parseIndexes(devices); err != nil {
+		return e, err
 	}
-	filters, _ := words(raw.Filter) // what is no word is refused as an empty one
-	for _, word := range filters {
-		id, err := strconv.ParseUint(word, 0, 32)
-		if err != nil || id < 1<<16 {
-			return e, fmt.Errorf("device-filter has %.20q; write the device's id and then the vendor's, as \"0x233010DE\"", word)
-		}
-		e.pciIDs = append(e.pciIDs, uint32(id))
+	if e.pciIDs, err = parseFilter(raw.Filter); err != nil {
+		return e, err
 	}
-	if e.enabled = *raw.Enabled; !e.enabled && len(raw.Counts) > 0 {
+	e.enabled = *raw.Enabled
+	if !e.enabled && len(raw.Counts) > 0 {
 		return e, errors.New("has mig-devices, and mig-enabled is false; change one of the two")
 	}
-	for _, key := range slices.Sorted(maps.Keys(raw.Counts)) {
-		name := strings.TrimSpace(key)
-		count, err := strconv.Atoi(strings.TrimSpace(raw.Counts[key])) // the decoder would round 1.5 down
-		if !deviceName.MatchString(name) {
-			return e, fmt.Errorf("%.40q is not a profile; write one such as 1g.10gb, 1g.10gb+me or 1c.3g.40gb", name)
-		} else if err != nil {
-			return e, fmt.Errorf("asks for %.20q of %s; write a whole number", raw.Counts[key], name)
-		} else if e.devices[name] += count; count < 0 || count > maxDevices || sum(slices.Collect(maps.Values(e.devices))) > maxDevices {
-			return e, fmt.Errorf("asks for %d of %s; the counts are for each GPU, which has room for %d devices at most", count, name, maxDevices-1)
-		}
+	e.devices, err = parseCounts(raw.Counts)
+	return e, err
+}
+
+// parseIndexes returns nil for all GPUs.
+func parseIndexes(values []string) (indexes []int, err error) {
+	if slices.Equal(values, []string{"all"}) {
+		return nil, nil
 	}
-	return e, nil
+	for _, value := range values {
+		index, err := strconv.ParseUint(value, 10, 8)
+		if err != nil {
+			return nil, fmt.Errorf("devices has %.20q; write all, or a list such as [0, 1]", value)
+		}
+		indexes = append(indexes, int(index))
+	}
+	return indexes, nil
+}
+
+func parseFilter(filter yaml.Node) (pciIDs []uint32, err error) {
+	values, _ := scalars(filter) // anything but a scalar or a list gives one empty value, which is refused below
+	for _, value := range values {
+		id, err := strconv.ParseUint(value, 0, 32)
+		if err != nil || id < 1<<16 {
+			return nil, fmt.Errorf(
+				`device-filter has %.20q; write the device's id and then the vendor's, as "0x233010DE"`, value)
+		}
+		pciIDs = append(pciIDs, uint32(id))
+	}
+	return pciIDs, nil
+}
+
+// parseCounts takes the counts as text, because the YAML decoder would round 1.5 down.
+func parseCounts(counts map[string]string) (map[string]int, error) {
+	devices := map[string]int{}
+	total := 0
+	for _, key := range slices.Sorted(maps.Keys(counts)) {
+		name := strings.TrimSpace(key)
+		if !deviceName.MatchString(name) {
+			return nil, fmt.Errorf("%.40q is not a profile; write one such as 1g.10gb, 1g.10gb+me or 1c.3g.40gb", name)
+		}
+		count, err := strconv.Atoi(strings.TrimSpace(counts[key]))
+		if err != nil {
+			return nil, fmt.Errorf("asks for %.20q of %s; write a whole number", counts[key], name)
+		}
+		if count < 0 || count > maxDevices-total {
+			return nil, fmt.Errorf("asks for %d of %s; "+
+				"the counts are for each GPU, which has room for %d devices at most",
+				count, name, maxDevices-1)
+		}
+		devices[name] += count
+		total += count
+	}
+	return devices, nil
 }

@@ -69,7 +69,7 @@ func FuzzDevices(f *testing.F) {
 		card, asked, refused := h100s[0], map[string]int{}, false
 		for _, pick := range picks[:min(len(picks), maxDevices)] {
 			asked[[]string{"", "1c.", "2c.", "3c.", "4c."}[pick/7%5]+card.Profiles[pick%7].Name]++
-			if instances, err := card.cut(asked); err != nil {
+			if instances, err := card.partition(asked); err != nil {
 				refused = true
 			} else if fits(t, instances, asked); refused {
 				t.Errorf("%v fits, and a part of it does not", asked)

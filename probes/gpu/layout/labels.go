@@ -1,5 +1,18 @@
 package layout
 
+import "okenode/probes/result"
+
+// StepName is the name of the step that applies a layout.
+const StepName = "mig"
+
+// ReasonDevicesNotOffered is the mig step's. It is declared here because the plugin's MIG roll stops on it.
+var ReasonDevicesNotOffered = result.Reason{
+	Code: "DevicesNotOffered",
+	Meaning: "The GPUs have the requested MIG layout, but two minutes after the change " +
+		"the device plugin still did not offer the new devices.",
+	Remedy: "Delete the plugin's pod on this node, and read its log: its MIG strategy may refuse the layout.",
+}
+
 // The labels through which a layout is requested and reported. They are the GPU Operator's.
 const (
 	// ConfigLabel names the requested layout.
