@@ -38,13 +38,14 @@ func (e Ending) Report(ctx context.Context, h *host.Host, configPath, version st
 	if service.Recheck(h) {
 		return errors.New("the daemon runs, so there is nothing to withdraw")
 	}
-	cfg, err := config.Load(configPath, true)
-	if err != nil {
-		cfg = &config.Config{Sources: map[string]string{}}
-	}
 	inst := instance.CacheFile.LoadOrZero(h) // without it the Node's instance is not compared
-	if err == nil {
-		_ = cfg.Complete(h, inst, false) // the daemon tells of mistakes, and the other keys still serve
+	sources := config.Sources{
+		File: configPath, Optional: true, Host: h,
+		Metadata: func() instance.Instance { return inst },
+	}
+	cfg, err := config.Resolve(ctx, sources, config.ForStopped)
+	if err != nil { // the file cannot be parsed at all
+		cfg = &config.Config{}
 	}
 	last := report.StatusFile.LoadOrZero(h) // it only adds the machine's names
 	last.Versioned = host.V1

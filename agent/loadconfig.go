@@ -14,41 +14,55 @@ import (
 
 // loadConfig returns the config in effect, or a finding that says why there is none yet.
 func (d *Daemon) loadConfig(ctx context.Context) (*config.Config, instance.Instance, result.Finding) {
-	h := d.Machine.Host
-	invalid := func(err error) result.Finding {
-		return result.Blocked.Because(cluster.ReasonInvalidConfig, "%s", strings.ReplaceAll(err.Error(), "\n", " | ")).
-			Fix("Mend the file and try it with `okenode validate`; okenode reads it again by itself.")
+	// The file comes first, so that its mistakes are reported even while the metadata service is down.
+	sources := config.Sources{File: d.ConfigPath, Host: d.Machine.Host}
+	if _, err := config.Resolve(ctx, sources, config.AsWritten); err != nil {
+		return nil, instance.Instance{}, configFinding(err)
 	}
-	cfg, err := config.Load(d.ConfigPath, false)
-	if err == nil {
-		cfg.Normalise()
-		err = cfg.Err()
-	}
+
+	inst, err := d.fetchMetadata(ctx)
 	if err != nil {
-		return nil, instance.Instance{}, invalid(err)
+		return nil, inst, result.Waiting.Because(ReasonMetadataUnavailable, "%v", err).
+			Fix("Check the route to the metadata service. okenode keeps trying.")
 	}
-	inst, err := instance.Fetch(ctx, h)
-	if err == nil {
-		if cached := instance.CacheFile.LoadOrZero(h); cached != inst {
-			err = instance.CacheFile.Save(d.Machine, inst)
-		}
-		if err != nil {
-			d.Log.Warn("cannot keep the metadata for when its service is away: " + err.Error())
-		}
-	} else if !errors.Is(err, instance.ErrNotOCI) && !h.Exists(cluster.KubeletConfig) {
-		// A node needs no metadata, but a new machine is not built on guesses or on its image's cache.
-		return nil, inst, result.Waiting.Because(ReasonMetadataUnavailable, "%v", err).Fix("Check the route to the metadata service. okenode keeps trying.")
-	}
-	found, err := cfg.Discover(ctx, h)
+
+	sources.Metadata = func() instance.Instance { return inst }
+	cfg, err := config.Resolve(ctx, sources, config.ForDaemon)
 	if err != nil {
-		return nil, inst, result.Of(err, result.Waiting, oci.ReasonOCIUnavailable)
-	} else if err := cfg.Complete(h, inst, true); err != nil {
-		return nil, inst, invalid(err)
+		return nil, inst, configFinding(err)
 	}
-	if found.ID != "" {
-		if err := oci.ClusterFile.Save(d.Machine, found); err != nil {
-			d.Log.Warn("cannot keep what cluster.id stands for: " + err.Error())
+	if cfg.Discovered.ID != "" {
+		if err := oci.ClusterFile.Save(d.Machine, cfg.Discovered); err != nil {
+			d.Log.Warn("cannot store the cluster that cluster.id names: " + err.Error())
 		}
 	}
 	return cfg, inst, result.Finding{State: result.OK}
+}
+
+// fetchMetadata caches what it gets. It fails only for an OCI instance that has not joined: a node can do
+// without fresh metadata, but a new machine must not be built on guesses or on its image's cache.
+func (d *Daemon) fetchMetadata(ctx context.Context) (instance.Instance, error) {
+	h := d.Machine.Host
+	inst, err := instance.Fetch(ctx, h)
+	if err != nil {
+		canDoWithout := errors.Is(err, instance.ErrNotOCI) || h.Exists(cluster.KubeletConfig)
+		if canDoWithout {
+			return inst, nil
+		}
+		return inst, err
+	}
+	if inst != instance.CacheFile.LoadOrZero(h) {
+		if err := instance.CacheFile.Save(d.Machine, inst); err != nil {
+			d.Log.Warn("cannot cache the instance's metadata: " + err.Error())
+		}
+	}
+	return inst, nil
+}
+
+func configFinding(err error) result.Finding {
+	if lookup, ok := errors.AsType[config.LookupError](err); ok {
+		return lookup.Finding
+	}
+	return result.Blocked.Because(cluster.ReasonInvalidConfig, "%s", strings.ReplaceAll(err.Error(), "\n", " | ")).
+		Fix("Fix the file and check it with `okenode validate`; okenode reads it again by itself.")
 }

@@ -103,9 +103,8 @@ func TestNothingHoldsUpTheBoot(t *testing.T) {
 func TestEmbeddedConfigLoadsToTheSameValues(t *testing.T) {
 	load := func(text string) *config.Config {
 		file := filepath.Join(t.TempDir(), "config.yaml")
-		c := must(config.Load(must(file, os.WriteFile(file, []byte(text), 0o600))(t), false))(t)
-		c.Normalise()
-		return must(c, c.Err())(t)
+		sources := config.Sources{File: must(file, os.WriteFile(file, []byte(text), 0o600))(t)}
+		return must(config.Resolve(t.Context(), sources, config.AsWritten))(t)
 	}
 	given := load(`cluster: {endpoint: "[fd00::10]:7443", kubernetesVersion: v1.34.2, ca: ` + must(filepath.Abs("../agent/config/testdata/ca.pem"))(t) + `}
 node: {labels: {a: 010, b: "yes"}, taints: ["gpu:NoSchedule"]}

@@ -173,21 +173,32 @@ func open(t *testing.T, dir string) *host.Host {
 }
 
 type command struct {
-	name        string
-	needCluster bool
-	run         func(context.Context, *host.Host, *config.Config, instance.Instance) report.Report
+	name    string
+	purpose config.Purpose
+	run     func(context.Context, *host.Host, *config.Config, instance.Instance) report.Report
 }
 
-var check, plan = command{"check", false, oneshot.Check}, command{"plan", true, oneshot.Plan}
+var check, plan = command{"check", config.WithoutCluster, oneshot.Check}, command{"plan", config.ForDaemon, oneshot.Plan}
 
 // on runs the command with the machine's own config.
 func (c command) on(t *testing.T, h *host.Host) report.Report {
 	t.Helper()
-	cfg, err := config.Load(h.Path(config.DefaultPath), true)
-	must(t, err)
+	cfg := resolve(t, h, c.purpose)
+	return c.run(t.Context(), h, cfg, cfg.Metadata)
+}
+
+func resolve(t testing.TB, h *host.Host, purpose config.Purpose) *config.Config {
+	t.Helper()
 	inst, _ := oneshot.Instance(t.Context(), h)
-	must(t, cfg.Complete(h, inst, c.needCluster))
-	return c.run(t.Context(), h, cfg, inst)
+	sources := config.Sources{
+		File: h.Path(config.DefaultPath), Optional: true, Host: h,
+		Metadata: func() instance.Instance { return inst },
+	}
+	cfg, err := config.Resolve(t.Context(), sources, purpose)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return cfg
 }
 
 // kept returns what the command said when the bundle was taken.

@@ -102,11 +102,8 @@ func (m *machine) wantCleanReplay() {
 
 // apply makes a step's changes as its plan has them, and leaves the machine's services alone.
 func (m *machine) apply(name string) {
-	cfg, err := config.Load(m.Path(config.DefaultPath), true)
-	must(m.t, err)
-	inst, _ := oneshot.Instance(m.t.Context(), m.Host.Host)
-	must(m.t, cfg.Complete(m.Host.Host, inst, true))
-	for _, s := range oneshot.Runner(m.Host.Host, cfg, inst).Graph.Steps() {
+	cfg := resolve(m.t, m.Host.Host, config.ForDaemon)
+	for _, s := range oneshot.Runner(m.Host.Host, cfg, cfg.Metadata).Graph.Steps() {
 		if s.Name == name {
 			m.PassOne(s.Planner)
 		}

@@ -1,47 +1,28 @@
 package config
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"reflect"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
-	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
+
+	"okenode/probes/host"
+	"okenode/probes/result"
+	"okenode/probes/settings"
+	"okenode/probes/yamldoc"
 )
 
-// field is a key of a section, and where its value goes.
-type field struct {
-	name  string
-	value reflect.Value
-	tag   reflect.StructTag
-}
+// maxNodes is the limit on a config's keys and values, with its aliases written out.
+const maxNodes = 12_000
 
-func fields(section reflect.Value) []field {
-	var all []field
-	for f, value := range section.Fields() {
-		switch name, options, _ := strings.Cut(f.Tag.Get("yaml"), ","); {
-		case options == "inline":
-			all = append(all, fields(value)...)
-		case name != "" && name != "-":
-			all = append(all, field{name, value, f.Tag})
-		}
-	}
-	return all
-}
-
-func child(key, name string) string { return strings.TrimPrefix(key+"."+name, ".") }
-
-// follow resolves an alias. yamldoc has made sure that aliases do not multiply without end.
-func follow(n *yaml.Node) *yaml.Node {
-	if n.Kind == yaml.AliasNode {
-		return n.Alias
-	}
-	return n
-}
+// commandArgument matches the keys whose text is not trimmed: a space may be all of an argument.
+var commandArgument = regexp.MustCompile(`\.command\[[1-9]\d*\]$`)
 
 // meansAllIfUnset holds the lists that narrow a choice, with the remedy for an empty one. A template that
 // has found nothing writes an empty list or no value, and that must not widen the choice to everything.
@@ -50,236 +31,196 @@ var meansAllIfUnset = map[string]string{
 		"or write storage.expectedDisks: 0 to use none",
 }
 
-func isEmpty(n *yaml.Node) bool {
-	return n.Tag == "!!null" || (n.Kind == yaml.SequenceNode && len(n.Content) == 0)
+// lowerCaseMaps are the maps whose keys are okenode's own names, which may be written in any case.
+var lowerCaseMaps = []string{"steps", "health.checks"}
+
+// load reads a config file. The error is for one that cannot be parsed at all; the collector has the other mistakes.
+func load(file string, optional bool) (*Config, error) {
+	collector := settings.NewCollector(file)
+	c := &Config{collector: collector, Sources: collector.Sources, misspelt: map[string]bool{}}
+	data, err := host.ReadFile(file, yamldoc.MaxSize)
+	if optional && errors.Is(err, fs.ErrNotExist) {
+		return c, nil
+	}
+	if err != nil {
+		return nil, Mistakes{{Source: file, Message: fmt.Sprintf("cannot be read: %v", cmp.Or(errors.Unwrap(err), err))}}
+	}
+	root, err := yamldoc.Parse(data, maxNodes)
+	if err != nil {
+		return nil, Mistakes{syntaxMistake(file, err)}
+	}
+	if root != nil {
+		c.decode(root, "", field{value: reflect.ValueOf(c).Elem()})
+	}
+	return c, nil
 }
 
-// decode is the library's, except that it goes on after a mistake and knows each value's line.
+func syntaxMistake(file string, err error) settings.Mistake {
+	if at, ok := errors.AsType[*host.LineError](err); ok && at.Line > 0 {
+		return settings.Mistake{Source: fmt.Sprintf("%s:%d", file, at.Line), Message: result.Redact(at.Problem)}
+	}
+	return settings.Mistake{Source: file, Message: err.Error()}
+}
+
+// decode does the YAML library's job, except that it goes on after a mistake and records each value's line.
 func (c *Config) decode(n *yaml.Node, key string, f field) {
-	n = follow(n)
-	if _, known := c.Sources[key]; !known && key != "" {
-		c.Sources[key] = fmt.Sprintf("%s:%d", c.file, n.Line)
+	n = followAlias(n)
+	if key != "" && !c.collector.Given(key) {
+		c.recordLine(key, n.Line)
 	}
 	kind := f.value.Kind()
 	switch {
-	case n.Kind == yaml.ScalarNode && argument.MatchString(key):
+	case n.Kind == yaml.ScalarNode && commandArgument.MatchString(key):
 		f.value.SetString(n.Value)
 	case meansAllIfUnset[key] != "" && isEmpty(n):
-		c.mistake(key, "is empty; "+meansAllIfUnset[key])
-	case n.Tag == "!!null":
-		if kind == reflect.String && slices.Contains(required, key) {
-			return // left empty on purpose or by a template; normalise says which form it wants
+		c.collector.Report(key, "is empty; "+meansAllIfUnset[key])
+	case isNull(n):
+		// A required key that a template has left empty counts as given, so that its parser says what to write.
+		if !slices.Contains(requiredKeys, key) {
+			delete(c.Sources, key)
 		}
-		delete(c.Sources, key)
 	case kind == reflect.Struct || kind == reflect.Map:
 		c.decodeSection(n, key, f)
 	case kind == reflect.Slice:
-		items := n.Content
-		if n.Kind != yaml.SequenceNode {
-			items = []*yaml.Node{n} // one item may stand for a list of it
-		}
-		f.value.Set(reflect.MakeSlice(f.value.Type(), len(items), len(items)))
-		for i, item := range items {
-			c.decode(item, fmt.Sprintf("%s[%d]", key, i), field{value: f.value.Index(i)})
-		}
+		c.decodeList(n, key, f)
 	case n.Kind != yaml.ScalarNode:
-		c.mistake(key, "is a list or a section; write one value, in quotes if it has brackets or a colon")
+		c.collector.Report(key, "is a list or a section; write one value, in quotes if it has brackets or a colon")
 	default:
 		c.assign(key, f, n.Value)
 	}
 }
 
-// argument matches the keys whose text is taken as it is: a space may be all of an argument.
-var argument = regexp.MustCompile(`\.command\[[1-9]\d*\]$`)
+func (c *Config) recordLine(key string, line int) {
+	c.Sources[key] = fmt.Sprintf("%s:%d", c.collector.File, line)
+}
 
-func (c *Config) assign(key string, f field, text string) {
-	if err := setScalar(f, text); err != nil {
-		c.mistake(key, conceal(err, text).Error())
+func (c *Config) decodeList(n *yaml.Node, key string, list field) {
+	items := n.Content
+	if n.Kind != yaml.SequenceNode {
+		items = []*yaml.Node{n} // one item may stand for a list of it
+	}
+	list.value.Set(reflect.MakeSlice(list.value.Type(), len(items), len(items)))
+	for i, item := range items {
+		c.decode(item, fmt.Sprintf("%s[%d]", key, i), field{value: list.value.Index(i)})
 	}
 }
 
-// pairs returns a section's keys and values, then those that its << brings and that it lacks.
-func (c *Config) pairs(n *yaml.Node, key string) [][2]*yaml.Node {
+// decodeSection fills a struct or a map.
+func (c *Config) decodeSection(n *yaml.Node, sectionKey string, section field) {
+	isMap := section.value.Kind() == reflect.Map
+	firstLine := map[string]int{}
+	for _, p := range c.pairs(n, sectionKey) {
+		name, line := strings.TrimSpace(p.key.Value), p.key.Line
+		if slices.Contains(lowerCaseMaps, sectionKey) {
+			name = strings.ToLower(name)
+		}
+		target, known := fieldFor(section, name)
+		key := child(sectionKey, target.name)
+		c.recordLine(key, line)
+		switch {
+		case c.collector.Full():
+			return
+		case !known:
+			c.reportUnknownKey(sectionKey, section, name, p.value)
+		case firstLine[key] > 0:
+			c.collector.Report(key, fmt.Sprintf("is already set on line %d; keep one of the two", firstLine[key]))
+		default:
+			firstLine[key] = line
+			c.decode(p.value, key, target)
+			if isMap {
+				c.storeInMap(section, target, key, line)
+			}
+		}
+	}
+}
+
+// fieldFor returns a struct's field, or a new element for a map.
+func fieldFor(section field, name string) (f field, known bool) {
+	if section.value.Kind() == reflect.Map {
+		return field{name: name, tag: section.tag, value: reflect.New(section.value.Type().Elem()).Elem()}, true
+	}
+	if f, known = findField(section.value, name); known {
+		return f, true
+	}
+	return field{name: name}, false
+}
+
+func (c *Config) storeInMap(section, element field, key string, line int) {
+	choices := section.tag.Get("oneof")
+	leftEmpty := element.value.IsZero() && !c.collector.HasMistake(key)
+	if choices != "" && leftEmpty {
+		c.recordLine(key, line)
+		c.collector.Report(key, "has no value; write one of "+strings.ReplaceAll(choices, " ", ", "))
+	}
+	if section.value.IsNil() {
+		section.value.Set(reflect.MakeMap(section.value.Type()))
+	}
+	section.value.SetMapIndex(reflect.ValueOf(element.name), element.value)
+}
+
+func (c *Config) reportUnknownKey(sectionKey string, section field, name string, value *yaml.Node) {
+	_, hasCommand := findField(section.value, "command")
+	if hasCommand && isNull(value) {
+		// In {command: login, -p, PASSWORD} each argument is a key, which must not be shown.
+		if !c.collector.HasMistake(sectionKey) {
+			c.collector.Report(sectionKey,
+				"has a word that is not a key; write the command as a list: command: [PROGRAM, ARGUMENT]")
+		}
+		return
+	}
+	meant, advice := suggest(sectionKey, name, section.value)
+	for _, key := range meant {
+		c.misspelt[key] = true
+	}
+	c.collector.Report(child(sectionKey, name), "is not a key; "+advice)
+}
+
+type pair struct{ key, value *yaml.Node }
+
+// pairs returns a section's own keys and values, and then those that its merge key (<<) adds.
+func (c *Config) pairs(n *yaml.Node, sectionKey string) []pair {
 	if n.Kind != yaml.MappingNode {
-		c.mistake(key, "is not a section; write `key: value` lines, indented, with a space after each colon")
+		c.collector.Report(sectionKey,
+			"is not a section; write `key: value` lines, indented, with a space after each colon")
 		return nil
 	}
-	var all [][2]*yaml.Node
+	var all []pair
 	var merged []*yaml.Node
 	have := map[string]bool{}
-	for pair := range slices.Chunk(n.Content, 2) {
-		if name := follow(pair[0]); name.Tag != "!!merge" {
-			all, have[name.Value] = append(all, [2]*yaml.Node{name, pair[1]}), true
-		} else if from := follow(pair[1]); from.Kind == yaml.SequenceNode {
-			merged = append(merged, from.Content...)
-		} else {
-			merged = append(merged, from)
+	for nodes := range slices.Chunk(n.Content, 2) {
+		key, value := followAlias(nodes[0]), followAlias(nodes[1])
+		switch {
+		case key.Tag != "!!merge":
+			all = append(all, pair{key, nodes[1]})
+			have[key.Value] = true
+		case value.Kind == yaml.SequenceNode:
+			merged = append(merged, value.Content...)
+		default:
+			merged = append(merged, value)
 		}
 	}
 	for _, from := range merged {
-		for _, pair := range c.pairs(follow(from), key) {
-			if !have[pair[0].Value] {
-				all, have[pair[0].Value] = append(all, pair), true
+		for _, p := range c.pairs(followAlias(from), sectionKey) {
+			if !have[p.key.Value] {
+				all = append(all, p)
+				have[p.key.Value] = true
 			}
 		}
 	}
 	return all
 }
 
-func (c *Config) decodeSection(n *yaml.Node, key string, f field) {
-	seen := map[string]int{}
-	for _, pair := range c.pairs(n, key) {
-		name, line := strings.TrimSpace(pair[0].Value), pair[0].Line
-		if key == "steps" || key == "health.checks" {
-			name = strings.ToLower(name)
-		}
-		next := field{name: name, tag: f.tag}
-		if f.value.Kind() == reflect.Map {
-			next.value = reflect.New(f.value.Type().Elem()).Elem()
-		} else if all := fields(f.value); slices.ContainsFunc(all, named(name)) {
-			next = all[slices.IndexFunc(all, named(name))]
-		}
-		at := child(key, next.name)
-		c.Sources[at] = fmt.Sprintf("%s:%d", c.file, line)
-		switch {
-		case len(c.mistakes) > maxMistakes:
-			return
-		case !next.value.IsValid() && hasCommand(f.value) && pair[1].Tag == "!!null":
-			// In {command: login, -p, PASSWORD} each argument is a key, which must not be shown.
-			if !c.faulty(key) {
-				c.mistake(key, "has a word that is not a key; write the command as a list: command: [PROGRAM, ARGUMENT]")
-			}
-		case !next.value.IsValid():
-			c.mistake(at, "is not a key; "+suggest(key, name, fields(f.value)))
-		case seen[next.name] > 0:
-			c.mistake(at, fmt.Sprintf("is already set on line %d; keep one of the two", seen[next.name]))
-		default:
-			seen[next.name] = line
-			c.decode(pair[1], at, next)
-			if f.value.Kind() == reflect.Map {
-				if choices := f.tag.Get("oneof"); choices != "" && next.value.IsZero() && !c.faulty(at) {
-					c.Sources[at] = fmt.Sprintf("%s:%d", c.file, line)
-					c.mistake(at, "has no value; write one of "+strings.ReplaceAll(choices, " ", ", "))
-				}
-				if f.value.IsNil() {
-					f.value.Set(reflect.MakeMap(f.value.Type()))
-				}
-				f.value.SetMapIndex(reflect.ValueOf(name), next.value)
-			}
-		}
+// followAlias is safe to repeat: yamldoc has made sure that aliases do not multiply without end.
+func followAlias(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
 	}
+	return n
 }
 
-func hasCommand(section reflect.Value) bool {
-	return slices.ContainsFunc(fields(section), named("command"))
-}
+func isNull(n *yaml.Node) bool { return n.Tag == "!!null" }
 
-func named(name string) func(field) bool {
-	return func(f field) bool { return strings.EqualFold(f.name, name) }
-}
-
-// aliases are what Oracle's tools, and habit, call our keys.
-var aliases = map[string]string{
-	"apiserverhost": "cluster.endpoint", "apiserver": "cluster.endpoint", "server": "cluster.endpoint", "host": "cluster.endpoint",
-	"cacert": "cluster.ca", "clustercacert": "cluster.ca", "certificateauthoritydata": "cluster.ca",
-	"version": "cluster.kubernetesVersion", "k8sversion": "cluster.kubernetesVersion",
-}
-
-// suggest looks among the section's keys, and then for the key in another section.
-func suggest(section, name string, known []field) string {
-	var names []string
-	for _, f := range known {
-		names = append(names, f.name)
-	}
-	if near := nearest(name, names); near != "" {
-		return "did you mean " + child(section, near) + "?"
-	}
-	if alias := aliases[fold(name)]; alias != "" {
-		return "did you mean " + alias + "?"
-	}
-	var elsewhere []string
-	folded := fold(name)
-	walk(reflect.ValueOf(&Config{}).Elem(), "", func(key string, f field) {
-		if fold(f.name) == folded {
-			elsewhere = append(elsewhere, key)
-		}
-	})
-	if len(elsewhere) > 0 {
-		return "did you mean " + strings.Join(elsewhere, " or ") + "? Check the indentation"
-	}
-	return "the keys here are " + strings.Join(names, ", ")
-}
-
-func fold(s string) string { return strings.ToLower(strings.NewReplacer("_", "", "-", "").Replace(s)) }
-
-// nearest returns the candidate that word is a slip for, or "".
-func nearest(word string, candidates []string) string {
-	best, limit := "", min(len(word), 12)/4+2
-	for _, candidate := range candidates {
-		if len(word) > 2*len(candidate)+limit {
-			continue
-		}
-		if d := levenshtein.ComputeDistance(fold(word), fold(candidate)); d < limit {
-			best, limit = candidate, d
-		}
-	}
-	return best
-}
-
-// walk visits every key that holds a value, those in lists of sections too.
-func walk(section reflect.Value, key string, visit func(key string, f field)) {
-	for _, f := range fields(section) {
-		switch at := child(key, f.name); {
-		case f.value.Kind() == reflect.Struct:
-			walk(f.value, at, visit)
-		case f.value.Kind() == reflect.Slice && f.value.Type().Elem().Kind() == reflect.Struct:
-			for i := range f.value.Len() {
-				walk(f.value.Index(i), fmt.Sprintf("%s[%d]", at, i), visit)
-			}
-		default:
-			visit(at, f)
-		}
-	}
-}
-
-func setScalar(f field, text string) error {
-	text = strings.TrimSpace(text)
-	v := f.value
-	if v.Kind() == reflect.Pointer {
-		v.Set(reflect.New(v.Type().Elem()))
-		v = v.Elem()
-	}
-	switch choices := strings.Fields(f.tag.Get("oneof")); {
-	case v.Type() == reflect.TypeFor[time.Duration]():
-		d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
-		if err != nil || d <= 0 {
-			return fmt.Errorf("%.40q is not a length of time; write a number above 0 with the unit s, m or h, such as 90s or 10m", text)
-		}
-		v.SetInt(int64(d))
-	case v.Kind() == reflect.Int:
-		n, err := strconv.ParseUint(text, 10, 16)
-		if err != nil {
-			return fmt.Errorf("%.40q is not a whole number from 0 to 65535", text)
-		}
-		v.SetInt(int64(n))
-	case v.Kind() == reflect.Bool:
-		i := slices.Index([]string{"true", "yes", "on", "false", "no", "off"}, strings.ToLower(text))
-		if i < 0 {
-			return fmt.Errorf("%.40q is neither true nor false", text)
-		}
-		v.SetBool(i < 3)
-	case v.Kind() == reflect.Slice:
-		v.Set(reflect.ValueOf(strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })).Convert(v.Type()))
-	case len(choices) > 0:
-		// Tools that read YAML 1.1, such as Ansible, write a bare on or off back as a boolean.
-		word := map[string]string{"true": "on", "false": "off"}[fold(text)]
-		i := slices.IndexFunc(choices, func(choice string) bool { return fold(choice) == fold(text) || choice == word })
-		if i < 0 {
-			return fmt.Errorf("%.40q is not a choice; write one of %s", text, strings.Join(choices, ", "))
-		}
-		v.SetString(choices[i])
-	default:
-		v.SetString(text)
-	}
-	return nil
+func isEmpty(n *yaml.Node) bool {
+	isEmptyList := n.Kind == yaml.SequenceNode && len(n.Content) == 0
+	return isNull(n) || isEmptyList
 }

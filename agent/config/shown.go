@@ -16,10 +16,10 @@ type Value struct{ Key, Text, Source string }
 // Values lists the keys that have a value, without secrets.
 func (c *Config) Values() []Value {
 	var values []Value
-	walk(reflect.ValueOf(c.Redacted()).Elem(), "", func(key string, f field) {
+	c.Redacted().eachKey(func(key string, f field) {
 		if !f.value.IsZero() && key != "apiVersion" {
 			text := strings.TrimPrefix(fmt.Sprint(reflect.Indirect(f.value)), "map")
-			values = append(values, Value{key, text, result.Redact(cmp.Or(c.Sources[key], c.file))})
+			values = append(values, Value{key, text, result.Redact(cmp.Or(c.Sources[key], c.collector.File))})
 		}
 	})
 	return values
@@ -30,7 +30,7 @@ func (c *Config) Redacted() *Config {
 	shown := c.WithoutArguments(result.Hidden)
 	shown.Bootstrap.KubeletExtraArgs = result.RedactFlags(c.Bootstrap.KubeletExtraArgs)
 	shown.Bootstrap.CrioExtraArgs = result.RedactFlags(c.Bootstrap.CrioExtraArgs)
-	walk(reflect.ValueOf(shown).Elem(), "", func(_ string, f field) {
+	shown.eachKey(func(_ string, f field) {
 		switch {
 		case f.value.Kind() == reflect.String:
 			f.value.SetString(result.Redact(f.value.String()))
@@ -52,7 +52,7 @@ func (c *Config) WithoutArguments(placeholder string) *Config {
 	masked.Hooks.BeforeJoin = slices.Clone(c.Hooks.BeforeJoin)
 	masked.Hooks.AfterJoin = slices.Clone(c.Hooks.AfterJoin)
 	masked.Checks.Health.Site = slices.Clone(c.Checks.Health.Site)
-	walk(reflect.ValueOf(&masked).Elem(), "", func(_ string, f field) {
+	masked.eachKey(func(_ string, f field) {
 		if f.name != "command" {
 			return
 		}

@@ -2,6 +2,7 @@
 package soak
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"net"
@@ -115,9 +116,9 @@ func newSoak(b *testing.B) *soak {
 	h, err := host.Capture(root)
 	s.must(err)
 	h.Captured = false // Its sockets answer. Only systemd and the machine's programs are out of reach.
-	cfg, err := config.Load(h.Path(config.DefaultPath), false)
+	sources := config.Sources{File: h.Path(config.DefaultPath), Host: h}
+	cfg, err := config.Resolve(context.Background(), sources, config.WithoutCluster)
 	s.must(err)
-	s.must(cfg.Complete(h, instance.Instance{}, false))
 	var mu sync.Mutex
 	kept := map[string][]byte{}
 	s.checks = probes.New(h, cfg.Shape(), instance.Instance{}, cfg.Checks, func(path string, data []byte) {

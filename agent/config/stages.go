@@ -1,0 +1,47 @@
+package config
+
+import (
+	"context"
+
+	"okenode/bootstrap/step"
+	"okenode/probes/host"
+	"okenode/probes/instance"
+	"okenode/probes/oci"
+	"okenode/probes/settings"
+)
+
+// The stages of Resolve, for the tests of one stage at a time.
+
+var Load = load
+
+func (c *Config) Set(key, value, source string) { c.set(key, value, source) }
+func (c *Config) Normalise()                    { c.validate() }
+func (c *Config) Err() error                    { return c.collector.Err() }
+
+func (c *Config) Discover(ctx context.Context, h *host.Host) (oci.Cluster, error) {
+	c.validate()
+	err := c.lookUpCluster(ctx, h)
+	return c.Discovered, err
+}
+
+func (c *Config) Complete(h *host.Host, inst instance.Instance, needCluster bool) error {
+	c.validate()
+	c.Metadata = inst
+	c.fillIn(h, needCluster)
+	return c.Err()
+}
+
+func (c *Config) CheckMIG(h *host.Host) error {
+	c.checkMIG(h, migLayoutFits)
+	return c.Err()
+}
+
+func (c *Config) Require(detail string) { c.requireCluster(detail) }
+
+func (c *Config) File() (step.File, error) {
+	c.validate()
+	text, err := c.YAML()
+	return step.File{Path: DefaultPath, Content: text, Secret: true, Lasting: true}, err
+}
+
+type Mistake = settings.Mistake
