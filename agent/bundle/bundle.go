@@ -68,7 +68,10 @@ func newTaker(machine *host.Host, configPath string) *taker {
 	}
 	t.recorder = host.RecordTrimmed(machine, t.trim)
 	t.settings = sync.OnceValue(func() *config.Config {
-		cfg, _ := t.config() // keepConfig tells of mistakes
+		cfg, err := config.Resolve(context.Background(), t.configSources(), config.AsWritten)
+		if err != nil {
+			return &config.Config{} // keepConfig reports the mistakes
+		}
 		return cfg
 	})
 	return t

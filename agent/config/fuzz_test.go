@@ -26,17 +26,18 @@ func FuzzConfig(f *testing.F) {
 		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		c, err := config.Load(file, false)
+		given, err := config.Load(file, false)
 		if err != nil {
 			return "", err
-		} else if c.Cluster.CA != "" || c.Checks.GPU.MIG.Layouts != "" {
+		}
+		if given.Cluster.CA != "" || given.Checks.GPU.MIG.Layouts != "" {
 			return "", nil // They may name any file of this machine, and their parsers have their own fuzz tests.
 		}
-		saved, err := c.File()
+		c, err := config.Resolve(t.Context(), config.Sources{File: file}, config.AsWritten)
 		if err != nil {
-			t.Fatal(err)
+			return "", err
 		}
-		return saved.Content, c.Err()
+		return yamlOf(t, c), nil
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		want, err := stored(t, text)

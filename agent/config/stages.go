@@ -3,11 +3,9 @@ package config
 import (
 	"context"
 
-	"okenode/bootstrap/step"
 	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/probes/oci"
-	"okenode/probes/settings"
 )
 
 // The stages of Resolve, for the tests of one stage at a time.
@@ -35,13 +33,3 @@ func (c *Config) CheckMIG(h *host.Host) error {
 	c.checkMIG(h, migLayoutFits)
 	return c.Err()
 }
-
-func (c *Config) Require(detail string) { c.requireCluster(detail) }
-
-func (c *Config) File() (step.File, error) {
-	c.validate()
-	text, err := c.YAML()
-	return step.File{Path: DefaultPath, Content: text, Secret: true, Lasting: true}, err
-}
-
-type Mistake = settings.Mistake

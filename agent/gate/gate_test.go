@@ -30,7 +30,7 @@ func TestByDefaultTheGateEndsNVIDIAAsTheDefaultRuntime(t *testing.T) {
 			"runtime_root = '/run/nvidia-container-runtime'\n"})
 		h.WriteProgram("/usr/bin/nvidia-container-runtime", "/usr/bin/crun", "/usr/bin/conmon")
 		h.On("crio --config-dir", fakehost.Say(""))
-		err := Run(t.Context(), &step.Machine{Host: h.Host, Systemd: h}, configOf(t, h, config), zap.NewNop())
+		err := Run(t.Context(), &step.Machine{Host: h.Host, Systemd: h}, configOf(h, config), zap.NewNop())
 		if got := h.Text(dropIn); err != nil || strings.Contains(got, "default_runtime") != staysDefault {
 			t.Errorf("with %q the drop-in is %q: %v", config, got, err)
 		}
@@ -48,7 +48,7 @@ func TestTheGateDoesOnlyItsOwnStepsAndOnlyBeforeKubelet(t *testing.T) {
 	} {
 		h := fakehost.New(t, map[string]string{"/proc/7/comm": c.process + "\n"})
 		h.Units["kubelet.service"] = host.Unit{Loaded: true, State: c.kubelet}
-		cfg := configOf(t, h, "gpu: {mig: {config: all-1g.10gb}}")
+		cfg := configOf(h, "gpu: {mig: {config: all-1g.10gb}}")
 		core, logs := observer.New(zap.InfoLevel)
 		gate := func() {
 			if err := Run(t.Context(), &step.Machine{Host: h.Host, Systemd: h}, cfg, zap.New(core)); err != nil {
@@ -73,11 +73,7 @@ func TestTheGateDoesOnlyItsOwnStepsAndOnlyBeforeKubelet(t *testing.T) {
 
 const h100Config = "instance: {shape: BM.GPU.H100.8}\n"
 
-func configOf(t *testing.T, h *fakehost.Host, text string) *config.Config {
+func configOf(h *fakehost.Host, text string) config.Sources {
 	h.WriteFile(config.DefaultPath, text)
-	cfg, err := config.Load(h.Path(config.DefaultPath), false)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return cfg
+	return config.Sources{File: h.Path(config.DefaultPath)}
 }

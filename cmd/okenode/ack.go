@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"okenode/agent/config"
 	"okenode/agent/service"
 	"okenode/bootstrap/step"
 	"okenode/probes/host"
@@ -23,8 +24,8 @@ func (c *cli) ack() *cobra.Command {
 		Use:     "ack [CODE | CHECK | DEVICE]...",
 		Short:   "Mark faults from the kernel log as repaired: all of them, or those that match every word",
 		Example: "  okenode ack\n  okenode ack 79 0000:0f:00.0 --note 'replaced under ticket 4711'",
-		RunE: func(_ *cobra.Command, words []string) error {
-			h, cfg, err := c.load()
+		RunE: func(cmd *cobra.Command, words []string) error {
+			h, cfg, err := c.resolve(cmd.Context(), config.ForAck)
 			if err != nil {
 				return err
 			}

@@ -49,11 +49,11 @@ func (c *cli) gate() *cobra.Command {
 		Args:   cobra.NoArgs,
 		Hidden: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, cfg, err := c.loadAsRoot()
-			if err != nil {
-				return err
+			if os.Geteuid() != 0 {
+				return errNotRoot
 			}
-			return gate.Run(cmd.Context(), step.LiveMachine(), cfg, journal.New())
+			m := step.LiveMachine()
+			return gate.Run(cmd.Context(), m, c.sources(cmd.Context(), m.Host), journal.New())
 		},
 	}
 }

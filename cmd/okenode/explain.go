@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"okenode/agent/config"
 	"okenode/probes/host"
 	"okenode/probes/kmsg"
 	"okenode/probes/result"
@@ -25,16 +26,13 @@ func (c *cli) explain() *cobra.Command {
 	return &cobra.Command{
 		Use: "explain CODE | FILE", Short: "Say what an Xid means, or what a saved kernel log shows; works on any machine", Args: cobra.RangeArgs(1, 2),
 		Example: "  okenode explain 79\n  okenode explain sxid 12028\n  okenode explain dmesg.txt\n  journalctl -k -b -1 | okenode explain -",
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			signal.Reset(os.Interrupt, syscall.SIGTERM) // a read from a pipe or a terminal heeds no context
 			var settings kmsg.Settings
 			if c.configPath != "" { // this machine's own config says nothing of another's log
-				_, cfg, err := c.load()
+				_, cfg, err := c.resolve(cmd.Context(), config.AsWritten)
 				if err != nil {
 					return err
-				}
-				if cfg.Normalise(); cfg.Err() != nil {
-					return cfg.Err()
 				}
 				settings = cfg.Checks.Health.Log
 			}

@@ -23,7 +23,7 @@ import (
 var joinFlags = []struct{ name, key, help string }{
 	{"apiserver-host", "cluster.endpoint", "the cluster's private `ENDPOINT`"},
 	{"ca", "cluster.ca", "the cluster's `CA`: base64, PEM, or the path of either or of a kubeconfig"},
-	{"cluster-id", "cluster.id", "the cluster's `OCID`, from which OCI tells the endpoint, CA and version"},
+	{"cluster-id", "cluster.id", "the cluster's `OCID`, from which OCI looks up the endpoint, CA and version"},
 	{"kubernetes-version", "cluster.kubernetesVersion", "the `VERSION` to install, such as 1.34.2"},
 	{"crio-extra-args", "bootstrap.crioExtraArgs", "`FLAGS` for CRI-O; a --root is put on the array"},
 	{"kubelet-extra-args", "bootstrap.kubeletExtraArgs", "`FLAGS` for kubelet"},
@@ -34,61 +34,24 @@ var joinFlags = []struct{ name, key, help string }{
 	{"wipe", "storage.wipe", "erase the disks that `SERIAL@CODE,...` names; --dry-run shows the codes"},
 }
 
+// joinOptions are the flags of `okenode join` that set no key of the config.
+type joinOptions struct {
+	dryRun, noWait bool
+	timeout        time.Duration
+}
+
 func (c *cli) join() *cobra.Command {
-	var dryRun, noWait bool
-	var timeout time.Duration
+	var o joinOptions
 	cmd := &cobra.Command{
-		Use: "join", Short: "Write the config from flags, start the daemon and follow it", Args: cobra.NoArgs,
-		Long: "Write the config from flags, start the daemon and follow it. Flags are laid over the config that is there.\n" +
-			"The daemon does the work, so a dropped connection or Ctrl-C stops only the following.",
+		Use:   "join",
+		Short: "Write the config from flags, start the daemon and follow it",
+		Args:  cobra.NoArgs,
+		Long: "Write the config from flags, start the daemon and follow it. " +
+			"Flags override the config that is there.\n" +
+			"The daemon does the work, so it goes on after a dropped connection or Ctrl-C.",
 		Example: "  sudo okenode join --apiserver-host 10.0.0.10 --ca LS0tLS1CRUdJTi... --kubernetes-version 1.34.2\n" +
 			"  sudo okenode join --config cluster.yaml --from-slurm --existing-disks adopt --dry-run",
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if c.root != "" && !dryRun {
-				return usageError{errors.New("--root goes with --dry-run: a captured tree cannot be joined")}
-			}
-			unlock, err := lockMachine(cmd, dryRun)
-			if err != nil {
-				return err
-			}
-			defer unlock()
-			h, cfg, err := c.load()
-			if err != nil {
-				return err
-			}
-			rewrite := c.configPath != "" && c.configPath != config.DefaultPath || !h.Exists(config.DefaultPath)
-			if _, left := service.Left(h); left && !rewrite && (cfg.Slurm.HandOver || len(cfg.Storage.Wipe) > 0) {
-				fmt.Fprintln(os.Stderr, "okenode: the config's slurm.handOver and storage.wipe lapsed with `okenode leave`; only --from-slurm and --wipe count now")
-				cfg.Slurm.HandOver, cfg.Storage.Wipe, rewrite = false, nil, true
-			}
-			if len(cfg.Storage.Wipe) > 0 && cmd.Flag("existing-disks").Changed && !cmd.Flag("wipe").Changed {
-				fmt.Fprintln(os.Stderr, "okenode: --existing-disks withdraws the config's storage.wipe")
-				cfg.Storage.Wipe = nil
-			}
-			for _, f := range joinFlags {
-				if flag := cmd.Flag(f.name); flag.Changed {
-					cfg.Set(f.key, flag.Value.String(), "--"+f.name)
-					rewrite = true
-				}
-			}
-			if dryRun {
-				if err := c.showPlan(cmd.Context(), h, cfg, applyDryRun); err != nil {
-					return err
-				}
-				return upgrade.CheckJoinKeepsUpgrade(h, cfg)
-			}
-			// A dropped connection must not fall between writing the config and starting the daemon.
-			signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
-			if err := start(cmd.Context(), cfg, rewrite); err != nil || noWait {
-				return err
-			}
-			unlock() // the daemon has the work now, and `okenode leave` may call it off
-			signal.Reset(syscall.SIGHUP, syscall.SIGPIPE)
-			if cfg.Slurm.HandOver && !cmd.Flag("timeout").Changed {
-				timeout = math.MaxInt64 // a job may run for weeks
-			}
-			return c.follow(cmd.Context(), h, timeout)
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.runJoin(cmd, o) },
 	}
 	for _, f := range joinFlags {
 		if f.name == "manage-gpu-services" || f.name == "from-slurm" {
@@ -97,25 +60,89 @@ func (c *cli) join() *cobra.Command {
 			cmd.Flags().String(f.name, "", f.help)
 		}
 	}
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show the plan, and change nothing")
-	cmd.Flags().BoolVar(&noWait, "no-wait", false, "return once the daemon has started")
-	cmd.Flags().DurationVar(&timeout, "timeout", defaultWait, "how long to follow the daemon; with --from-slurm, without end unless given")
+	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "show the plan, and change nothing")
+	cmd.Flags().BoolVar(&o.noWait, "no-wait", false, "return once the daemon has started")
+	cmd.Flags().DurationVar(&o.timeout, "timeout", defaultWait,
+		"how long to follow the daemon; with --from-slurm, without end unless given")
 	c.rootFlag(cmd)
 	return cmd
 }
 
-func start(ctx context.Context, cfg *config.Config, rewrite bool) error {
-	file, err := cfg.File()
+func (c *cli) runJoin(cmd *cobra.Command, o joinOptions) error {
+	ctx := cmd.Context()
+	if c.root != "" && !o.dryRun {
+		return usageError{errors.New("--root goes with --dry-run: a captured tree cannot be joined")}
+	}
+	unlock, err := lockMachine(cmd, o.dryRun)
 	if err != nil {
 		return err
 	}
+	defer unlock()
+	h, err := c.machine()
+	if err != nil {
+		return err
+	}
+	if !o.dryRun {
+		// A dropped connection must not fall between writing the config and starting the daemon.
+		signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
+	}
+	cfg, rewrite, err := c.resolveForJoin(cmd, h)
+	if err != nil {
+		return err
+	}
+	if o.dryRun {
+		if err := c.showPlan(ctx, h, cfg, applyDryRun); err != nil {
+			return err
+		}
+		return upgrade.CheckJoinKeepsUpgrade(h, cfg)
+	}
+	if err := startDaemon(ctx, cfg, rewrite); err != nil {
+		return err
+	}
+	if o.noWait {
+		return nil
+	}
+	unlock() // the daemon has the work now, and `okenode leave` may cancel it
+	signal.Reset(syscall.SIGHUP, syscall.SIGPIPE)
+	if cfg.Slurm.HandOver && !cmd.Flag("timeout").Changed {
+		o.timeout = math.MaxInt64 // a job may run for weeks
+	}
+	return c.follow(ctx, h, o.timeout)
+}
+
+// resolveForJoin applies the flags to the config. rewrite is false if the machine's own file already is that config.
+func (c *cli) resolveForJoin(cmd *cobra.Command, h *host.Host) (cfg *config.Config, rewrite bool, err error) {
+	sources := c.sources(cmd.Context(), h)
+	for _, f := range joinFlags {
+		if flag := cmd.Flag(f.name); flag.Changed {
+			sources.Flags = append(sources.Flags, config.Flag{Name: "--" + f.name, Key: f.key, Value: flag.Value.String()})
+		}
+	}
+	usesOwnFile := !c.namesOtherConfig() && h.Exists(config.DefaultPath)
+	rewrite = !usesOwnFile || len(sources.Flags) > 0
+
+	sources.Amend = func(given *config.Config) {
+		_, hasLeft := service.Left(h)
+		hasConsent := given.Slurm.HandOver || len(given.Storage.Wipe) > 0
+		consentLapsed := hasLeft && usesOwnFile
+		if hasConsent && consentLapsed {
+			fmt.Fprintln(os.Stderr, "okenode: the config's slurm.handOver and storage.wipe lapsed with `okenode leave`; "+
+				"only --from-slurm and --wipe count now")
+			given.Slurm.HandOver, given.Storage.Wipe = false, nil
+			rewrite = true
+		}
+		choosesAnew := cmd.Flag("existing-disks").Changed && !cmd.Flag("wipe").Changed
+		if choosesAnew && len(given.Storage.Wipe) > 0 {
+			fmt.Fprintln(os.Stderr, "okenode: --existing-disks withdraws the config's storage.wipe")
+			given.Storage.Wipe = nil
+		}
+	}
+	cfg, err = config.Resolve(cmd.Context(), sources, config.ForJoin)
+	return cfg, rewrite, err
+}
+
+func startDaemon(ctx context.Context, cfg *config.Config, rewrite bool) error {
 	m := step.LiveMachine()
-	if _, err := complete(ctx, m.Host, cfg, true); err != nil {
-		return err
-	}
-	if err := cfg.CheckMIG(m.Host); err != nil {
-		return err
-	}
 	if err := upgrade.CheckJoinKeepsUpgrade(m.Host, cfg); err != nil {
 		return err
 	}
@@ -125,8 +152,9 @@ func start(ctx context.Context, cfg *config.Config, rewrite bool) error {
 	if _, err := service.Installed(ctx, m.Host); err != nil {
 		return err
 	}
-	if old, _ := host.ReadFile(config.DefaultPath, 1<<20); rewrite && string(old) != file.Content {
-		if err := m.Replace(file); err != nil {
+	stored, _ := host.ReadFile(config.DefaultPath, 1<<20) // one that cannot be read differs
+	if rewrite && string(stored) != cfg.ToStore.Content {
+		if err := m.Replace(cfg.ToStore); err != nil {
 			return err
 		}
 		fmt.Fprintln(os.Stderr, "wrote", config.DefaultPath)

@@ -55,13 +55,13 @@ func (c *cli) migProfiles() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "profiles", Short: "List the layouts that fit this machine's GPUs, or a shape's", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			h, cfg, _, err := c.loadShape(cmd.Context(), shape)
+			h, cfg, err := c.resolve(cmd.Context(), config.ForMIGProfiles, shapeFlag(shape)...)
 			if err != nil {
 				return err
 			}
 			file, err := cfg.GPU.MIG.File(h)
 			if err != nil {
-				return cfg.CheckMIG(h)
+				return err
 			}
 			cards, why := layout.OfShape(cfg.Shape()), fmt.Errorf("okenode does not know the GPUs of %s; write the whole name, as in BM.GPU.H100.8, or run this on such a machine", shape)
 			if shape == "" {
@@ -146,7 +146,7 @@ func (c *cli) migStatus() *cobra.Command {
 	return &cobra.Command{
 		Use: "status", Short: "Show the layout that is asked for, and each GPU's mode and instances", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			h, cfg, _, err := c.loadShape(cmd.Context(), "")
+			h, cfg, err := c.resolve(cmd.Context(), config.WithoutCluster)
 			if err != nil {
 				return err
 			}

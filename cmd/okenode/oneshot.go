@@ -20,7 +20,7 @@ func (c *cli) plan() *cobra.Command {
 		Short: "Show what is in the way, what would be lost and every change, without making any",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			h, cfg, err := c.load()
+			h, cfg, err := c.resolve(cmd.Context(), config.ForPlan)
 			if err != nil {
 				return err
 			}
@@ -41,19 +41,12 @@ func (c *cli) applyPlan() string {
 }
 
 func (c *cli) showPlan(ctx context.Context, h *host.Host, cfg *config.Config, howToApply string) error {
-	inst, err := complete(ctx, h, cfg, true)
-	if err != nil {
-		return err
-	}
-	if err := cfg.CheckMIG(h); err != nil {
-		return err
-	}
 	if !h.Captured && os.Geteuid() != 0 {
 		fmt.Fprintln(os.Stderr, "okenode: only root can probe the disks and read kubelet's credential; run it with sudo")
 	}
 	kube.Quiet()
-	plan := oneshot.Plan(ctx, h, cfg, inst)
-	plan.CordonNote = oneshot.ForecastCordon(ctx, h, cfg, inst)
+	plan := oneshot.Plan(ctx, h, cfg, cfg.Metadata)
+	plan.CordonNote = oneshot.ForecastCordon(ctx, h, cfg, cfg.Metadata)
 	return c.show(plan, plan.PlanText(c.verbose, howToApply))
 }
 
@@ -66,11 +59,11 @@ func (c *cli) check() *cobra.Command {
 		Long: "Run the health checks once; needs no config, daemon or cluster.\n" +
 			"Exit status: 0 every check passes or warns, 1 one has failed, 3 none has failed and one cannot tell.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			h, cfg, inst, err := c.loadShape(cmd.Context(), shape)
+			h, cfg, err := c.resolve(cmd.Context(), config.WithoutCluster, shapeFlag(shape)...)
 			if err != nil {
 				return err
 			}
-			checked := oneshot.Check(cmd.Context(), h, cfg, inst)
+			checked := oneshot.Check(cmd.Context(), h, cfg, cfg.Metadata)
 			if err := c.show(checked, checked.CheckText(c.verbose)); err != nil {
 				return err
 			}
