@@ -13,7 +13,7 @@ import (
 
 // Settings is the bootstrap part of the config: `oke bootstrap`'s own flags, and its time limit.
 type Settings struct {
-	// ManageGPUServices, if unset, is as the image's own script would have it, and otherwise off.
+	// ManageGPUServices, if unset, follows the image's own join script, and is off on an image without one.
 	ManageGPUServices *bool         `yaml:"manageGPUServices,omitempty"`
 	CrioExtraArgs     string        `yaml:"crioExtraArgs,omitempty"`
 	KubeletExtraArgs  string        `yaml:"kubeletExtraArgs,omitempty"`
@@ -53,6 +53,7 @@ func TakeFlag(args []string, names ...string) (values, rest []string) {
 	return values, rest
 }
 
+// takeList is TakeFlag for a flag whose values are comma-separated lists.
 func takeList(args []string, name string) (items, rest []string) {
 	values, rest := TakeFlag(args, name)
 	return strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' }), rest
@@ -67,26 +68,11 @@ func (s Settings) CrioRoot() string {
 	return roots[len(roots)-1]
 }
 
-// kubeletArgs merges labels and taints into one flag each: kubelet keeps only the last list of taints.
-// What a person has given outranks our defaults, and those outrank what was found.
-func (s *Step) kubeletArgs(h *host.Host, found map[string]string) string {
+// kubeletArgs merges labels and taints into one flag each, as kubelet keeps only the last list of taints.
+func (s *Step) kubeletArgs(h *host.Host, hardwareLabels map[string]string) string {
 	labels, args := takeList(strings.Fields(s.Settings.KubeletExtraArgs), "--node-labels")
 	taints, args := takeList(args, "--register-with-taints")
-	for _, key := range slices.Sorted(maps.Keys(s.Node.Labels)) {
-		labels = slices.DeleteFunc(labels, func(l string) bool { return strings.HasPrefix(l, key+"=") })
-		labels = append(labels, key+"="+s.Node.Labels[key])
-	}
-	for _, label := range slices.Concat(Pairs(s.Labels), Pairs(found)) {
-		if !slices.ContainsFunc(labels, func(l string) bool { return keyOf(l) == keyOf(label) }) {
-			labels = append(labels, label)
-		}
-	}
-	for _, taint := range s.Node.Taints {
-		taints = append(slices.DeleteFunc(taints, func(t string) bool { return taintID(t) == taintID(taint) }), taint)
-	}
-	if s.Taint != "" && !slices.ContainsFunc(taints, func(t string) bool { return keyOf(t) == keyOf(s.Taint) }) {
-		taints = append(taints, s.Taint)
-	}
+	labels, taints = s.mergeLabels(labels, hardwareLabels), s.mergeTaints(taints)
 	if len(labels) > 0 {
 		args = append(args, "--node-labels="+strings.Join(labels, ","))
 	}
@@ -97,24 +83,62 @@ func (s *Step) kubeletArgs(h *host.Host, found map[string]string) string {
 		_, args = TakeFlag(args, "--hostname-override")
 		args = append(args, "--hostname-override="+s.Node.Name)
 	}
-	if h.Program(providerDir+"/credential-provider-oke") != "" && h.Exists(providerConfig) &&
-		!strings.Contains(s.Settings.KubeletExtraArgs, "--image-credential-provider-") {
-		args = append(args, "--image-credential-provider-bin-dir="+providerDir, "--image-credential-provider-config="+providerConfig)
+	hasProvider := h.Program(providerDir+"/credential-provider-oke") != "" && h.Exists(providerConfig)
+	if hasProvider && !strings.Contains(s.Settings.KubeletExtraArgs, "--image-credential-provider-") {
+		args = append(args,
+			"--image-credential-provider-bin-dir="+providerDir, "--image-credential-provider-config="+providerConfig)
 	}
 	return strings.Join(args, " ")
 }
 
-// taintID is the key and effect, of which a Node may have each pair once.
+// mergeLabels adds to the labels from the extra arguments. For one key, node.labels wins over those,
+// those win over our defaults, and the hardware's labels come last.
+func (s *Step) mergeLabels(labels []string, hardwareLabels map[string]string) []string {
+	for _, key := range slices.Sorted(maps.Keys(s.Node.Labels)) {
+		labels = slices.DeleteFunc(labels, func(label string) bool { return strings.HasPrefix(label, key+"=") })
+		labels = append(labels, key+"="+s.Node.Labels[key])
+	}
+	for _, label := range slices.Concat(Pairs(s.Labels), Pairs(hardwareLabels)) {
+		if !hasKey(labels, keyOf(label)) {
+			labels = append(labels, label)
+		}
+	}
+	return labels
+}
+
+// mergeTaints adds to the taints from the extra arguments. node.taints wins over those, and our default
+// is added only if no taint has its key.
+func (s *Step) mergeTaints(taints []string) []string {
+	for _, taint := range s.Node.Taints {
+		taints = slices.DeleteFunc(taints, func(other string) bool { return taintID(other) == taintID(taint) })
+		taints = append(taints, taint)
+	}
+	if s.Taint != "" && !hasKey(taints, keyOf(s.Taint)) {
+		taints = append(taints, s.Taint)
+	}
+	return taints
+}
+
+// taintID is a taint's key and effect. A Node can have each such pair only once.
 func taintID(taint string) string {
 	_, effect, _ := strings.Cut(taint, ":")
 	return keyOf(taint) + ":" + effect
 }
 
-// keyOf returns a label's or a taint's.
-func keyOf(text string) string { return text[:strings.IndexAny(text+"=", "=:")] }
+// keyOf returns the key of a label or a taint.
+func keyOf(text string) string {
+	if end := strings.IndexAny(text, "=:"); end >= 0 {
+		return text[:end]
+	}
+	return text
+}
+
+func hasKey(labelsOrTaints []string, key string) bool {
+	return slices.ContainsFunc(labelsOrTaints, func(item string) bool { return keyOf(item) == key })
+}
 
 // flags returns the arguments of `oke bootstrap`.
-func (s *Step) flags(h *host.Host, found map[string]string) []string {
+func (s *Step) flags(h *host.Host, hardwareLabels map[string]string) []string {
 	flags := []string{"--apiserver-host", s.Cluster.Endpoint, "--ca", s.Cluster.CA}
 	if s.Cluster.Port != cluster.DefaultPort {
 		flags = append(flags, "--apiserver-port", strconv.Itoa(s.Cluster.Port))
@@ -130,7 +154,7 @@ func (s *Step) flags(h *host.Host, found map[string]string) []string {
 	if s.Settings.CrioExtraArgs != "" {
 		flags = append(flags, "--crio-extra-args", s.Settings.CrioExtraArgs)
 	}
-	if args := s.kubeletArgs(h, found); args != "" {
+	if args := s.kubeletArgs(h, hardwareLabels); args != "" {
 		flags = append(flags, "--kubelet-extra-args", args)
 	}
 	return flags

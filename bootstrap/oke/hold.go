@@ -11,7 +11,7 @@ import (
 
 // flagsPath carries our flags to oke.service, which bootstraps at every boot. Until it exists,
 // Oracle's units do not start: a node that registers without its taints never gets them.
-// It lies with Oracle's files, so that removing okenode does not stop the node.
+// It is kept with Oracle's files, so that removing okenode does not stop the node.
 const flagsPath = "/etc/oke/okenode.env"
 
 // Units are Oracle's, in the order in which they start.
@@ -26,15 +26,20 @@ func Ours(h *host.Host) bool { return h.Exists(holdPath("oke.service")) }
 // cannot be read may be a working node's.
 func TakenOver(kubelet cluster.Kubelet) bool {
 	joined, err := kubelet.Joined()
-	return (joined || err != nil) && !Ours(kubelet.Host)
+	mayBeNode := joined || err != nil
+	return mayBeNode && !Ours(kubelet.Host)
 }
 
-// Hold adds the changes that keep Oracle's units from starting before the join. A condition,
+// Hold adds the changes that keep Oracle's units from starting before the join. A systemd condition,
 // unlike a mask, lets the package's own scripts succeed.
 func Hold(ctx context.Context, h *host.Host, plan *step.Plan) error {
 	reload := false
 	for _, unit := range Units {
-		f := step.File{Path: holdPath(unit), Why: "not before the join", Content: step.Header + "[Unit]\nConditionPathExists=" + flagsPath + "\n"}
+		f := step.File{
+			Path:    holdPath(unit),
+			Why:     "the unit must not start before the join",
+			Content: step.Header + "[Unit]\nConditionPathExists=" + flagsPath + "\n",
+		}
 		if unit == "oke.service" {
 			f.Content += "\n[Service]\nEnvironmentFile=" + flagsPath + "\n"
 		}
@@ -45,7 +50,9 @@ func Hold(ctx context.Context, h *host.Host, plan *step.Plan) error {
 		if err != nil {
 			return err
 		}
-		reload = reload || u.Loaded && !slices.Contains(u.DropIns, f.Path)
+		if u.Loaded && !slices.Contains(u.DropIns, f.Path) {
+			reload = true
+		}
 	}
 	if reload {
 		plan.Reload()

@@ -26,15 +26,18 @@ type Hook struct {
 	Timeout time.Duration `yaml:"timeout,omitempty" default:"5m"`
 }
 
-// hookProgress exists only while a join is under way, because the machine cannot tell which hooks
-// have run. Without it no hook runs on a joined node.
+// hookProgress counts the hooks that have run, which cannot be read from the machine. Its file exists only
+// while a join is in progress, and without it no hook runs on a joined node.
 type hookProgress struct {
 	host.Versioned
 	Before int `json:"before"`
 	After  int `json:"after"`
 }
 
-// planHooks adds the hooks that have not run. done points into progress.
+// stored reports whether the progress was loaded from a file.
+func (p hookProgress) stored() bool { return p.Version != 0 }
+
+// planHooks adds the hooks that have not run. done points to their counter in progress.
 func planHooks(plan *step.Plan, key string, hooks []Hook, progress *hookProgress, done *int) {
 	for i := max(*done, 0); i < len(hooks); i++ {
 		// Only the program is named: its arguments may hold secrets.
@@ -42,8 +45,7 @@ func planHooks(plan *step.Plan, key string, hooks []Hook, progress *hookProgress
 		plan.Add(result.Safe, "run "+name, func(ctx context.Context, m *step.Machine) error {
 			_, err := runPrivately(ctx, m, step.Job{Step: "join", Argv: hooks[i].Command, Timeout: hooks[i].Timeout})
 			if err != nil {
-				return result.Blocked.Because(ReasonHookFailed, "%s failed: %v", name, err).
-					Fix("Its output is in %s/join.log. Mend the hook or its timeout, then `systemctl restart okenode`.", host.RunDir).Err()
+				return result.Blocked.Because(ReasonHookFailed, "%s failed: %v", name, err).Err()
 			}
 			*done = i + 1
 			return hooksFile.Save(m, *progress)

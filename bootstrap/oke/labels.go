@@ -8,16 +8,16 @@ import (
 	"okenode/probes/host"
 )
 
-// foundVariable keeps the hardware's labels as they were at the join, so that the flags do not
-// change whenever the driver is away.
-const foundVariable = "OKENODE_FOUND_LABELS"
+// hardwareLabelsVariable, in the flags' file, keeps the hardware's labels as they were at the join, so that the
+// flags do not change whenever the driver is unavailable.
+const hardwareLabelsVariable = "OKENODE_FOUND_LABELS"
 
 // Registered returns the hardware's labels that kubelet registers with.
 func Registered(h *host.Host) map[string]string {
-	return ParsePairs(host.Pairs(h.Text(flagsPath))[foundVariable])
+	return ParsePairs(host.Pairs(h.Text(flagsPath))[hardwareLabelsVariable])
 }
 
-// Pairs returns labels as key=value, in order.
+// Pairs returns labels as key=value, sorted by key.
 func Pairs(labels map[string]string) (pairs []string) {
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		pairs = append(pairs, key+"="+labels[key])
@@ -25,7 +25,7 @@ func Pairs(labels map[string]string) (pairs []string) {
 	return pairs
 }
 
-// ParsePairs reads such pairs with commas between them.
+// ParsePairs reads a comma-separated list of key=value.
 func ParsePairs(list string) map[string]string {
 	return host.Pairs(strings.ReplaceAll(list, ",", "\n"))
 }

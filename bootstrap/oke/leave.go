@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"okenode/bootstrap/step"
 	"okenode/bootstrap/upgrade"
 	"okenode/probes/cluster"
@@ -18,9 +20,9 @@ import (
 var wasEnabledFile = state.Of[state.Marker](state.OKEWasEnabled)
 
 const (
-	// PodSlice holds every container that kubelet starts. Neither its stop nor CRI-O's ends them.
+	// PodSlice holds every container that kubelet starts. Stopping kubelet or CRI-O does not stop them.
 	PodSlice = "kubepods.slice"
-	// monitorWait is how long a container's monitor may outlive it.
+	// monitorWait is how long a container's conmon may outlive it.
 	monitorWait = 15 * time.Second
 )
 
@@ -44,39 +46,39 @@ func (l Leave) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 		}
 	}
 	if slices.Contains(enabled, "oke.service") && !h.Exists(wasEnabledFile.Path) {
-		plan.Add(result.Safe, "note that oke.service was enabled", step.Storing(wasEnabledFile, host.V1))
+		plan.Add(result.Safe, "note that oke.service was enabled", step.Storing(wasEnabledFile, state.Marker{}))
 	}
 	plan.Disable(enabled...)
 	for _, name := range live {
 		plan.Unit(step.Stop, name)
 	}
 	if h.Exists(cluster.KubeletConfig) && h.Containers() > 0 { // otherwise they are Podman's
-		plan.Add(result.Safe, "see that no container is left", noContainerLeft)
+		plan.Add(result.Safe, "check that no container is left", waitForContainers)
 	}
 	for _, name := range append(l.Kubelet.Files(), hooksFile.Path, upgrade.RequestFile.Path) {
 		if h.Exists(name) {
 			plan.Add(result.Safe, "set "+name+" aside", func(_ context.Context, m *step.Machine) error {
-				return errors.Join(os.Rename(m.LinkPath(name), m.LinkPath(m.Unused(name+".left"))), m.SyncDirOf(name))
+				err := os.Rename(m.LinkPath(name), m.LinkPath(m.Unused(name+".left")))
+				return errors.Join(err, m.SyncDirOf(name))
 			})
 		}
 	}
 	return plan, nil
 }
 
-func noContainerLeft(ctx context.Context, m *step.Machine) error {
-	ctx, cancel := context.WithTimeout(ctx, monitorWait)
-	defer cancel()
-	for m.Containers() > 0 {
-		if !host.Sleep(ctx, 200*time.Millisecond) {
-			return result.Blocked.Because(ReasonContainersLeft, "%d containers still run outside %s, and may hold a GPU", m.Containers(), PodSlice).
-				Fix("Find them with `pgrep -a conmon` and stop them, or reboot; then run `okenode leave` again.").Err()
-		}
+// waitForContainers returns a finding as its error if containers outlive the stop of PodSlice.
+func waitForContainers(ctx context.Context, m *step.Machine) error {
+	noneLeft := func(context.Context) (bool, error) { return m.Containers() == 0, nil }
+	if err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, monitorWait, true, noneLeft); err != nil {
+		return result.Blocked.Because(ReasonContainersLeft,
+			"%d containers still run outside %s, and may hold a GPU", m.Containers(), PodSlice).Err()
 	}
 	return nil
 }
 
-// planReturn undoes what of Leave `oke bootstrap` does not. The hold keeps the unit from starting too soon.
-func planReturn(h *host.Host, plan *step.Plan) {
+// planReenable enables oke.service if Leave disabled it, which `oke bootstrap` does not do.
+// The hold keeps the unit from starting too soon.
+func planReenable(h *host.Host, plan *step.Plan) {
 	if h.Exists(wasEnabledFile.Path) {
 		plan.Add(result.Safe, "enable oke.service again", func(ctx context.Context, m *step.Machine) error {
 			if err := m.Enable(ctx, "oke.service"); err != nil {

@@ -23,18 +23,30 @@ func CheckLabel(key, value string) error {
 	if err := checkPair(key, value); err != nil {
 		return err
 	}
-	domain, _, prefixed := strings.Cut(key, "/")
-	within := func(parent string) bool { return strings.HasSuffix("."+domain, "."+parent) }
-	if prefixed && (within("kubernetes.io") || within("k8s.io")) &&
-		!within("node.kubernetes.io") && !within("kubelet.kubernetes.io") && !slices.Contains(kubeletLabels, key) {
-		return fmt.Errorf("kubelet may not set the label %s, and would not start; set it with `kubectl label` after the join, or use a prefix of your own", key)
+	if !kubeletMaySet(key) {
+		return fmt.Errorf("kubelet may not set the label %s, and would not start; "+
+			"set it with `kubectl label` after the join, or use a prefix of your own", key)
 	}
 	return nil
 }
 
+// kubeletMaySet applies the rule of the NodeRestriction admission plugin.
+func kubeletMaySet(key string) bool {
+	domain, _, hasPrefix := strings.Cut(key, "/")
+	if !hasPrefix || slices.Contains(kubeletLabels, key) {
+		return true
+	}
+	within := func(parent string) bool { return strings.HasSuffix("."+domain, "."+parent) }
+	if within("node.kubernetes.io") || within("kubelet.kubernetes.io") {
+		return true
+	}
+	return !within("kubernetes.io") && !within("k8s.io")
+}
+
 func checkPair(key, value string) error {
 	if len(validation.IsQualifiedName(key)) > 0 {
-		return fmt.Errorf("%.80q is not a valid key; write up to 63 letters, digits, '-', '_' and '.', after an optional prefix such as example.com/", key)
+		return fmt.Errorf("%.80q is not a valid key; write up to 63 letters, digits, '-', '_' and '.', "+
+			"after an optional prefix such as example.com/", key)
 	}
 	if len(validation.IsValidLabelValue(value)) > 0 {
 		return fmt.Errorf("%.80q is not a valid value; write up to 63 letters, digits, '-', '_' and '.'", value)
@@ -51,31 +63,36 @@ func ParseTaint(text string) (string, error) {
 			return pair + ":" + known, checkPair(key, value)
 		}
 	}
-	return "", fmt.Errorf("%.80q does not end in :NoSchedule, :PreferNoSchedule or :NoExecute; write it as nvidia.com/gpu=present:NoSchedule", text)
+	return "", fmt.Errorf("%.80q does not end in :NoSchedule, :PreferNoSchedule or :NoExecute; "+
+		"write it as nvidia.com/gpu=present:NoSchedule", text)
 }
 
 // ParseName checks a Node's name, which kubelet would lower-case.
 func ParseName(text string) (string, error) {
 	name := strings.ToLower(text)
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return "", fmt.Errorf("%.80q is not a valid Node name; write letters, digits, '-' and '.', such as gpu-node-7", text)
+		return "", fmt.Errorf("%.80q is not a valid Node name; "+
+			"write letters, digits, '-' and '.', such as gpu-node-7", text)
 	}
 	return name, nil
 }
 
+// strayWord matches a list of labels or taints that has a space in it.
 var strayWord = regexp.MustCompile(`(--node-labels|--register-with-taints)(?:=\S*| \S+) ([^\s-]\S*)`)
 
 // ParseExtraArgs checks flags for kubelet or CRI-O, and puts them on one line.
 func ParseExtraArgs(text string) (string, error) {
 	args := strings.Fields(text)
 	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
-		return "", fmt.Errorf("starts with %.40q, which is not a flag; write flags with spaces between them, such as \"--root /var/lib/oke-crio\"", args[0])
+		return "", fmt.Errorf("starts with %.40q, which is not a flag; "+
+			"write flags with spaces between them, such as \"--root /var/lib/oke-crio\"", args[0])
 	}
 	if slices.Contains(args, "--") {
 		return "", errors.New("has a bare --, after which no flag is read, nor okenode's own; remove it")
 	}
 	if m := strayWord.FindStringSubmatch(strings.Join(args, " ")); m != nil {
-		return "", fmt.Errorf("has %.40q after the list of %s; divide a list with commas and no spaces", m[2], m[1])
+		return "", fmt.Errorf("has %.40q after the list of %s; "+
+			"divide a list with commas and no spaces", m[2], m[1])
 	}
 	var errs []error
 	labels, _ := takeList(args, "--node-labels")
@@ -85,9 +102,9 @@ func ParseExtraArgs(text string) (string, error) {
 	}
 	taints, _ := takeList(args, "--register-with-taints")
 	for _, taint := range taints {
-		spelt, err := ParseTaint(taint)
-		if err == nil && spelt != taint { // these reach kubelet as they are
-			err = fmt.Errorf("kubelet would refuse the taint %q; write it as %s", taint, spelt)
+		canonical, err := ParseTaint(taint)
+		if err == nil && canonical != taint { // extra arguments reach kubelet unchanged
+			err = fmt.Errorf("kubelet would refuse the taint %q; write it as %s", taint, canonical)
 		}
 		errs = append(errs, err)
 	}

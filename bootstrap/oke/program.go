@@ -28,14 +28,15 @@ const (
 	imageUnit = "oke-init.service"
 )
 
-// findProgram returns the one that takes the most flags, or "". Oracle's package brings `oke`.
-func findProgram(h *host.Host, inst instance.Instance, packageComes bool) program {
+// findProgram returns the available program that takes the most flags, or "".
+// willInstall says that Oracle's package, which has `oke`, is going to be installed.
+func findProgram(h *host.Host, inst instance.Instance, willInstall bool) program {
 	switch {
 	case h.Program("oke") != "":
 		return okeBootstrap
 	case h.Exists(string(installScript)):
 		return installScript
-	case packageComes:
+	case willInstall:
 		return okeBootstrap
 	case inst.HasInitScript:
 		return initScript
@@ -46,7 +47,7 @@ func findProgram(h *host.Host, inst instance.Instance, packageComes bool) progra
 // CanJoin reports whether the machine has one of Oracle's ways to join, without any install.
 func CanJoin(h *host.Host, inst instance.Instance) bool { return findProgram(h, inst, false) != "" }
 
-// chooseProgram prefers the image's script, which is the way that Oracle supports there, wherever it can do the job.
+// chooseProgram prefers the image's script wherever it can do the job, as Oracle supports only that on those images.
 func (s *Step) chooseProgram(h *host.Host) program {
 	found := findProgram(h, s.Instance, !s.NoPackage)
 	if found != okeBootstrap || !hasInstallScript(h) {
@@ -54,13 +55,17 @@ func (s *Step) chooseProgram(h *host.Host) program {
 	}
 	// The script only starts oke.service, which on a node has run already.
 	joined, _ := s.Kubelet.Joined()
-	if joined || s.Cluster.Port != cluster.DefaultPort || !s.scriptFitsConfig(h) {
+	if joined {
+		return okeBootstrap
+	}
+	if s.Cluster.Port != cluster.DefaultPort || !s.scriptFitsConfig(h) {
 		return okeBootstrap
 	}
 	return installScript
 }
 
-// scriptFitsConfig reports whether Oracle's scripts, which take no flag for either key, do as the config asks.
+// scriptFitsConfig reports whether Oracle's scripts do what the config asks. They have no flag for
+// crioExtraArgs or manageGPUServices.
 func (s *Step) scriptFitsConfig(h *host.Host) bool {
 	if s.Settings.CrioExtraArgs != "" {
 		return false
@@ -69,29 +74,31 @@ func (s *Step) scriptFitsConfig(h *host.Host) bool {
 }
 
 // command returns the program and its arguments. The error is a finding.
-func (s *Step) command(h *host.Host, found map[string]string) (program, []string, error) {
+func (s *Step) command(h *host.Host, hardwareLabels map[string]string) (program, []string, error) {
 	var args []string
 	p := s.chooseProgram(h)
 	switch p {
 	case "":
-		return p, nil, result.Blocked.Because(ReasonNoJoinProgram, "this machine cannot join: it has neither `oke` nor %s, its metadata has no oke_init_script, and no step installs Oracle's package", installScript).
-			Fix("Start it from an OKE worker image, or let the packages step install from repos.mirrors.").Err()
+		return p, nil, result.Blocked.Because(ReasonNoJoinProgram,
+			"this machine cannot join: it has neither `oke` nor %s, its metadata has no oke_init_script, "+
+				"and no step installs Oracle's package", installScript).Err()
 	case okeBootstrap:
-		return p, s.flags(h, found), nil
+		return p, s.flags(h, hardwareLabels), nil
 	case installScript: // it takes no port, and no = before a value
 		args = []string{"--apiserver-endpoint", s.Cluster.Endpoint, "--kubelet-ca-cert", s.Cluster.CA}
 	}
 	if !s.scriptFitsConfig(h) {
-		return p, nil, result.Blocked.Because(ReasonFlagNotSupported, "this machine joins with %s, which takes neither bootstrap.crioExtraArgs nor bootstrap.manageGPUServices", p).
-			Fix("Remove those keys, then `systemctl restart okenode`. CRI-O's settings can go into /etc/crio/crio.conf.d.").Err()
+		return p, nil, result.Blocked.Because(ReasonFlagNotSupported,
+			"this machine joins with %s, which takes neither bootstrap.crioExtraArgs nor bootstrap.manageGPUServices",
+			p).Err()
 	}
-	if extra := s.kubeletArgs(h, found); extra != "" {
+	if extra := s.kubeletArgs(h, hardwareLabels); extra != "" {
 		args = append(args, "--kubelet-extra-args", extra)
 	}
 	return p, args, nil
 }
 
-// prepare returns the words that run the program.
+// prepare returns the command line that runs the program. It first fetches the metadata's script, if that is the one.
 func (p program) prepare(ctx context.Context, m *step.Machine) ([]string, error) {
 	switch p {
 	case okeBootstrap:
@@ -115,7 +122,7 @@ func unitOutput(ctx context.Context, h *host.Host, since time.Time) string {
 	return out
 }
 
-// planImageUnit keeps the image's own unit from joining beside us, now or at the next boot.
+// planImageUnit keeps the image's own unit from joining the node as well, now or at the next boot.
 func planImageUnit(ctx context.Context, h *host.Host, plan *step.Plan) error {
 	if !h.Exists(step.UnitDir + "/" + imageUnit) {
 		return nil

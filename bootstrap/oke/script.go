@@ -35,7 +35,7 @@ func scriptVariable(h *host.Host, name string) (value string) {
 	return value
 }
 
-// scriptFlags returns what the script passes to `oke bootstrap` and the config has no say in, and whether it
+// scriptFlags returns the script's flags for `oke bootstrap` that the config has no key for, and whether it
 // asks for the GPU services. Our OKE_EXTRA_ARGS replaces the script's, so it has to carry both.
 func scriptFlags(h *host.Host) (flags []string, gpuServices bool) {
 	if !hasInstallScript(h) {
@@ -46,7 +46,8 @@ func scriptFlags(h *host.Host) (flags []string, gpuServices bool) {
 	if err != nil { // systemd could not read it either
 		return nil, gpuServices
 	}
-	_, words = TakeFlag(words, "--apiserver-host", "--apiserver-port", "--ca", "--crio-extra-args", "--kubelet-extra-args")
+	_, words = TakeFlag(words,
+		"--apiserver-host", "--apiserver-port", "--ca", "--crio-extra-args", "--kubelet-extra-args")
 	for _, word := range words {
 		name, value, hasValue := strings.Cut(word, "=")
 		if name != gpuServicesFlag {

@@ -23,95 +23,112 @@ const (
 	proxyConfig = host.RunDir + "/apt-proxy.conf"
 )
 
-// apt is the manager of Ubuntu and Debian.
+// apt is the package manager of Ubuntu and Debian.
 type apt struct{ *Node }
 
-// command returns the command line of the transaction, with flags that say how far to take it.
+// command returns the install's command line. The flags select a simulation, a download or the real install.
 func (a apt) command(status distro.Status, flags ...string) []string {
 	argv := append([]string{"apt-get", "install"}, flags...)
 	argv = append(argv, "--yes", "--quiet", "--fix-broken", "--allow-downgrades",
 		"-o", "APT::Cmd::Pattern-Only=true", // or a missing 1.34.2 would match 1.34.20 as a regular expression
 		"-o", "Dir::Cache::archives="+archiveDir, a.name())
-	if a.downgrade { // Only with its suite named does apt take an older kubelet too.
+	if a.downgrade { // apt downgrades kubelet too only if the suite is named.
 		argv[len(argv)-1] += "/" + repos.Suite
 	}
 	for _, other := range status.NodeVersions {
-		argv = append(argv, distro.NodePrefix+other+"-")
+		argv = append(argv, distro.NodePrefix+other+"-") // a trailing - removes the package
 	}
 	return argv
 }
 
 // dryRun asks apt about the transaction without letting it write even its cache.
 func (a apt) dryRun(ctx context.Context, h *host.Host, status distro.Status, flags ...string) (string, error) {
-	return h.Run(ctx, a.command(status, append(flags, "-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache=", "-o", "Debug::NoLocking=true")...)...)
+	readOnly := []string{"-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache=", "-o", "Debug::NoLocking=true"}
+	return h.Run(ctx, a.command(status, slices.Concat(flags, readOnly)...)...)
 }
 
 var (
-	simulated = regexp.MustCompile(`(?m)^(Inst|Remv|Purg) ([^\s:]+)`)
-	aptFixed  = regexp.MustCompile(`^((lib)?nvidia-|libnvsdm|nvlsm|cuda-(drivers|compat)|xserver-xorg-video-nvidia|amdgpu|mlnx-ofed-kernel|` +
+	// simulatedAction captures the action and the package in a line of `apt-get --simulate`.
+	simulatedAction   = regexp.MustCompile(`(?m)^(Inst|Remv|Purg) ([^\s:]+)`)
+	aptDriverOrKernel = regexp.MustCompile(`^((lib)?nvidia-|libnvsdm|nvlsm|cuda-(drivers|compat)|` +
+		`xserver-xorg-video-nvidia|amdgpu|mlnx-ofed-kernel|` +
 		`linux-(image|modules|headers|objects|signatures|oracle|nvidia|generic|virtual))`)
+	aptNoSuchPackage = regexp.MustCompile(`Unable to locate package|has no installation candidate`)
 )
 
-func (a apt) simulate(ctx context.Context, h *host.Host, status distro.Status) ([]move, error) {
+func (a apt) simulate(ctx context.Context, h *host.Host, status distro.Status) ([]packageChange, error) {
 	out, err := a.dryRun(ctx, h, status, "--simulate")
 	if exit, ok := errors.AsType[*host.ExitError](err); ok {
-		if strings.Contains(exit.Output, "Unable to locate package") || strings.Contains(exit.Output, "has no installation candidate") {
+		if aptNoSuchPackage.MatchString(exit.Output) {
 			names, _ := h.Run(ctx, "apt-cache", "pkgnames", distro.NodePrefix)
 			return nil, a.notFound(strings.Fields(strings.ReplaceAll(names, distro.NodePrefix, "")))
 		}
 		exit.Output = out + exit.Output // the unmet dependencies are on standard output
 	}
-	var moves []move
-	for _, m := range simulated.FindAllStringSubmatch(out, -1) {
-		moves = append(moves, move{name: m[2], removes: m[1] != "Inst", driverOrKernel: aptFixed.MatchString(m[2])})
+	var changes []packageChange
+	for _, match := range simulatedAction.FindAllStringSubmatch(out, -1) {
+		action, name := match[1], match[2]
+		changes = append(changes, packageChange{
+			name: name, removes: action != "Inst", driverOrKernel: aptDriverOrKernel.MatchString(name),
+		})
 	}
-	return moves, err
+	return changes, err
 }
 
-// toFetch matches what --print-uris lists, unless it is read in place from a local repository.
-var toFetch = regexp.MustCompile(`(?m)^'(https?|mirror[a-z+]*|ftp):`)
+// remoteURI matches a line of --print-uris that needs the network. apt reads a local repository in place.
+var remoteURI = regexp.MustCompile(`(?m)^'(https?|mirror[a-z+]*|ftp):`)
 
 func (a apt) downloaded(ctx context.Context, h *host.Host, status distro.Status) bool {
 	if !h.Exists(archiveDir + "/partial") {
 		return false
 	}
 	uris, err := a.dryRun(ctx, h, status, "--print-uris")
-	return err == nil && !toFetch.MatchString(uris)
+	return err == nil && !remoteURI.MatchString(uris)
 }
 
 var (
+	// sourceError matches what `apt-get update` prints about a source that failed.
 	// The Err lines count too: once one source lacks a Release file, apt's summary leaves out the others.
-	// A warning about a signature is none: apt gives one for a trusted source whose key it lacks, and uses the source.
-	complaint = regexp.MustCompile(`(?m)^(Err:\d+ .*(\n .*)?|` +
+	// A warning about a signature does not: apt gives one for a trusted source whose key it lacks, and still uses it.
+	sourceError = regexp.MustCompile(`(?m)^(Err:\d+ .*(\n .*)?|` +
 		`[EW]: (Failed to fetch|The repository).*|E: (GPG error|OpenPGP signature).*)$`)
-	userInfo = regexp.MustCompile(`^[a-z]+:/*([^/@]*@)?`)
+	schemeAndUser = regexp.MustCompile(`^[a-z]+:/*([^/@]*@)?`)
 )
 
-// refresh reads apt's complaints. Its exit status cannot tell: it fails for any dead source,
+// refresh goes by apt's output. Its exit status is no guide: it fails for any dead source,
 // and succeeds with a stale index when a server is unreachable.
-func (a apt) refresh(ctx context.Context, m *step.Machine) (failures, error) {
+func (a apt) refresh(ctx context.Context, m *step.Machine) (refreshFailures, error) {
 	if err := os.MkdirAll(m.Path(archiveDir+"/partial"), 0o755); err != nil {
-		return failures{}, err
+		return refreshFailures{}, err
 	}
-	out, err := a.run(ctx, m, "download", []string{"apt-get", "update", "--quiet", "-o", "Acquire::Retries=1", "-o", "Acquire::Languages=none"})
-	complaints := complaint.FindAllString(out, -1)
-	if _, ran := errors.AsType[*host.ExitError](err); err != nil && (!ran || len(complaints) == 0) {
-		return failures{}, err
+	update := []string{"apt-get", "update", "--quiet", "-o", "Acquire::Retries=1", "-o", "Acquire::Languages=none"}
+	out, err := a.run(ctx, m, "download", update)
+	messages := sourceError.FindAllString(out, -1)
+	_, exited := errors.AsType[*host.ExitError](err)
+	explained := exited && len(messages) > 0
+	if err != nil && !explained {
+		return refreshFailures{}, err
 	}
-	for i, c := range complaints {
-		complaints[i] = strings.Join(strings.Fields(c), " ")
+	for i, message := range messages {
+		messages[i] = strings.Join(strings.Fields(message), " ")
 	}
+	return a.classify(messages), nil
+}
+
+// classify separates the errors about our URIs, of which it keeps one for each URI, from the rest.
+func (a apt) classify(messages []string) refreshFailures {
 	var ours []string
+	aptURIs := a.source.AptURIs()
 	for n, uri := range a.source.URIs {
-		// apt names a source with a mirror list now by the list, and now by the URL in it.
-		names := regexp.QuoteMeta(userInfo.ReplaceAllString(uri, "")) + "|" + regexp.QuoteMeta(a.source.AptURIs()[n])
-		mentions := regexp.MustCompile(`(` + names + `)(/dists/|/? )`).MatchString
-		if i := slices.IndexFunc(complaints, mentions); i >= 0 {
-			ours = append(ours, complaints[i])
-			complaints = slices.DeleteFunc(complaints, mentions)
+		// apt names a source with a mirror list sometimes by the list, and sometimes by the URL in it.
+		names := regexp.QuoteMeta(schemeAndUser.ReplaceAllString(uri, "")) + "|" + regexp.QuoteMeta(aptURIs[n])
+		mentionsURI := regexp.MustCompile(`(` + names + `)(/dists/|/? )`).MatchString
+		if i := slices.IndexFunc(messages, mentionsURI); i >= 0 {
+			ours = append(ours, messages[i])
+			messages = slices.DeleteFunc(messages, mentionsURI)
 		}
 	}
-	return failures{ours: ours, others: complaints, allOurs: len(ours) > 0 && len(ours) == len(a.source.URIs)}, nil
+	return refreshFailures{ours: ours, others: messages, allOurs: len(ours) > 0 && len(ours) == len(a.source.URIs)}
 }
 
 func (a apt) download(ctx context.Context, m *step.Machine, status distro.Status) error {
@@ -123,10 +140,11 @@ func (a apt) install(ctx context.Context, m *step.Machine, status distro.Status)
 	if err := os.MkdirAll(m.Path(archiveDir+"/partial"), 0o755); err != nil {
 		return err
 	}
-	if err := a.guard(ctx, m.Host, status); err != nil {
+	if err := a.checkTransaction(ctx, m.Host, status); err != nil {
 		return err
 	}
-	_, err := a.run(ctx, m, "packages", a.command(status, "-o", "Dpkg::Options::=--force-confdef", "-o", "Dpkg::Options::=--force-confold"))
+	keepConfigFiles := []string{"-o", "Dpkg::Options::=--force-confdef", "-o", "Dpkg::Options::=--force-confold"}
+	_, err := a.run(ctx, m, "packages", a.command(status, keepConfigFiles...))
 	if err != nil {
 		return err
 	}
@@ -136,17 +154,22 @@ func (a apt) install(ctx context.Context, m *step.Machine, status distro.Status)
 	return err
 }
 
+// repair finishes the work of an interrupted dpkg.
 func (a apt) repair(ctx context.Context, m *step.Machine) error {
-	out, err := a.run(ctx, m, "packages", []string{"dpkg", "--configure", "--pending", "--force-confdef", "--force-confold"})
-	if _, ran := errors.AsType[*host.ExitError](err); !ran {
+	configure := []string{"dpkg", "--configure", "--pending", "--force-confdef", "--force-confold"}
+	out, err := a.run(ctx, m, "packages", configure)
+	if _, exited := errors.AsType[*host.ExitError](err); !exited {
 		return err
 	}
 	status, readErr := distro.Packages(m.Host)
-	if readErr != nil || len(status.HalfInstalled) > 0 || strings.Contains(out, " is not installed.") {
-		return readErr // the install unpacks what is missing, and then its dependants can be configured
+	if readErr != nil {
+		return readErr
 	}
-	return result.Blocked.Because(ReasonDpkgBroken, "dpkg cannot configure %s: %v", strings.Join(status.Unconfigured, ", "), err).
-		Fix("Mend or remove that package until `dpkg --configure -a` succeeds, then `systemctl restart okenode`.").Err()
+	if len(status.HalfInstalled) > 0 || strings.Contains(out, " is not installed.") {
+		return nil // the install unpacks what is missing, and then its dependants can be configured
+	}
+	return result.Blocked.
+		Because(ReasonDpkgBroken, "dpkg cannot configure %s: %v", strings.Join(status.Unconfigured, ", "), err).Err()
 }
 
 var aptLock = regexp.MustCompile(`Could not get lock (/\S*[^\s.])|(dpkg[a-z ]* lock) (?:was|is) locked`)

@@ -1,6 +1,7 @@
 package packages
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -22,10 +23,10 @@ const (
 	dnfProxyConfig = host.RunDir + "/dnf-proxy.conf"
 )
 
-// dnf is the manager of Oracle Linux.
+// dnf is the package manager of Oracle Linux.
 type dnf struct{ *Node }
 
-// command sets what the system's config must not decide.
+// command returns a dnf command line, with the options that must not depend on the system's config.
 func (d dnf) command(args ...string) []string {
 	if d.source.HasSecret() { // The repository is off for the system's dnf, whose logs every user can read.
 		args = append([]string{"--setopt=" + repos.RepoID + ".enabled=1", "--setopt=logdir=" + dnfCache}, args...)
@@ -38,7 +39,7 @@ func (d dnf) command(args ...string) []string {
 	}, args...)
 }
 
-// transaction lets dnf erase what is in the way, so that the guard can name it.
+// transaction lets dnf erase what is in the way, so that checkTransaction can name it.
 func (d dnf) transaction(status distro.Status, flags ...string) []string {
 	verb := []string{"install"}
 	if len(status.NodeVersions) > 0 {
@@ -47,51 +48,57 @@ func (d dnf) transaction(status distro.Status, flags ...string) []string {
 	return d.command(slices.Concat(flags, []string{"--allowerasing"}, verb, []string{d.name()})...)
 }
 
-// look runs dnf on its cache. It always logs, so that goes there too.
-var look = []string{"--cacheonly", "--setopt=logdir=" + dnfCache}
+// cacheOnly are the flags for a query that uses no network. dnf always writes logs, so they go to our cache.
+var cacheOnly = []string{"--cacheonly", "--setopt=logdir=" + dnfCache}
 
-// dryRun returns the transaction's table. dnf counts our no as a failure.
+// dryRun returns the transaction's table. dnf treats the answer of --assumeno as a failure.
 func (d dnf) dryRun(ctx context.Context, h *host.Host, status distro.Status) (string, error) {
-	out, err := h.Run(ctx, d.transaction(status, append(slices.Clone(look), "--assumeno")...)...)
-	exit, ran := errors.AsType[*host.ExitError](err)
+	out, err := h.Run(ctx, d.transaction(status, append(slices.Clone(cacheOnly), "--assumeno")...)...)
+	exit, exited := errors.AsType[*host.ExitError](err)
 	switch {
-	case !ran:
+	case !exited:
 		return out, err
 	case strings.Contains(exit.Output, "Operation aborted") && strings.Contains(out, "\nTransaction Summary"):
 		return out, nil
 	case strings.Contains(exit.Output, "no cache for '"+repos.RepoID+"'"):
-		return "", errors.New("the download step has not fetched the OKE repository's index, and dnf installs only from what it fetches")
+		return "", errors.New("the download step has not fetched the OKE repository's index, " +
+			"and dnf installs only from what it fetches")
 	case strings.Contains(out+exit.Output, "No match for argument: "+d.name()):
-		offered, _ := h.Run(ctx, d.command(append(slices.Clone(look), "repoquery", "--quiet", "--queryformat", distro.NodeFormat, distro.NodeGlob)...)...)
+		query := []string{"repoquery", "--quiet", "--queryformat", distro.NodeFormat, distro.NodeGlob}
+		offered, _ := h.Run(ctx, d.command(slices.Concat(cacheOnly, query)...)...)
 		return "", d.notFound(distro.NodeVersions(offered))
 	}
 	return "", err
 }
 
 var (
-	// A row of the table starts with one space, and what is wrapped from it with more.
-	tableLine = regexp.MustCompile(`(?m)^(?:([A-Z][a-z]+).*:$| ([^\s]+)| +replacing +(\S+)\.\w+)`)
-	dnfFixed  = regexp.MustCompile(`^((lib)?nvidia-|libnvsdm|nvlsm|cuda-(drivers|compat)|amdgpu|mlnx-ofa_kernel|kmod-(nvidia|amdgpu|mlnx)|` +
+	// tableLine captures one of three things in dnf's transaction table: a heading, a row's package, or a package
+	// that a row replaces. A row starts with one space, and its continuation lines with more.
+	tableLine         = regexp.MustCompile(`(?m)^(?:([A-Z][a-z]+).*:$| ([^\s]+)| +replacing +(\S+)\.\w+)`)
+	dnfDriverOrKernel = regexp.MustCompile(`^((lib)?nvidia-|libnvsdm|nvlsm|cuda-(drivers|compat)|` +
+		`amdgpu|mlnx-ofa_kernel|kmod-(nvidia|amdgpu|mlnx)|` +
 		`kernel(-uek)?(-?64k)?($|-core|-modules|-devel))`)
 )
 
-func (d dnf) simulate(ctx context.Context, h *host.Host, status distro.Status) ([]move, error) {
+func (d dnf) simulate(ctx context.Context, h *host.Host, status distro.Status) ([]packageChange, error) {
 	out, err := d.dryRun(ctx, h, status)
 	table, _, _ := strings.Cut(out, "\nTransaction Summary")
-	var moves []move
+	var changes []packageChange
 	var heading string
-	for _, m := range tableLine.FindAllStringSubmatch(table, -1) {
-		switch name := m[2] + m[3]; {
+	for _, match := range tableLine.FindAllStringSubmatch(table, -1) {
+		listed, replaced := match[2], match[3]
+		name := cmp.Or(listed, replaced)
+		switch {
 		case name == "":
-			heading = m[1]
-		case name+"-" == distro.NodePrefix: // another version, of the kind that has it outside the name
-		case heading == "Removing" || m[3] != "":
-			moves = append(moves, move{name: name, removes: true})
+			heading = match[1]
+		case name+"-" == distro.NodePrefix: // a node package whose version is not part of its name
+		case heading == "Removing" || replaced != "":
+			changes = append(changes, packageChange{name: name, removes: true})
 		case slices.Contains([]string{"Installing", "Upgrading", "Downgrading", "Reinstalling"}, heading):
-			moves = append(moves, move{name: name, driverOrKernel: dnfFixed.MatchString(name)})
+			changes = append(changes, packageChange{name: name, driverOrKernel: dnfDriverOrKernel.MatchString(name)})
 		}
 	}
-	return moves, err
+	return changes, err
 }
 
 func (d dnf) downloaded(ctx context.Context, h *host.Host, status distro.Status) bool {
@@ -102,26 +109,26 @@ func (d dnf) downloaded(ctx context.Context, h *host.Host, status distro.Status)
 	return err == nil && !strings.Contains(out, "Total download size")
 }
 
-var skipped = regexp.MustCompile(`(?m)^Ignoring repositories: (.*)$`)
+var skippedRepositories = regexp.MustCompile(`(?m)^Ignoring repositories: (.*)$`)
 
-// refresh reads which repositories dnf has skipped. It takes all our URIs as one, and tries them in order.
-func (d dnf) refresh(ctx context.Context, m *step.Machine) (failures, error) {
-	var failed failures
+// refresh reads which repositories dnf has skipped. To dnf, our URIs are one repository, tried in order.
+func (d dnf) refresh(ctx context.Context, m *step.Machine) (refreshFailures, error) {
+	var failed refreshFailures
 	out, err := d.run(ctx, m, "download", d.command("--assumeyes", "--refresh", "makecache"))
-	ids := skipped.FindStringSubmatch(out)
+	ids := skippedRepositories.FindStringSubmatch(out)
 	if err != nil || ids == nil {
 		return failed, err
 	}
 	for id := range strings.SplitSeq(strings.TrimSpace(ids[1]), ", ") {
-		complaint := id + " does not answer"
+		message := id + " does not answer"
 		if _, cause, found := strings.Cut(out, "metadata for repository '"+id+"':\n  - "); found {
 			cause, _, _ = strings.Cut(cause, "\n")
-			complaint = id + ": " + cause
+			message = id + ": " + cause
 		}
 		if id == repos.RepoID {
-			failed.ours, failed.allOurs = []string{complaint}, true
+			failed.ours, failed.allOurs = []string{message}, true
 		} else {
-			failed.others = append(failed.others, complaint)
+			failed.others = append(failed.others, message)
 		}
 		// With its old index, a run on the cache would choose packages that cannot be fetched.
 		for _, stale := range m.Glob(dnfCache + "/" + id + "-" + strings.Repeat("[0-9a-f]", 16)) {
@@ -136,9 +143,9 @@ func (d dnf) download(ctx context.Context, m *step.Machine, status distro.Status
 	return err
 }
 
-// install stays on the cache, so that it does what the guard has seen.
+// install uses only the cache, so that it does exactly what checkTransaction has approved.
 func (d dnf) install(ctx context.Context, m *step.Machine, status distro.Status) error {
-	if err := d.guard(ctx, m.Host, status); err != nil {
+	if err := d.checkTransaction(ctx, m.Host, status); err != nil {
 		return err
 	}
 	argv := d.transaction(status, "--assumeyes", "--cacheonly")
@@ -155,7 +162,7 @@ func (d dnf) install(ctx context.Context, m *step.Machine, status distro.Status)
 
 // installWithoutDigests is for Oracle's unsigned packages, some of which lack the digest that rpm asks for.
 // dnf has checked each file against the repository's checksum. rpm reads the setting from a home directory
-// that only this job has, so the machine's own rule stays as it is.
+// that only this job has, so the machine's own policy stays as it is.
 func (d dnf) installWithoutDigests(ctx context.Context, m *step.Machine, argv []string) error {
 	database, err := m.Run(ctx, "rpm", "--eval", "%{_dbpath}") // its path may depend on the home directory
 	if err != nil {

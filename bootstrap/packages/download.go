@@ -10,32 +10,36 @@ import (
 	"okenode/probes/result"
 )
 
-// Download is the download step: it fetches all that the install needs, so that the install
-// does not begin unless it can end.
+// Download is the download step. It fetches everything first, so that the install does not begin
+// unless it can finish.
 type Download struct {
 	Node
-	// deadSource is the manager's complaint about a source that is not ours.
+	// deadSource is the package manager's error about a source that is not ours.
 	deadSource string
-	// justFetched spares the plan that follows a download two dry runs.
+	// justFetched saves two dry runs in the plan that follows a download.
 	justFetched bool
 }
 
 // Plan uses no network.
 func (d *Download) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
-	status, verdict, err := d.survey(ctx, h)
-	if verdict != nil && !verdict.State.Passes() {
-		return step.Only(*verdict)
-	} else if verdict != nil {
+	status, finding, err := d.inspect(ctx, h)
+	if finding != nil {
+		if !finding.State.Passes() {
+			return step.Only(*finding)
+		}
 		return step.Only(result.OK.Say("nothing to download"))
 	}
 	plan := step.Plan{Finding: result.OK.Say("%s is downloaded", d.name())}
 	if d.deadSource != "" {
-		plan.Finding = result.Warning.Because(ReasonUnrelatedSourceFailed, "a source that is not OKE's fails, and is left alone: %s", d.deadSource)
+		plan.Finding = result.Warning.Because(ReasonUnrelatedSourceFailed,
+			"a source that is not OKE's fails, and is left alone: %s", d.deadSource)
 	}
 	justFetched := d.justFetched
-	// A local repository leaves nothing to fetch even for an install that would be refused.
-	if d.justFetched = false; err == nil && (justFetched || d.manager().downloaded(ctx, h, status) && d.guard(ctx, h, status) == nil) {
-		return plan, nil
+	d.justFetched = false
+	if err == nil {
+		if justFetched || d.readyToInstall(ctx, h, status) {
+			return plan, nil
+		}
 	}
 	plan.Add(result.Safe, "download "+d.name()+" and what it needs", func(ctx context.Context, m *step.Machine) error {
 		return d.fetch(ctx, m, status)
@@ -43,7 +47,13 @@ func (d *Download) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	return plan, err
 }
 
-// fetch goes on if one of our URIs answers.
+// readyToInstall checks the transaction too, because a local repository leaves nothing to download even for an
+// install that would be refused.
+func (d *Download) readyToInstall(ctx context.Context, h *host.Host, status distro.Status) bool {
+	return d.manager().downloaded(ctx, h, status) && d.checkTransaction(ctx, h, status) == nil
+}
+
+// fetch needs only one of our URIs to answer.
 func (d *Download) fetch(ctx context.Context, m *step.Machine, status distro.Status) error {
 	failed, err := d.manager().refresh(ctx, m)
 	if err != nil {
@@ -56,7 +66,7 @@ func (d *Download) fetch(ctx context.Context, m *step.Machine, status distro.Sta
 	if failed.allOurs {
 		return unreachable("no OKE repository answers", failed.ours)
 	}
-	if err := d.guard(ctx, m.Host, status); err != nil {
+	if err := d.checkTransaction(ctx, m.Host, status); err != nil {
 		if len(failed.ours) > 0 && result.In(err).Is(ReasonPackageNotFound) {
 			return unreachable(err.Error()+", and another OKE repository does not answer", failed.ours)
 		}
@@ -67,7 +77,8 @@ func (d *Download) fetch(ctx context.Context, m *step.Machine, status distro.Sta
 	return err
 }
 
-func unreachable(what string, complaints []string) error {
-	return result.Waiting.Because(ReasonRepositoryUnreachable, "%s: %s", what, host.Tail(strings.Join(complaints, "\n"), len(complaints))).
-		Fix("Check the route or the proxy to it, and repos.mirrors. okenode keeps trying.").Err()
+func unreachable(what string, messages []string) error {
+	details := host.Tail(strings.Join(messages, "\n"), len(messages))
+	return result.Waiting.Because(ReasonRepositoryUnreachable, "%s: %s", what, details).
+		Fix("%s", ReasonRepositoryUnreachable.Remedy).Err()
 }

@@ -11,8 +11,8 @@ import (
 	"okenode/probes/result"
 )
 
-// judgeImage is the verdict where nothing is to be installed: the image must have all that a node needs.
-func (n *Node) judgeImage(ctx context.Context, h *host.Host, joined bool) result.Finding {
+// checkImage returns the finding where nothing is to be installed: the image must have all that a node needs.
+func (n *Node) checkImage(ctx context.Context, h *host.Host, joined bool) result.Finding {
 	var missing []string
 	for _, program := range []string{"kubelet", "crio"} {
 		if h.Program(program) == "" {
@@ -23,20 +23,25 @@ func (n *Node) judgeImage(ctx context.Context, h *host.Host, joined bool) result
 		missing = append(missing, "Oracle's program to join with")
 	}
 	if len(missing) > 0 && !joined {
-		return result.Blocked.Because(repos.ReasonNoRepository, "this %s machine cannot join: it lacks %s, and there is no repository to install from",
+		return result.Blocked.Because(repos.ReasonNoRepository,
+			"this %s machine cannot join: it lacks %s, and there is no repository to install from",
 			n.source.Name, strings.Join(missing, ", ")).
-			Fix("Start it from an OKE worker image, or put the URL of a repository of Oracle's packages in repos.mirrors.")
+			Fix("Start it from an OKE worker image, " +
+				"or put the URL of a repository of Oracle's packages in repos.mirrors.")
 	}
-	out, _ := h.Run(ctx, "kubelet", "--version") // a captured tree cannot tell, and a kubelet that does not run shows in the join
-	runs, err := cluster.ParseVersion(strings.TrimPrefix(out, "Kubernetes "))
-	if err != nil || runs == n.Version {
+	// The error is ignored: a captured tree cannot run kubelet, and the join reports a kubelet that is broken.
+	out, _ := h.Run(ctx, "kubelet", "--version")
+	installed, err := cluster.ParseVersion(strings.TrimPrefix(out, "Kubernetes "))
+	if err != nil || installed == n.Version {
 		return result.OK.Say("the node's software comes with the image")
 	}
-	// The join checks the configured version against the control plane's, which proves nothing of another minor.
+	// The join checks the configured version against the control plane's, which says nothing of another minor.
 	state := result.Warning
-	if !joined && cluster.Minor(runs) != cluster.Minor(n.Version) {
+	if !joined && cluster.Minor(installed) != cluster.Minor(n.Version) {
 		state = result.Blocked
 	}
-	return state.Because(ReasonVersionDiffers, "the config asks for Kubernetes %s, and the image has kubelet %s", n.Version, runs).
-		Fix("Set cluster.kubernetesVersion to %s, or start the machine from the OKE image for %s.", runs, n.Version)
+	return state.Because(ReasonVersionDiffers,
+		"the config asks for Kubernetes %s, and the image has kubelet %s", n.Version, installed).
+		Fix("Set cluster.kubernetesVersion to %s, or start the machine from the OKE image for %s.",
+			installed, n.Version)
 }

@@ -11,21 +11,22 @@ import (
 	"okenode/probes/result"
 )
 
-// Install is the packages step. Success is the database's word for the exact package, not a program on PATH.
+// Install is the packages step. It is done when the package database lists the exact package,
+// not when a program is on PATH.
 type Install struct{ Node }
 
-// Plan holds Oracle's units back before anything can start them.
+// Plan puts the hold on Oracle's units before the install can start them.
 func (i *Install) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	var plan step.Plan
-	status, verdict, err := i.survey(ctx, h)
+	status, finding, err := i.inspect(ctx, h)
 	joined, joinErr := i.Kubelet.Joined()
-	if verdict != nil {
-		plan.Finding = *verdict
+	if finding != nil {
+		plan.Finding = *finding
 	}
 	if !joined && joinErr == nil { // An image that comes with the package is held too.
 		err = errors.Join(err, oke.Hold(ctx, h, &plan))
 	}
-	if verdict != nil {
+	if finding != nil {
 		return plan, err
 	}
 	if status.Interrupted() {
@@ -43,8 +44,8 @@ func (i *Install) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 }
 
 func (i *Install) apply(ctx context.Context, m *step.Machine) error {
-	status, verdict, err := i.survey(ctx, m.Host)
-	if verdict != nil || err != nil { // the repair may have been all that was left
+	status, finding, err := i.inspect(ctx, m.Host)
+	if finding != nil || err != nil { // the repair may have been all that was left
 		return err
 	}
 	if err := repos.RecordInstall(m); err != nil {

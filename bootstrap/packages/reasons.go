@@ -18,14 +18,15 @@ var (
 	}
 	ReasonPackageNotFound = result.Reason{
 		Code: "PackageNotFound",
-		Meaning: "The OKE repository has no node package for the configured Kubernetes version. The message lists the " +
-			"versions that it has.",
+		Meaning: "The OKE repository has no node package for the configured Kubernetes version. The message lists " +
+			"the versions that it has.",
 		Remedy: "Set cluster.kubernetesVersion to one of the listed versions, then `systemctl restart okenode`.",
 	}
 	ReasonRepositoryUnreachable = result.Reason{
-		Code:    "RepositoryUnreachable",
-		Meaning: "No OKE repository answers, or those that do lack the configured version while another is unreachable.",
-		Remedy:  "Check the route or the proxy to it, and repos.mirrors. okenode keeps trying.",
+		Code: "RepositoryUnreachable",
+		Meaning: "No OKE repository answers, or those that do lack the configured version while another is " +
+			"unreachable.",
+		Remedy: "Check the route or the proxy to it, and repos.mirrors. okenode keeps trying.",
 	}
 	ReasonUnrelatedSourceFailed = result.Reason{
 		Code: "UnrelatedSourceFailed",

@@ -20,10 +20,9 @@ var (
 	}
 	ReasonUnsignedHTTPMirror = result.Reason{
 		Code: "UnsignedHTTPMirror",
-		Meaning: "A mirror, or the source that okenode itself was installed from, has " +
-			"neither TLS nor a signature. It " +
-			"is not used, as anyone on the network path could install software as root. This blocks an install " +
-			"or an upgrade, and is a warning when there is nothing to install.",
+		Meaning: "A mirror, or the source that okenode itself was installed from, has neither TLS nor a signature. " +
+			"It is not used, as anyone on the network path could install software as root. This blocks an " +
+			"install or an upgrade, and is a warning when there is nothing to install.",
 		Remedy: UntrustedRemedy,
 	}
 )

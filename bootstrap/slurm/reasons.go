@@ -6,8 +6,8 @@ import "okenode/probes/result"
 var (
 	ReasonDrainNotOurs = result.Reason{
 		Code: "DrainNotOurs",
-		Meaning: "slurmd runs again, but someone else also took the node out of service in Slurm, before or after the " +
-			"move. okenode resumes only its own drains.",
+		Meaning: "slurmd runs again, but someone else also took the node out of service in Slurm, before or after " +
+			"the move. okenode resumes only its own drains.",
 		Remedy: "Deal with the reason that `sinfo -R` shows, then `scontrol update NodeName=NAME State=RESUME`.",
 	}
 	ReasonGPUsBusy = result.Reason{
@@ -65,8 +65,8 @@ var (
 	}
 	ReasonSlurmNodeUnknown = result.Reason{
 		Code: "SlurmNodeUnknown",
-		Meaning: "okenode cannot tell which of Slurm's nodes this machine is: none matches, several do, or slurm.node " +
-			"names another one. It drains nothing on a guess.",
+		Meaning: "okenode cannot tell which of Slurm's nodes this machine is: none matches, several do, or " +
+			"slurm.node names another one. It drains nothing on a guess.",
 		Remedy: "Give this machine's NodeName with `okenode join --from-slurm --slurm-node NAME`; `sinfo -N` lists " +
 			"the names.",
 	}
@@ -79,8 +79,8 @@ var (
 	}
 	ReasonSlurmUnreachable = result.Reason{
 		Code: "SlurmUnreachable",
-		Meaning: "scontrol or squeue fails, so okenode cannot tell whether jobs run here, and does not count the node " +
-			"as idle.",
+		Meaning: "scontrol or squeue fails, so okenode cannot tell whether jobs run here, and does not count the " +
+			"node as idle.",
 		Remedy: "Make `sudo scontrol ping` work here; okenode keeps trying. If that cluster is gone for good, " +
 			"`systemctl disable --now slurmd`.",
 	}

@@ -14,15 +14,15 @@ var (
 	ReasonRuntimePathMissing = result.Reason{
 		Code: "RuntimePathMissing",
 		Meaning: "CRI-O's configuration names a runtime or a conmon that does not exist. If that is the default " +
-			"runtime, no container starts. If it is only the nvidia handler, no pod of that RuntimeClass starts.",
+			"runtime, no container starts. If it is only the nvidia handler, no pod of that RuntimeClass " +
+			"starts.",
 		Remedy: "Install the missing program, or correct or remove the file that names it. okenode does not edit " +
 			"another owner's drop-in.",
 	}
 	ReasonToolkitMissing = result.Reason{
 		Code: "ToolkitMissing",
-		Meaning: "The NVIDIA Container Toolkit is not installed, so CRI-O has no nvidia " +
-			"handler and okenode writes no " +
-			"CDI spec. The runtime step warns, and the cdi step is skipped.",
+		Meaning: "The NVIDIA Container Toolkit is not installed, so CRI-O has no nvidia handler and okenode writes " +
+			"no CDI spec. The runtime step warns, and the cdi step is skipped.",
 		Remedy: "Install nvidia-container-toolkit, or let the GPU Operator do it and set runtime.owner to operator.",
 	}
 )
