@@ -17,18 +17,19 @@ import (
 type CA []*x509.Certificate
 
 // CAHint says where to get a CA.
-const CAHint = "give the certificate-authority-data of the cluster's kubeconfig, a PEM certificate, or the path of either"
+const CAHint = "give the certificate-authority-data of the cluster's kubeconfig, " +
+	"a PEM certificate, or the path of either"
 
 var (
 	// ErrNotCA is text that is no form of a certificate, so it may be a path.
 	ErrNotCA = errors.New("is not a certificate; " + CAHint)
 
-	errKey      = errors.New("holds a private key, which must not leave its owner; " + CAHint)
-	errCutShort = errors.New("is cut short or damaged; copy it again, whole")
+	errKey     = errors.New("holds a private key, which must not leave its owner; " + CAHint)
+	errDamaged = errors.New("is cut short or damaged; copy it again, whole")
 
 	// Matching the body ourselves admits a PEM whose line breaks were folded or indented.
-	pemBlock = regexp.MustCompile(`-----BEGIN[\s\p{Zs}]+CERTIFICATE-----([^-]*)-----END[\s\p{Zs}]+CERTIFICATE-----`)
-	padded   = regexp.MustCompile(`\\[rn]|[\s\p{Zs}="']`)
+	pemBlock    = regexp.MustCompile(`-----BEGIN[\s\p{Zs}]+CERTIFICATE-----([^-]*)-----END[\s\p{Zs}]+CERTIFICATE-----`)
+	base64Noise = regexp.MustCompile(`\\[rn]|[\s\p{Zs}="']`)
 )
 
 // ParseCA takes PEM, DER, or either in up to three layers of base64. Its errors never quote the input.
@@ -44,7 +45,9 @@ func ParseCA(data []byte) (CA, error) {
 			return parseDER(data)
 		}
 		decoded, err := unbase64(data)
-		if err != nil && len(decoded) < 32 || len(decoded) == 0 {
+		// A long start that decodes is base64 with damage further on, which the next round reports.
+		notBase64 := err != nil && len(decoded) < 32
+		if notBase64 || len(decoded) == 0 {
 			break
 		}
 		data = decoded
@@ -56,7 +59,7 @@ func ParseCA(data []byte) (CA, error) {
 func IsDER(data []byte) bool { return bytes.HasPrefix(data, []byte{0x30, 0x82}) }
 
 func unbase64(data []byte) ([]byte, error) {
-	return base64.RawStdEncoding.AppendDecode(nil, padded.ReplaceAll(data, nil))
+	return base64.RawStdEncoding.AppendDecode(nil, base64Noise.ReplaceAll(data, nil))
 }
 
 func isKey(der []byte) bool {
@@ -69,7 +72,7 @@ func isKey(der []byte) bool {
 func parseDER(der []byte) (CA, error) {
 	certs, err := x509.ParseCertificates(der)
 	if err != nil || len(certs) == 0 {
-		return nil, errCutShort
+		return nil, errDamaged
 	}
 	return certs, nil
 }
@@ -77,13 +80,13 @@ func parseDER(der []byte) (CA, error) {
 func parsePEM(data []byte) (CA, error) {
 	blocks := pemBlock.FindAllSubmatch(data, -1)
 	if len(blocks) != bytes.Count(data, []byte("-----BEGIN")) {
-		return nil, errCutShort
+		return nil, errDamaged
 	}
 	var all []byte
 	for _, block := range blocks {
 		der, err := unbase64(block[1])
 		if err != nil {
-			return nil, errCutShort
+			return nil, errDamaged
 		}
 		all = append(all, der...)
 	}
@@ -109,7 +112,8 @@ func (ca CA) Fingerprint() string { return fmt.Sprintf("%x", sha256.Sum256(ca[0]
 func (ca CA) String() string {
 	var each []string
 	for i, c := range ca {
-		each = append(each, fmt.Sprintf("%s, expires %s, SHA-256 %s", c.Subject, c.NotAfter.Format(time.DateOnly), ca[i:].Fingerprint()))
+		each = append(each, fmt.Sprintf("%s, expires %s, SHA-256 %s",
+			c.Subject, c.NotAfter.Format(time.DateOnly), ca[i:].Fingerprint()))
 	}
 	return strings.Join(each, "; ")
 }

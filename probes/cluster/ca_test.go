@@ -106,12 +106,12 @@ func TestWhatIsNoCAIsRefusedWithoutBeingQuoted(t *testing.T) {
 		input string
 		want  error
 	}{
-		"PEM cut short":         {text[:200], errCutShort},
-		"PEM missing a line":    {text[:93] + text[158:], errCutShort},
-		"second PEM cut short":  {text + text[:200], errCutShort},
-		"base64 cut short":      {b64(text)[:300], errCutShort},
-		"base64 cut mid-symbol": {b64(text)[:301], errCutShort},
-		"body cut short":        {body(text)[:200], errCutShort},
+		"PEM cut short":         {text[:200], errDamaged},
+		"PEM missing a line":    {text[:93] + text[158:], errDamaged},
+		"second PEM cut short":  {text + text[:200], errDamaged},
+		"base64 cut short":      {b64(text)[:300], errDamaged},
+		"base64 cut mid-symbol": {b64(text)[:301], errDamaged},
+		"body cut short":        {body(text)[:200], errDamaged},
 		"null":                  {"null", ErrNotCA},
 		"empty":                 {"", ErrNotCA},
 		"a path":                {"/home/ubuntu/clusters/production/ashburn/certificates/ca.crt", ErrNotCA},

@@ -35,5 +35,10 @@ func (c Certificate) PEM() string {
 
 // SignedBy ignores the dates: kubelet replaces a certificate that has expired by itself.
 func (c Certificate) SignedBy(ca CA) bool {
-	return c.cert != nil && slices.ContainsFunc(ca, func(parent *x509.Certificate) bool { return c.cert.CheckSignatureFrom(parent) == nil })
+	if c.cert == nil {
+		return false
+	}
+	return slices.ContainsFunc(ca, func(parent *x509.Certificate) bool {
+		return c.cert.CheckSignatureFrom(parent) == nil
+	})
 }

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -39,39 +40,58 @@ var (
 	version  = regexp.MustCompile(`^[vV]?(1\.(0|[1-9]\d{0,2})\.(?:0|[1-9]\d{0,2}))([-+].*)?$`)
 )
 
+const endpointHint = "give the cluster's private endpoint, such as 10.0.0.10"
+
 // ParseEndpoint reduces an address, with or without scheme and port, to the bare host that
 // `oke bootstrap` takes. The port is 0 if none is given.
 func ParseEndpoint(text string) (host string, port int, err error) {
-	const example = "give the cluster's private endpoint, such as 10.0.0.10"
 	text = strings.ToLower(strings.TrimSpace(text))
 	switch {
-	case text == "" || text == "null" || text == "none":
-		return "", 0, errors.New("is empty; " + example)
+	case isUnset(text):
+		return "", 0, errors.New("is empty; " + endpointHint)
 	case strings.HasPrefix(text, "ocid1."):
-		return "", 0, errors.New("is an OCID, not an address; write it as cluster.id (--cluster-id), or " + example)
+		return "", 0, errors.New("is an OCID, not an address; write it as cluster.id (--cluster-id), or " +
+			endpointHint)
 	case strings.HasPrefix(text, "http://"):
-		return "", 0, errors.New("starts with http://, but the API server speaks only TLS; " + example)
+		return "", 0, errors.New("starts with http://, but the API server speaks only TLS; " + endpointHint)
 	}
-	if ip, err := netip.ParseAddr(text); err == nil && ip.Zone() == "" {
-		return ip.String(), 0, nil
+	if ip, ok := parseIP(text); ok { // a bare IPv6 address is no URL
+		return ip, 0, nil
 	}
-	bad := fmt.Errorf("%.60q is not an IP address or a host name; %s", text, example)
+	errNoAddress := fmt.Errorf("%.60q is not an IP address or a host name; %s", text, endpointHint)
 	u, err := url.Parse("https://" + strings.TrimPrefix(text, "https://"))
-	if err != nil || u.User != nil || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" {
-		return "", 0, bad
+	if err != nil || !isOnlyHostAndPort(u) {
+		return "", 0, errNoAddress
 	}
 	host = strings.TrimSuffix(u.Hostname(), ".")
-	if ip, err := netip.ParseAddr(host); err == nil && ip.Zone() == "" {
-		host = ip.String()
-	} else if !hostName.MatchString(host) || host == "null" || host == "none" { // as a template writes nothing
-		return "", 0, bad
+	if ip, ok := parseIP(host); ok {
+		host = ip
+	} else if !hostName.MatchString(host) || isUnset(host) {
+		return "", 0, errNoAddress
 	}
-	if u.Port() != "" {
-		if port, err = strconv.Atoi(u.Port()); err != nil || port < 1 || port > 65535 {
-			return "", 0, fmt.Errorf("has the port %.20s, which is not between 1 and 65535; %s", u.Port(), example)
-		}
+	if u.Port() == "" {
+		return host, 0, nil
+	}
+	port, err = strconv.Atoi(u.Port())
+	inRange := port >= 1 && port <= 65535
+	if err != nil || !inRange {
+		return "", 0, fmt.Errorf("has the port %.20s, which is not between 1 and 65535; %s", u.Port(), endpointHint)
 	}
 	return host, port, nil
+}
+
+// isUnset also knows what a template writes for a variable that has no value.
+func isUnset(text string) bool { return slices.Contains([]string{"", "null", "none"}, text) }
+
+// parseIP returns the usual spelling of an address that has no zone.
+func parseIP(text string) (string, bool) {
+	ip, err := netip.ParseAddr(text)
+	return ip.String(), err == nil && ip.Zone() == ""
+}
+
+func isOnlyHostAndPort(u *url.URL) bool {
+	afterPort := strings.Trim(u.Path, "/") + u.RawQuery + u.Fragment
+	return u.User == nil && afterPort == ""
 }
 
 // ParseVersion returns a Kubernetes version as it stands in the name of Oracle's package.
@@ -87,13 +107,15 @@ func ParseVersion(text string) (string, error) {
 func Older(a, b string) bool {
 	first, firstErr := semver.ParseGeneric(a)
 	second, secondErr := semver.ParseGeneric(b)
-	return firstErr == nil && secondErr == nil && first.LessThan(second)
+	bothValid := firstErr == nil && secondErr == nil
+	return bothValid && first.LessThan(second)
 }
 
 // Runs reports whether what a Node shows, such as v1.34.2+abc, is the version.
 func Runs(shown, version string) bool {
 	rest, ok := strings.CutPrefix(shown, "v"+version)
-	return ok && (rest == "" || rest[0] == '-' || rest[0] == '+')
+	isSuffix := rest == "" || strings.ContainsAny(rest[:1], "-+")
+	return ok && isSuffix
 }
 
 // Minor returns 34 for 1.34.2, and 0 for what is not a version.

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
-	"strings"
 	"time"
 
 	"okenode/probes/host"
@@ -37,7 +36,7 @@ type Credential struct {
 	// Server and CA are empty if no kubeconfig was found.
 	Server string
 	CA     []byte
-	// Cert and Key stay out of a bundle, and so are empty on a machine that is recorded or replayed.
+	// Cert and Key are secret, and never recorded: on a Frozen machine they are there only inside another query.
 	Cert, Key []byte `json:"-"`
 }
 
@@ -69,10 +68,12 @@ func (k Kubelet) kubeconfig() string {
 	return defaultKubeconfig
 }
 
+var credentialQuery = host.Query[Credential]{ID: "kubelet.identity"}
+
 // Credential reads it. A certificate with no kubelet config beside it is a leftover on the
 // array from an earlier boot volume, and does not count.
 func (k Kubelet) Credential() (Credential, error) {
-	return host.Look(k.Host, strings.TrimSpace("credential of kubelet "+k.Kubeconfig), func(h *host.Host) (Credential, error) {
+	return credentialQuery.Get(k.Host, k.Kubeconfig, func(h *host.Host) (Credential, error) {
 		return Kubelet{Host: h, Kubeconfig: k.Kubeconfig}.credential()
 	})
 }
@@ -94,29 +95,32 @@ func (k Kubelet) credential() (Credential, error) {
 	read := func(p string) ([]byte, error) {
 		if p == "" {
 			return nil, nil
-		} else if !path.IsAbs(p) {
+		}
+		if !path.IsAbs(p) {
 			p = path.Join(path.Dir(name), p)
 		}
 		return k.Host.Read(p)
 	}
 	c := Credential{Server: config.Cluster.Server}
-	var errs [3]error
-	c.CA, errs[0] = Resolve(config.Cluster.CAData, config.Cluster.CAFile, read)
-	c.Cert, errs[1] = Resolve(config.User.CertData, cmp.Or(config.User.CertFile, rotatingPEM), read)
-	c.Key, errs[2] = Resolve(config.User.KeyData, cmp.Or(config.User.KeyFile, rotatingPEM), read)
-	if errors.Is(errs[1], fs.ErrNotExist) {
+	var caErr, certErr, keyErr error
+	c.CA, caErr = Resolve(config.Cluster.CAData, config.Cluster.CAFile, read)
+	c.Cert, certErr = Resolve(config.User.CertData, cmp.Or(config.User.CertFile, rotatingPEM), read)
+	c.Key, keyErr = Resolve(config.User.KeyData, cmp.Or(config.User.KeyFile, rotatingPEM), read)
+	if errors.Is(certErr, fs.ErrNotExist) {
 		return c, ErrNotJoined
 	}
-	if err := errors.Join(errs[:]...); err != nil {
+	if err := errors.Join(caErr, certErr, keyErr); err != nil {
 		return c, fmt.Errorf("cannot read the credential that %s names: %w", name, err)
 	}
-	if c.Node = ParseCertificate(c.Cert).Node; c.Node == "" {
-		return c, fmt.Errorf("the certificate that %s names is not a node's; set node.kubeconfig to kubelet's kubeconfig", name)
+	c.Node = ParseCertificate(c.Cert).Node
+	if c.Node == "" {
+		return c, fmt.Errorf("the certificate that %s names is not a node's; "+
+			"set node.kubeconfig to kubelet's kubeconfig", name)
 	}
 	return c, nil
 }
 
-// JustBootstrapped reports whether `oke bootstrap` has written kubelet's config within the last minutes.
+// JustBootstrapped reports whether `oke bootstrap` has written kubelet's config within the last five minutes.
 func (k Kubelet) JustBootstrapped() bool {
 	written, there := k.Host.Modified(KubeletConfig)
 	return there && k.Host.Now().Sub(written).Abs() < 5*time.Minute
@@ -131,7 +135,10 @@ func (k Kubelet) Joined() (bool, error) {
 	return err == nil, err
 }
 
-// Files are those that make the machine a node. The kubeconfig is found through the last.
+// Files are those that make the machine a node. KubeletConfig is last, as the kubeconfig
+// cannot be found once that is removed.
 func (k Kubelet) Files() []string {
-	return []string{SparePath, path.Dir(rotatingPEM), "/etc/kubernetes/bootstrap-kubelet.conf", k.kubeconfig(), KubeletConfig}
+	return []string{
+		SparePath, path.Dir(rotatingPEM), "/etc/kubernetes/bootstrap-kubelet.conf", k.kubeconfig(), KubeletConfig,
+	}
 }

@@ -33,7 +33,7 @@ func FuzzCA(f *testing.F) {
 		}
 		ca, err := ParseCA(data)
 		if err != nil {
-			if !slices.Contains([]error{ErrNotCA, errKey, errCutShort}, err) {
+			if !slices.Contains([]error{ErrNotCA, errKey, errDamaged}, err) {
 				t.Errorf("the error is %v", err)
 			}
 			return

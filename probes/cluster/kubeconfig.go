@@ -15,7 +15,7 @@ var ErrNotKubeconfig = errors.New("not a kubeconfig")
 // maxKubeconfigNodes leaves room for over a thousand clusters, each with its user and context.
 const maxKubeconfigNodes = 100_000
 
-// clustersKey tells a kubeconfig with a fault from text that is no kubeconfig.
+// clustersKey distinguishes a damaged kubeconfig from text that is no kubeconfig.
 var clustersKey = regexp.MustCompile(`(?i)\bclusters["']?\s*:`)
 
 // Kubeconfig is the current cluster and user of a kubeconfig. Each PEM is either a file or data.
@@ -65,7 +65,8 @@ func ParseKubeconfig(data []byte) (Kubeconfig, error) {
 	current := pick(file.Contexts, file.Current).Context
 	k := Kubeconfig{Cluster: pick(file.Clusters, current.Cluster).Cluster, User: pick(file.Users, current.User).User}
 	if k.Cluster == (Kubeconfig{}).Cluster {
-		return k, fmt.Errorf("is a kubeconfig with %d clusters and no current one; choose with `kubectl config use-context`", len(file.Clusters))
+		return k, fmt.Errorf("is a kubeconfig with %d clusters and no current one; "+
+			"choose with `kubectl config use-context`", len(file.Clusters))
 	}
 	return k, nil
 }

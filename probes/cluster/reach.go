@@ -37,20 +37,23 @@ type contact struct {
 	clockAhead time.Duration
 }
 
-// ReachFrom is Reach as a machine has it, which may be a bundle. A captured tree cannot try, and so finds no fault.
+var reachQuery = host.Query[result.Finding]{ID: "cluster.reach", NeedsMachine: true}
+
+// ReachFrom is Reach from the given machine. A copy of its files cannot try, and so finds no fault.
 func ReachFrom(ctx context.Context, h *host.Host, s Settings) result.Finding {
 	if h.FilesOnly() {
 		return result.Finding{State: result.OK}
 	}
-	question := fmt.Sprintf("reach %s and port %d for %s with the CA %.4x", s.URL(), s.BootstrapPort, s.KubernetesVersion, sha256.Sum256([]byte(s.CA)))
-	finding, err := host.Ask(h, question, func(*host.Host) (result.Finding, error) { return Reach(ctx, s), nil })
+	// The answer holds only for the settings that it was tried with.
+	subject := fmt.Sprintf("%s %d %s %.4x", s.URL(), s.BootstrapPort, s.KubernetesVersion, sha256.Sum256([]byte(s.CA)))
+	finding, err := reachQuery.Get(h, subject, func(*host.Host) (result.Finding, error) { return Reach(ctx, s), nil })
 	if err != nil {
 		return result.Of(err, result.Unknown, result.ReasonCannotPlan)
 	}
 	return finding
 }
 
-// Reach tells whether a bootstrap can work from here and, if not, which link is broken.
+// Reach reports whether a bootstrap can work from here and, if not, which link is broken.
 // It sends no credential, and never uses a proxy.
 func Reach(ctx context.Context, s Settings) result.Finding {
 	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
@@ -66,7 +69,8 @@ func Reach(ctx context.Context, s Settings) result.Finding {
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		conn, err := (&tls.Dialer{Config: trust}).DialContext(ctx, "tcp", s.address(s.BootstrapPort))
-		if c.bootstrapErr = err; err == nil {
+		c.bootstrapErr = err
+		if err == nil {
 			_ = conn.Close()
 		}
 	})
@@ -95,50 +99,71 @@ func (c *contact) askVersion(ctx context.Context, server string, trust *tls.Conf
 	return nil
 }
 
-// closed is false if the other side spoke TLS, even to disagree.
+// closed reports whether an attempt failed before the other side spoke TLS.
 func closed(err error) bool {
-	_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	op, _ := errors.AsType[*net.OpError](err)
-	return err != nil && !distrusted && (op == nil || op.Op != "remote error")
+	if err == nil {
+		return false
+	}
+	op, isNetError := errors.AsType[*net.OpError](err)
+	isAlert := isNetError && op.Op == "remote error"
+	return !distrusted(err) && !isAlert
 }
 
+func distrusted(err error) bool {
+	_, ok := errors.AsType[*tls.CertificateVerificationError](err)
+	return ok
+}
+
+// judge reports the first link that is broken.
 func (c contact) judge(s Settings, ca CA) result.Finding {
-	const setClock = "Set the clock: see `chronyc tracking` or `timedatectl`."
-	_, unresolved := errors.AsType[*net.DNSError](c.apiErr)
-	unrouted := errors.Is(c.apiErr, syscall.ENETUNREACH) || errors.Is(c.apiErr, syscall.EHOSTUNREACH)
-	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](c.apiErr)
-	wrongHost, isWrongHost := errors.AsType[x509.HostnameError](c.apiErr)
-	_, distrusted := errors.AsType[*tls.CertificateVerificationError](c.apiErr)
+	if c.apiErr != nil {
+		return c.judgeAPIError(s, ca)
+	}
+	if closed(c.bootstrapErr) {
+		return portClosed(ReasonBootstrapPortClosed, s.Endpoint, c.bootstrapErr, s.BootstrapPort)
+	}
+	if skew := c.clockAhead.Abs(); skew > maxClockSkew {
+		return result.Failed.Because(ReasonClockSkew,
+			"this machine's clock differs from the API server's by %v; OCI accepts %v",
+			skew.Round(time.Minute), maxClockSkew)
+	}
 	oldest, newest := Minors(c.serverVersion)
 	ours := Minor(s.KubernetesVersion)
-	switch {
-	case unresolved || unrouted && closed(c.bootstrapErr):
-		return result.Failed.Because(ReasonNoRoute, "there is no way to %s from here: %v", s.Endpoint, cause(c.apiErr)).
-			Fix("Check that cluster.endpoint is the private endpoint, and the route table between this subnet and the cluster's.")
-	case closed(c.apiErr) && closed(c.bootstrapErr):
-		return portClosed(ReasonAPIPortClosed, s.Endpoint, c.apiErr, s.Port, s.BootstrapPort)
-	case c.apiErr != nil && !distrusted: // a TLS alert may pass, and says nothing of the CA
-		return portClosed(ReasonAPIPortClosed, s.Endpoint, c.apiErr, s.Port)
-	case isInvalid && invalid.Reason == x509.Expired:
-		return result.Failed.Because(ReasonClockSkew, "by this machine's clock (%s) the API server's certificate is not valid: it holds from %s to %s",
-			time.Now().UTC().Format(time.DateOnly), invalid.Cert.NotBefore.Format(time.DateTime), invalid.Cert.NotAfter.Format(time.DateTime)).
-			Fix(setClock + " If it is right, the cluster's certificate has expired.")
-	case isWrongHost:
-		return result.Blocked.Because(ReasonWrongEndpoint, "the server at %s is not known by that address: %v", s.Endpoint, wrongHost).
-			Fix("Set cluster.endpoint to the cluster's private endpoint, then `systemctl restart okenode`.")
-	case c.apiErr != nil:
-		return result.Blocked.Because(ReasonWrongCA, "the API server at %s is not signed by cluster.ca (%s): %v", s.Endpoint, ca, c.apiErr).
-			Fix("Take cluster.ca from this cluster's kubeconfig, then `systemctl restart okenode`.")
-	case closed(c.bootstrapErr):
-		return portClosed(ReasonBootstrapPortClosed, s.Endpoint, c.bootstrapErr, s.BootstrapPort)
-	case c.clockAhead.Abs() > maxClockSkew:
-		return result.Failed.Because(ReasonClockSkew, "this machine's clock differs from the API server's by %v; OCI accepts %v",
-			c.clockAhead.Abs().Round(time.Minute), maxClockSkew).Fix(setClock)
-	case newest != 0 && (ours > newest || ours < oldest):
-		return result.Blocked.Because(ReasonVersionSkew, "kubelet %s cannot join a control plane at %s", s.KubernetesVersion, c.serverVersion).
-			Fix("Set cluster.kubernetesVersion between 1.%d and 1.%d, then `systemctl restart okenode`.", oldest, newest)
+	supported := oldest <= ours && ours <= newest
+	if newest != 0 && !supported {
+		return result.Blocked.Because(ReasonVersionSkew,
+			"kubelet %s cannot join a control plane at %s", s.KubernetesVersion, c.serverVersion).
+			Fix("Set cluster.kubernetesVersion between 1.%d and 1.%d, then `systemctl restart okenode`.",
+				oldest, newest)
 	}
 	return result.OK.Say("the cluster answers on ports %d and %d", s.Port, s.BootstrapPort)
+}
+
+func (c contact) judgeAPIError(s Settings, ca CA) result.Finding {
+	_, unresolved := errors.AsType[*net.DNSError](c.apiErr)
+	apiUnrouted := errors.Is(c.apiErr, syscall.ENETUNREACH) || errors.Is(c.apiErr, syscall.EHOSTUNREACH)
+	unrouted := apiUnrouted && closed(c.bootstrapErr) // a firewall that rejects one port gives the same errors
+	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](c.apiErr)
+	wrongHost, isWrongHost := errors.AsType[x509.HostnameError](c.apiErr)
+	switch {
+	case unresolved || unrouted:
+		return result.Failed.Because(ReasonNoRoute, "there is no way to %s from here: %v", s.Endpoint, cause(c.apiErr))
+	case closed(c.apiErr) && closed(c.bootstrapErr):
+		return portClosed(ReasonAPIPortClosed, s.Endpoint, c.apiErr, s.Port, s.BootstrapPort)
+	case !distrusted(c.apiErr): // a TLS alert may be temporary, and says nothing of the CA
+		return portClosed(ReasonAPIPortClosed, s.Endpoint, c.apiErr, s.Port)
+	case isInvalid && invalid.Reason == x509.Expired:
+		return result.Failed.Because(ReasonClockSkew,
+			"by this machine's clock (%s) the API server's certificate is not valid: it holds from %s to %s",
+			time.Now().UTC().Format(time.DateOnly),
+			invalid.Cert.NotBefore.Format(time.DateTime), invalid.Cert.NotAfter.Format(time.DateTime)).
+			Fix("%s If it is right, the cluster's certificate has expired.", ReasonClockSkew.Remedy)
+	case isWrongHost:
+		return result.Blocked.Because(ReasonWrongEndpoint,
+			"the server at %s is not known by that address: %v", s.Endpoint, wrongHost)
+	}
+	return result.Blocked.Because(ReasonWrongCA,
+		"the API server at %s is not signed by cluster.ca (%s): %v", s.Endpoint, ca, c.apiErr)
 }
 
 // Minors returns the range of kubelets that a control plane takes. The newest is 0 if its version is not known.
@@ -153,7 +178,8 @@ func portClosed(reason result.Reason, host string, err error, ports ...int) resu
 	}
 	which := strings.Join(names, " and ")
 	return result.Failed.Because(reason, "%s does not answer on TCP %s: %v", host, which, cause(err)).
-		Fix("Allow TCP %s from this node to the cluster's endpoint, in the security lists or network security groups of both, and check the route between them.", which)
+		Fix("Allow TCP %s from this node to the cluster's endpoint, in the security lists "+
+			"or network security groups of both, and check the route between them.", which)
 }
 
 // cause drops the addresses from a network error, whose local port differs on every try.

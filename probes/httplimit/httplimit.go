@@ -33,7 +33,8 @@ type body struct {
 
 func (b *body) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if b.read += n; b.read > b.mib<<20 {
+	b.read += n
+	if b.read > b.mib<<20 {
 		return 0, fmt.Errorf("%w of %d MiB", ErrTooLarge, b.mib)
 	}
 	return n, err

@@ -32,9 +32,9 @@ const (
 var firstBootQuery = host.Query[bool]{ID: "instance.first-boot", NeedsMachine: true}
 
 // InFirstBoot reports whether the instance was launched with okenode's user data, is in the first
-// hour of its first boot, and still has the config of that user data. In doubt it is not.
+// hour of its first boot, and still has the config of that user data. If in doubt, it returns false.
 func (i Instance) InFirstBoot(h *host.Host) bool {
-	// As one answer, so that a bundle does not get the user data, which may hold secrets.
+	// This is a query, so that the user data, which may hold secrets, is never recorded.
 	first, _ := firstBootQuery.Get(h, "", func(h *host.Host) (bool, error) {
 		return i.inFirstBoot(h), nil
 	})
@@ -63,5 +63,6 @@ func (i Instance) inFirstBoot(h *host.Host) bool {
 	link, err := os.Lstat(h.LinkPath(installLink))
 	enabledSinceLaunch := err == nil && link.ModTime().After(created.Add(-clockSkew))
 	ranBefore := enabledSinceLaunch && link.ModTime().Before(scriptWritten)
-	return writtenInThisBoot && !reconfigured && !ranBefore
+	untouchedSinceLaunch := !reconfigured && !ranBefore
+	return writtenInThisBoot && untouchedSinceLaunch
 }

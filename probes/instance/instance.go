@@ -74,7 +74,7 @@ func HostSerial(h *host.Host) string {
 	return cmp.Or(h.Text("/sys/class/dmi/id/chassis_serial"), h.Text("/sys/class/dmi/id/product_serial"))
 }
 
-// OnOCI asks the firmware.
+// OnOCI reports whether the firmware says that this is an OCI instance.
 func OnOCI(h *host.Host) bool {
 	return h.Text("/sys/class/dmi/id/chassis_asset_tag") == "OracleCloud.com"
 }
@@ -99,7 +99,8 @@ func Fetch(ctx context.Context, h *host.Host) (Instance, error) {
 	if err != nil {
 		return cached, err
 	}
-	if inst.Topology = fetchTopology(ctx, serviceURL(h)); inst.Topology == (Topology{}) && cached.ID == inst.ID {
+	inst.Topology = fetchTopology(ctx, serviceURL(h))
+	if inst.Topology == (Topology{}) && cached.ID == inst.ID {
 		inst.Topology = cached.Topology
 	}
 	return inst, nil
@@ -128,29 +129,42 @@ func get[T any](ctx context.Context, url, kind string) (document T, err error) {
 	return document, nil
 }
 
+// instanceDocument is the metadata service's answer for /instance/.
+type instanceDocument struct {
+	Instance
+	Metadata    withScript `json:"metadata"`
+	AgentConfig struct {
+		PluginsConfig []struct{ Name, DesiredState string }
+	}
+}
+
+func (d instanceDocument) hasRDMAPlugin() bool {
+	for _, plugin := range d.AgentConfig.PluginsConfig {
+		if strings.Contains(plugin.Name, "HPC RDMA") && plugin.DesiredState == "ENABLED" {
+			return true
+		}
+	}
+	return false
+}
+
 func fetch(ctx context.Context, base string) (Instance, error) {
 	if base == "" {
 		return Instance{}, ErrNotOCI
 	}
 	// An absent key and an outage are both 404, so ask for the whole document.
-	document, err := get[struct {
-		Instance
-		Metadata    withScript `json:"metadata"`
-		AgentConfig struct {
-			PluginsConfig []struct{ Name, DesiredState string }
-		}
-	}](ctx, base+"/instance/", "an instance")
-	inst := document.Instance
-	inst.Metadata, inst.HasInitScript = document.Metadata.Metadata, strings.TrimSpace(document.Metadata.InitScript) != ""
+	url := base + "/instance/"
+	document, err := get[instanceDocument](ctx, url, "an instance")
 	if err != nil {
 		return Instance{}, err
-	} else if inst == (Instance{}) {
-		return Instance{}, fmt.Errorf("the metadata service's answer for %s/instance/ is not an instance: it is empty", base)
+	}
+	inst := document.Instance
+	inst.Metadata = document.Metadata.Metadata
+	inst.HasInitScript = strings.TrimSpace(document.Metadata.InitScript) != ""
+	if inst == (Instance{}) {
+		return Instance{}, fmt.Errorf("the metadata service's answer for %s is not an instance: it is empty", url)
 	}
 	inst.Versioned = host.V1
-	for _, p := range document.AgentConfig.PluginsConfig {
-		inst.ClusterNetwork = inst.ClusterNetwork || strings.Contains(p.Name, "HPC RDMA") && p.DesiredState == "ENABLED"
-	}
+	inst.ClusterNetwork = inst.ClusterNetwork || document.hasRDMAPlugin()
 	return inst, nil
 }
 

@@ -78,7 +78,9 @@ func TestOnlyOCIOrTheVariableGivesAnAddress(t *testing.T) {
 	} {
 		t.Setenv(instance.URLVariable, c.variable)
 		h := probetest.Host(t, probetest.Files{"/sys/class/dmi/id/chassis_asset_tag": c.tag})
-		h.Captured = c.captured
+		if c.captured {
+			h = host.Tree(h.Root)
+		}
 		if got := instance.ServiceURL(h); got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// shapeTable is compiled from Oracle's documentation and health checks. A dash is not known.
+// shapeTable is compiled from Oracle's documentation and health checks. A dash means that a value is not known.
 //
 //go:embed shapes.tsv
 var shapeTable string
@@ -40,6 +40,15 @@ func (s Shape) HasGPUs() bool { return strings.Contains(strings.ToUpper(s.Name),
 
 // Shapes returns the table.
 func Shapes() []Shape {
+	var shapes []Shape
+	rows := strings.Split(strings.TrimSpace(shapeTable), "\n")
+	for _, row := range rows[1:] { // the first is the heading
+		shapes = append(shapes, parseShape(strings.Fields(row)))
+	}
+	return shapes
+}
+
+func parseShape(cells []string) Shape {
 	count := func(cell string) int {
 		if n, err := strconv.Atoi(cell); err == nil {
 			return n
@@ -49,19 +58,27 @@ func Shapes() []Shape {
 	list := func(cell string) []string {
 		return strings.FieldsFunc(cell, func(r rune) bool { return r == ',' || r == '-' })
 	}
-	var shapes []Shape
-	for _, row := range strings.Split(strings.TrimSpace(shapeTable), "\n")[1:] {
-		c := strings.Fields(row)
-		shapes = append(shapes, Shape{
-			Name: c[0], Listed: true, GPUVendor: c[1], GPUModel: strings.Trim(c[14], "-"), GPUs: count(c[2]), GPUAddresses: list(c[3]),
-			Disks: count(c[4]), Ports: count(c[5]), PortNames: list(c[6]), PortAddresses: list(c[7]),
-			PCIeWidth: count(c[8]), NVLinks: count(c[9]), FabricManager: c[10], PortGbps: count(c[11]), PortMTU: count(c[12]), AuthenticatedPorts: count(c[13]),
-		})
+	return Shape{
+		Listed:             true,
+		Name:               cells[0],
+		GPUVendor:          cells[1],
+		GPUs:               count(cells[2]),
+		GPUAddresses:       list(cells[3]),
+		Disks:              count(cells[4]),
+		Ports:              count(cells[5]),
+		PortNames:          list(cells[6]),
+		PortAddresses:      list(cells[7]),
+		PCIeWidth:          count(cells[8]),
+		NVLinks:            count(cells[9]),
+		FabricManager:      cells[10],
+		PortGbps:           count(cells[11]),
+		PortMTU:            count(cells[12]),
+		AuthenticatedPorts: count(cells[13]),
+		GPUModel:           strings.Trim(cells[14], "-"),
 	}
-	return shapes
 }
 
-// ShapeNamed returns what is known of a shape, which for an unlisted one is only what its name tells.
+// ShapeNamed returns what is known of a shape, which for an unlisted one is only what its name implies.
 func ShapeNamed(name string) Shape {
 	for _, s := range Shapes() {
 		if strings.EqualFold(s.Name, name) {
@@ -74,6 +91,7 @@ func ShapeNamed(name string) Shape {
 	}
 	return Shape{
 		Name: name, GPUs: NotKnown, Disks: disks, Ports: NotKnown,
-		PCIeWidth: NotKnown, NVLinks: NotKnown, FabricManager: "-", PortGbps: NotKnown, PortMTU: NotKnown, AuthenticatedPorts: NotKnown,
+		PCIeWidth: NotKnown, NVLinks: NotKnown, FabricManager: "-",
+		PortGbps: NotKnown, PortMTU: NotKnown, AuthenticatedPorts: NotKnown,
 	}
 }

@@ -22,7 +22,13 @@ func fetchTopology(ctx context.Context, base string) Topology {
 	if err != nil {
 		return Topology{}
 	}
-	return cmp.Or(document.RDMATopologyData, Topology{document.NetworkBlockID, document.NetworkBlockID, document.RackID, document.ID})
+	withoutRDMAData := Topology{
+		Island:       document.NetworkBlockID,
+		NetworkBlock: document.NetworkBlockID,
+		LocalBlock:   document.RackID,
+		Host:         document.ID,
+	}
+	return cmp.Or(document.RDMATopologyData, withoutRDMAData)
 }
 
 // Labels are those of Oracle's labeler, value for value, so that the two never disagree.
@@ -31,8 +37,15 @@ func (t Topology) Labels() map[string]string {
 	if t == (Topology{}) {
 		return labels
 	}
-	for key, id := range map[string]string{"hpc_island_id": t.Island, "network_block_id": t.NetworkBlock, "local_block_id": t.LocalBlock, "host_id": t.Host} {
-		labels[TopologyPrefix+key] = cmp.Or(id[max(0, len(id)-11):], NoTopology)
+	const keptOfID = 11
+	levels := map[string]string{
+		"hpc_island_id":    t.Island,
+		"network_block_id": t.NetworkBlock,
+		"local_block_id":   t.LocalBlock,
+		"host_id":          t.Host,
+	}
+	for key, id := range levels {
+		labels[TopologyPrefix+key] = cmp.Or(id[max(0, len(id)-keptOfID):], NoTopology)
 	}
 	return labels
 }

@@ -146,7 +146,9 @@ func TestOffOCINothingIsAsked(t *testing.T) {
 	for _, unset := range []string{instance.URLVariable, oci.AuthVariable, oci.EndpointVariable, ""} {
 		t.Run(cmp.Or(unset, "a captured tree"), func(t *testing.T) {
 			service, api := node(t)
-			if api.Host.Captured = unset == ""; unset != "" {
+			if unset == "" {
+				api.Host = host.Tree(api.Host.Root)
+			} else {
 				t.Setenv(unset, "")
 			}
 			if oci.IsInstance(api.Host) {
