@@ -1,7 +1,6 @@
 package crio
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -17,17 +16,17 @@ import (
 )
 
 const (
-	// candidateDir holds a copy of the drop-ins as they would be.
+	// candidateDir holds a copy of the drop-ins as they will be after the change, for CRI-O to check.
 	candidateDir = host.RunDir + "/crio.conf.d"
 	trialTimeout = 2 * time.Minute
 )
 
-// guarded wraps the write of our drop-in: CRI-O validates it first, and it stays only if CRI-O
-// comes up with it. A CRI-O that is not meant to run yet is tried as a job, on the copy.
-func (s Step) guarded(write step.Change, files []crioconf.File, crio host.Unit) step.Change {
+// withValidation wraps the write of our drop-in, so that it is kept only if CRI-O accepts it and starts with it.
+// files is CRI-O's whole configuration after the write.
+func (s Step) withValidation(write step.Change, files []crioconf.File, crio host.Unit) step.Change {
 	inService := crio.Live() || crio.State == "failed"
 	change := write
-	// A CRI-O that cannot start serves nobody, and no drain could end without it.
+	// A CRI-O that cannot start serves no pods, and a drain cannot finish without it, so that change does not wait.
 	if !cannotStart(crio) {
 		change.Risk = result.Disruptive
 	}
@@ -35,36 +34,62 @@ func (s Step) guarded(write step.Change, files []crioconf.File, crio host.Unit) 
 		if err := stage(m, files); err != nil {
 			return err
 		}
-		if !inService { // A start validates too, so that is asked for only to tell why it failed.
-			trial := step.Job{Step: "runtime", Argv: s.onCandidate("--listen", host.RunDir+"/crio.sock"), Timeout: trialTimeout, Trial: true}
-			if _, err := m.RunJob(ctx, trial); err != nil {
-				return cmp.Or(s.validate(ctx, m), s.refused(err, ReasonRuntimeDidNotStart, "CRI-O does not start with our drop-in, which was not written"))
-			}
-			return write.Apply(ctx, m)
+		if inService {
+			return s.writeAndRestart(ctx, m, write)
 		}
-		if err := s.validate(ctx, m); err != nil {
-			return err
-		}
-		before, _ := m.Read(dropInPath)
-		if err := write.Apply(ctx, m); err != nil {
-			return err
-		}
-		// Half a rollback is worse than a slow stop of the daemon.
-		ctx = context.WithoutCancel(ctx)
-		err := m.Control(ctx, step.Restart, unit)
-		if err == nil {
-			return nil
-		}
-		outcome := "it was rolled back and CRI-O runs as before"
-		if undo := errors.Join(m.Write(step.File{Path: dropInPath, Content: string(before)}), m.Control(ctx, step.Restart, unit)); undo != nil {
-			outcome = "it was rolled back, and CRI-O does not start without it either"
-		}
-		return result.Blocked.Because(ReasonRuntimeDidNotStart, "CRI-O does not start with our drop-in; %s: %v", outcome, err).Fix(remedy).Err()
+		return s.tryAndWrite(ctx, m, write)
 	}
 	return change
 }
 
-// cannotStart reports whether CRI-O has given up, or is between two tries.
+// tryAndWrite is for a CRI-O whose service must not run yet. It starts one as a job, on the staged copy.
+func (s Step) tryAndWrite(ctx context.Context, m *step.Machine, write step.Change) error {
+	_, err := m.RunJob(ctx, step.Job{
+		Step:    "runtime",
+		Argv:    s.onCandidate("--listen", host.RunDir+"/crio.sock"),
+		Timeout: trialTimeout,
+		Trial:   true,
+	})
+	if err == nil {
+		return write.Apply(ctx, m)
+	}
+	// Starting validates the files too, so this is run only to explain the failure.
+	if invalid := s.validate(ctx, m); invalid != nil {
+		return invalid
+	}
+	return s.refused(err, ReasonRuntimeDidNotStart, "CRI-O does not start with our drop-in, which was not written")
+}
+
+// writeAndRestart rolls the drop-in back if CRI-O does not start with it.
+func (s Step) writeAndRestart(ctx context.Context, m *step.Machine, write step.Change) error {
+	if err := s.validate(ctx, m); err != nil {
+		return err
+	}
+	before, _ := m.Read(dropInPath)
+	if err := write.Apply(ctx, m); err != nil {
+		return err
+	}
+	// Half a rollback is worse than a slow stop of the daemon.
+	ctx = context.WithoutCancel(ctx)
+	startErr := restartCRIO(ctx, m)
+	if startErr == nil {
+		return nil
+	}
+	restoreErr := m.Write(step.File{Path: dropInPath, Content: string(before)})
+	restartErr := restartCRIO(ctx, m)
+	outcome := "it was rolled back and CRI-O runs as before"
+	if restoreErr != nil || restartErr != nil {
+		outcome = "it was rolled back, and CRI-O does not start without it either"
+	}
+	return result.Blocked.
+		Because(ReasonRuntimeDidNotStart, "CRI-O does not start with our drop-in; %s: %v", outcome, startErr).Err()
+}
+
+func restartCRIO(ctx context.Context, m *step.Machine) error {
+	return m.Control(ctx, step.Restart, unit)
+}
+
+// cannotStart reports whether systemd has given up on CRI-O, or is between two attempts to start it.
 func cannotStart(crio host.Unit) bool { return crio.State == "failed" || crio.State == "activating" }
 
 // onCandidate returns the command that runs CRI-O on the staged copy of its drop-ins.
@@ -75,28 +100,31 @@ func (s Step) onCandidate(args ...string) []string {
 // validate has CRI-O check the staged copy, without starting.
 func (s Step) validate(ctx context.Context, m *step.Machine) error {
 	_, err := m.Run(ctx, s.onCandidate("config")...)
-	return s.refused(err, crioconf.ReasonRuntimeConfigInvalid, "CRI-O refuses its configuration with our drop-in, which was not written")
+	return s.refused(err, crioconf.ReasonRuntimeConfigInvalid,
+		"CRI-O refuses its configuration with our drop-in, which was not written")
 }
 
-const remedy = "Mend what CRI-O names (`okenode plan` shows the drop-in), or set runtime.nvidia to off; then `systemctl restart okenode`."
-
-// refused is for CRI-O's own no. Any other error is tried again.
+// refused turns a failure of CRI-O itself into a blocked finding. Any other error is returned as it is, and retried.
 func (s Step) refused(err error, reason result.Reason, what string) error {
-	if _, ran := errors.AsType[*host.ExitError](err); !ran {
+	if _, exited := errors.AsType[*host.ExitError](err); !exited {
 		return err
 	}
-	return result.Blocked.Because(reason, "%s: %s", what, result.RedactEchoes(err.Error(), s.ExtraArgs)).Fix(remedy).Err()
+	return result.Blocked.Because(reason, "%s: %s", what, result.RedactEchoes(err.Error(), s.ExtraArgs)).
+		Fix("%s", ReasonRuntimeDidNotStart.Remedy).Err()
 }
 
+// stage copies the drop-ins among files to candidateDir.
 func stage(m *step.Machine, files []crioconf.File) error {
 	if err := os.RemoveAll(m.Path(candidateDir)); err != nil {
 		return err
 	}
 	for _, f := range files {
-		if name, ok := strings.CutPrefix(f.Path, crioconf.DropInDir+"/"); ok {
-			if err := m.Write(step.File{Path: path.Join(candidateDir, name), Content: f.Text, Secret: true}); err != nil {
-				return err
-			}
+		name, isDropIn := strings.CutPrefix(f.Path, crioconf.DropInDir+"/")
+		if !isDropIn {
+			continue
+		}
+		if err := m.Write(step.File{Path: path.Join(candidateDir, name), Content: f.Text, Secret: true}); err != nil {
+			return err
 		}
 	}
 	return nil

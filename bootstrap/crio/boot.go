@@ -8,8 +8,8 @@ import (
 	"okenode/probes/result"
 )
 
-// PlanAtBoot makes the change of routing that had to wait for a moment without containers. It is for the
-// gate, which CRI-O and kubelet start after, so it starts and restarts nothing. The rest is the daemon's.
+// PlanAtBoot applies a change of routing that had to wait until no container exists. It runs in the gate,
+// before CRI-O and kubelet, so it starts and restarts nothing. All other changes are left to the daemon.
 func (s Step) PlanAtBoot(ctx context.Context, h *host.Host) (step.Plan, error) {
 	current, err := readSetup(h)
 	if err != nil {
@@ -30,14 +30,14 @@ func (s Step) PlanAtBoot(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if err != nil {
 		return step.Plan{}, err
 	}
-	if containers := containersInTheWay(h, change); containers != "" {
-		return step.Only(pending(change, containers))
+	if obstacle := containerObstacle(h, change); obstacle != "" {
+		return step.Only(pending(change, obstacle))
 	}
 	if crio.State != "inactive" && crio.State != "failed" {
 		return step.Only(pending(change, "CRI-O has already started"))
 	}
 
-	// The gate knows less of the machine than the daemon does, so the other settings stay as they are.
+	// The gate knows less about the machine than the daemon does, so the other settings stay as they are.
 	doc := current.dropIn.Document
 	doc.Crio.Runtime.DefaultRuntime = wanted.dropIn.Crio.Runtime.DefaultRuntime
 	doc.Crio.Runtime.Runtimes = wanted.dropIn.Crio.Runtime.Runtimes

@@ -19,7 +19,7 @@ func (s Step) defaultRuntime(h *host.Host, e crioconf.Effective) string {
 	return "crun"
 }
 
-// baseHandler returns the handler that the nvidia handler is a copy of, with the programs that exist now.
+// baseHandler returns the handler that the nvidia handler is a copy of, with its programs' present paths.
 //
 // It is the one that the GPU Operator's toolkit copies and wraps (GetLowLevelRuntimes in its
 // pkg/config/engine): the default unless that is NVIDIA's, then runc, then crun. The toolkit can thus
@@ -39,7 +39,8 @@ func (s Step) baseHandler(h *host.Host, e crioconf.Effective) crioconf.Handler {
 	return base
 }
 
-// findProgram is for the programs that CRI-O's packages keep off PATH, and have moved between releases.
+// findProgram looks for a program that CRI-O's packages keep off PATH, and have moved between releases.
+// If it finds none, it returns the configured path.
 func findProgram(h *host.Host, configured, name string) string {
 	for _, candidate := range []string{configured, name, "/usr/libexec/crio/" + name, "/usr/bin/crio-" + name} {
 		if candidate == "" {

@@ -28,7 +28,7 @@ const (
 // A file with no text does not exist.
 type setup struct {
 	dropIn, pin crioconf.File
-	// others are the rest of CRI-O's files, in its order.
+	// others are the rest of CRI-O's files, in the order in which it reads them.
 	others []crioconf.File
 	// toolkit is the text of toolkitConfig.
 	toolkit string
@@ -67,18 +67,10 @@ func readIfThere(h *host.Host, path string) (string, error) {
 	return string(data), err
 }
 
-// wantedSetup returns what the settings ask for, whether or not containers allow it now.
+// wantedSetup returns what the settings ask for, whether or not running containers allow it now.
 func (s Step) wantedSetup(h *host.Host, current setup) (wanted setup, err error) {
 	wanted = setup{others: current.others, pin: crioconf.File{Path: pinPath}, toolkit: current.toolkit}
-	var doc crioconf.Document
-	if s.kubernetesMinor(h) >= 34 { // from there on CRI-O refuses an ambiguous short image name
-		doc.Crio.Image.ShortNameMode = "disabled"
-	}
-	if s.HasGPUs { // RDMA cannot register memory under the default limit
-		earlier := crioconf.Merge(current.others[:position(current.others, dropInPath)])
-		isMemlock := func(limit string) bool { return strings.HasPrefix(limit, "memlock=") }
-		doc.Crio.Runtime.DefaultUlimits = append(slices.DeleteFunc(slices.Clone(earlier.Ulimits), isMemlock), memlock)
-	}
+	doc := s.generalSettings(h, current)
 	program := h.Program(nvidiaRuntime)
 	if program == "" || !s.Settings.Ours() {
 		wanted.toolkit = withoutRestrictions(current.toolkit)
@@ -100,19 +92,21 @@ func (s Step) wantedSetup(h *host.Host, current setup) (wanted setup, err error)
 
 	if s.defaultRuntime(h, wanted.effective()) != s.defaultRuntime(h, current.effective()) {
 		// The Operator's handler is a copy of the base under the earlier default. Its toolkit would replace it
-		// after the boot, under the pods that have started by then. Ours serves until it has written a new one.
+		// after the boot, under the pods that have started by then. So it is removed, and ours serves meanwhile.
 		wanted.others = slices.DeleteFunc(slices.Clone(current.others), func(f crioconf.File) bool {
 			theirs, declared := f.Crio.Runtime.Runtimes[handlerName]
-			isOperators := f.Path == operatorPath && declared && theirs.RuntimePath != program
-			return isOperators && theirs.RuntimeRoot != base.RuntimeRoot
+			if f.Path != operatorPath || !declared {
+				return false
+			}
+			return theirs.RuntimePath != program && theirs.RuntimeRoot != base.RuntimeRoot
 		})
 	}
 
-	if wanted.toolkit, err = wrapping(h, current.toolkit, base.RuntimePath); err != nil {
+	if wanted.toolkit, err = withLowLevelRuntime(h, current.toolkit, base.RuntimePath); err != nil {
 		return wanted, err
 	}
-	// In these cases the device plugin may hand out GPUs by the very variable that the restrictions turn off.
-	if wanted.isDefault() || s.setUpBySomeoneElse(h, current) {
+	// In these cases the device plugin may hand out GPUs through the variable that the restrictions turn off.
+	if wanted.nvidiaIsDefault() || s.setUpBySomeoneElse(h, current) {
 		wanted.toolkit = withoutRestrictions(wanted.toolkit)
 		return wanted, nil
 	}
@@ -120,7 +114,22 @@ func (s Step) wantedSetup(h *host.Host, current setup) (wanted setup, err error)
 	return wanted, err
 }
 
-// setUpBySomeoneElse reports whether this is a node that okenode did not join, and whose pods had a way to GPUs.
+// generalSettings returns the part of our drop-in that is not about the nvidia handler.
+func (s Step) generalSettings(h *host.Host, current setup) crioconf.Document {
+	var doc crioconf.Document
+	if s.kubernetesMinor(h) >= 34 { // from this version on, CRI-O refuses an ambiguous short image name
+		doc.Crio.Image.ShortNameMode = "disabled"
+	}
+	if s.HasGPUs { // RDMA cannot register memory under the default limit
+		// Our list replaces that of the earlier files, so it repeats their other limits.
+		earlier := crioconf.Merge(current.others[:position(current.others, dropInPath)])
+		isMemlock := func(limit string) bool { return strings.HasPrefix(limit, "memlock=") }
+		doc.Crio.Runtime.DefaultUlimits = append(slices.DeleteFunc(slices.Clone(earlier.Ulimits), isMemlock), memlock)
+	}
+	return doc
+}
+
+// setUpBySomeoneElse reports whether this is a node that okenode did not join, and whose pods could already get GPUs.
 func (s Step) setUpBySomeoneElse(h *host.Host, current setup) bool {
 	if !oke.TakenOver(s.Kubelet) {
 		return false
@@ -148,7 +157,7 @@ func position(files []crioconf.File, path string) int {
 	return len(files)
 }
 
-// files returns CRI-O's files in its order.
+// files returns CRI-O's files in the order in which it reads them.
 func (c setup) files() []crioconf.File {
 	files := slices.Clone(c.others)
 	for _, ours := range []crioconf.File{c.dropIn, c.pin} {
@@ -159,14 +168,14 @@ func (c setup) files() []crioconf.File {
 
 func (c setup) effective() crioconf.Effective { return crioconf.Merge(c.files()) }
 
-// handler returns the nvidia handler of our drop-in, even if a later file outranks it.
+// handler returns the nvidia handler of our drop-in, even if a later file overrides it.
 func (c setup) handler() (handler crioconf.Handler, declared bool) {
 	handler, declared = c.dropIn.Crio.Runtime.Runtimes[handlerName]
 	return handler, declared
 }
 
-// isDefault reports whether pods without a RuntimeClass run through NVIDIA's runtime.
-func (c setup) isDefault() bool { return c.effective().DefaultRuntime == handlerName }
+// nvidiaIsDefault reports whether pods without a RuntimeClass run through NVIDIA's runtime.
+func (c setup) nvidiaIsDefault() bool { return c.effective().DefaultRuntime == handlerName }
 
 func (c setup) dropInFile() step.File {
 	return step.File{

@@ -49,8 +49,9 @@ func (t toolkitSettings) acceptsVariable() bool { return t.AcceptVariable == nil
 
 func (t toolkitSettings) acceptsAnnotations() bool {
 	prefixes := t.Runtime.Modes.CDI.AnnotationPrefixes
-	fitsAPod := func(prefix string) bool { return strings.Count(prefix, "/") < 2 } // a key has one slash at most
-	return prefixes == nil || slices.ContainsFunc(*prefixes, fitsAPod)
+	// An annotation's key has at most one slash, so no pod can use a prefix with more.
+	usableByPods := func(prefix string) bool { return strings.Count(prefix, "/") < 2 }
+	return prefixes == nil || slices.ContainsFunc(*prefixes, usableByPods)
 }
 
 func (t toolkitSettings) runtimes() []string {
@@ -60,9 +61,9 @@ func (t toolkitSettings) runtimes() []string {
 	return t.Runtime.Runtimes
 }
 
-// lowLevelRuntime returns the program that NVIDIA's runtime hands over to: the first in its list that exists.
+// lowLevelRuntime returns the program that NVIDIA's runtime wraps: the first in its list that exists.
 func lowLevelRuntime(h *host.Host, text string) string {
-	settings, _ := parseToolkit(text) // wrapping reports a file that is not valid
+	settings, _ := parseToolkit(text) // withLowLevelRuntime reports a file that is not valid
 	for _, candidate := range settings.runtimes() {
 		if program := h.Program(candidate); program != "" {
 			return program
@@ -79,8 +80,8 @@ func runtimeKind(program string) string {
 	return strings.TrimPrefix(path.Base(program), "crio-")
 }
 
-// wrapping returns the toolkit's settings with NVIDIA's runtime handing over to lowLevel, or to a copy of it.
-func wrapping(h *host.Host, text, lowLevel string) (string, error) {
+// withLowLevelRuntime returns the toolkit's settings with NVIDIA's runtime wrapping lowLevel, or a copy of it.
+func withLowLevelRuntime(h *host.Host, text, lowLevel string) (string, error) {
 	settings, err := parseToolkit(text)
 	if err != nil {
 		return "", err
@@ -125,7 +126,7 @@ func withRestrictions(text string) (string, error) {
 
 var restrictionLine = regexp.MustCompile(`(?m)^.*` + regexp.QuoteMeta(restrictionMark) + `.*\n?`)
 
-// withoutRestrictions takes out what withRestrictions has set, and leaves what an admin has.
+// withoutRestrictions removes the lines that withRestrictions has set, and leaves an admin's own.
 func withoutRestrictions(text string) string { return restrictionLine.ReplaceAllString(text, "") }
 
 func isTOML(text string) bool {
@@ -133,8 +134,8 @@ func isTOML(text string) bool {
 	return err == nil
 }
 
-// setKey edits the text, since go-toml would drop the admin's comments. Each of our keys has its name
-// in one table only. Callers parse the result, which catches a layout that this does not foresee.
+// setKey edits the text, since go-toml would drop the admin's comments. Each of our keys occurs
+// in only one table. Callers parse the result, which catches a layout that this does not foresee.
 func setKey(text, table, key, value string) string {
 	line := key + " = " + value
 	assignment := regexp.MustCompile(`(?m)^[ \t]*(` + regexp.QuoteMeta(key) + `[ \t]*=[ \t]*(?:\[[^\]]*\]|\w+))`)

@@ -9,44 +9,46 @@ import (
 	"okenode/probes/result"
 )
 
-// verdict says how the node stands with the files of final.
+// verdict returns the step's finding for the files of final.
 func (s Step) verdict(h *host.Host, final setup) result.Finding {
 	e := final.effective()
 	nvidia, declared := e.Handlers[handlerName]
-	theirs := declared && nvidia.From != dropInPath
-	ours, available := s.Settings.Ours(), s.Settings.NVIDIA == "available"
+	foreignHandler := declared && nvidia.From != dropInPath
 
 	if s.HasGPUs && !slices.Contains(e.Ulimits, memlock) {
-		return result.Warning.
-			Because(ReasonRuntimeOverridden, "%s replaces default_ulimits, so RDMA jobs cannot lock their memory", e.UlimitsFrom).
+		return result.Warning.Because(ReasonRuntimeOverridden,
+			"%s replaces default_ulimits, so RDMA jobs cannot lock their memory", e.UlimitsFrom).
 			Fix("Add %q to that list.", memlock)
 	}
-	if theirs && ours && s.Settings.Owner == "okenode" {
-		return result.Warning.
-			Because(ReasonRuntimeOverridden, "runtime.owner is okenode, and the nvidia handler is the one in %s", nvidia.From).
-			Fix("Label the Node nvidia.com/gpu.deploy.container-toolkit=false, drain it, remove that file and reboot; " +
-				"or set runtime.owner to shared.")
+	soleOwner := s.Settings.Ours() && s.Settings.Owner == "okenode"
+	if foreignHandler && soleOwner {
+		return result.Warning.Because(ReasonRuntimeOverridden,
+			"runtime.owner is okenode, and the nvidia handler is the one in %s", nvidia.From).
+			Fix("Label the Node nvidia.com/gpu.deploy.container-toolkit=false, drain it, " +
+				"remove that file and reboot; or set runtime.owner to shared.")
 	}
+	available := s.Settings.NVIDIA == "available"
 	if available && declared {
 		if finding, exposed := gpusExposed(h, final, nvidia); exposed {
 			return finding
 		}
 	}
+
 	hasNVIDIAGPUs := s.HasGPUs && !s.AMD
+	handlerExpected := declared || hasNVIDIAGPUs
 	switch {
-	case theirs:
+	case foreignHandler:
 		return result.OK.Say("the nvidia handler is the one in %s", nvidia.From)
-	case !ours, !declared && !hasNVIDIAGPUs:
+	case !s.Settings.Ours() || !handlerExpected:
 		return result.OK.Say("CRI-O is set up, with no nvidia handler")
 	case !declared:
-		return result.Warning.
-			Because(crioconf.ReasonToolkitMissing, "the NVIDIA container toolkit is not installed, so CRI-O has no nvidia handler").
-			Fix("Install nvidia-container-toolkit, or let the GPU Operator do it and set runtime.owner to operator.")
+		return result.Warning.Because(crioconf.ReasonToolkitMissing,
+			"the NVIDIA container toolkit is not installed, so CRI-O has no nvidia handler")
 	case available:
 		return result.OK.Say("pods get GPUs through CDI, and the nvidia handler is there for a RuntimeClass")
-	case !final.isDefault():
-		return result.Warning.
-			Because(ReasonRuntimeOverridden, "%s makes %s the default runtime, not nvidia", e.DefaultFrom, e.DefaultRuntime).
+	case !final.nvidiaIsDefault():
+		return result.Warning.Because(ReasonRuntimeOverridden,
+			"%s makes %s the default runtime, not nvidia", e.DefaultFrom, e.DefaultRuntime).
 			Fix("Drain the node, remove default_runtime from that file and reboot; or set runtime.nvidia to available.")
 	}
 	if settings, _ := parseToolkit(final.toolkit); !settings.acceptsVariable() {
@@ -55,16 +57,17 @@ func (s Step) verdict(h *host.Host, final setup) result.Finding {
 	return result.OK.Say("nvidia is CRI-O's default runtime")
 }
 
-// gpusExposed reports whether a pod can get GPUs through the handler that it was not allocated.
+// gpusExposed reports whether the handler lets a pod take GPUs that were not allocated to it.
 func gpusExposed(h *host.Host, final setup, nvidia crioconf.Handler) (result.Finding, bool) {
-	if final.isDefault() {
+	if final.nvidiaIsDefault() {
 		return result.Warning.
 			Because(ReasonRuntimeOverridden, "%s makes nvidia the default runtime, and runtime.nvidia is available",
 				final.effective().DefaultFrom).
-			Fix("Drain the node, remove default_runtime from that file and reboot; or set runtime.nvidia to default."), true
+			Fix("Drain the node, remove default_runtime from that file and reboot; " +
+				"or set runtime.nvidia to default."), true
 	}
 	if h.FilesOnly() || h.Program(nvidia.RuntimePath) == "" {
-		return result.Finding{}, false // the gpu.runtime check tells of a missing program
+		return result.Finding{}, false // the gpu.runtime check reports a missing program
 	}
 	config, text := toolkitConfig, final.toolkit
 	if nvidia.RuntimePath != h.Program(nvidiaRuntime) {
@@ -75,8 +78,8 @@ func gpusExposed(h *host.Host, final setup, nvidia crioconf.Handler) (result.Fin
 	if settings, _ := parseToolkit(text); !settings.acceptsVariable() && !settings.acceptsAnnotations() {
 		return result.Finding{}, false
 	}
-	return result.Warning.
-		Because(ReasonGPUsExposed, "with the settings in %s, a pod of the RuntimeClass nvidia can take other pods' GPUs", config).
+	return result.Warning.Because(ReasonGPUsExposed,
+		"with the settings in %s, a pod of the RuntimeClass nvidia can take other pods' GPUs", config).
 		Fix("Give the GPU Operator or the device plugin the values in /usr/share/okenode/gpu. Without the Operator, " +
 			"then set " + variableKey + " = false and " + annotationsKey + " = [] in that file."), true
 }

@@ -35,6 +35,7 @@ func newMachine(t *testing.T) *machine {
 	m := &machine{t: t, state: "IDLE", config: "SuspendProgram          = (null)\n"}
 	m.Host = fakehost.New(t, map[string]string{"/proc/sys/kernel/hostname": "inst-a.example\n", wantsLink: ""})
 	m.step = Step{Settings: Settings{HandOver: true}, Health: func(context.Context) []result.Result { return nil }}
+	m.step.DiskInUse = result.Reason{Code: "DiskInUse"}
 	m.Units[Unit] = host.Unit{Loaded: true, Enabled: true, State: "active"}
 	ours := func() string {
 		line := "NodeName=gpu-1 Arch=x86_64 NodeAddr=10.0.0.7 NodeHostName=inst-a OS=Linux 6.8.0 #1 SMP State=" + m.state + " ThreadsPerCore=1 Partitions=gpu,all "

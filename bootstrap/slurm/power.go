@@ -16,12 +16,12 @@ import (
 // hand-over, and otherwise an empty one. A drained node counts as idle, and on Oracle's stack that
 // program terminates the instance. The rules are those of slurmctld's power_save.c.
 func powerSaving(ctx context.Context, h *host.Host, n node) (result.Finding, error) {
-	out, err := ask(ctx, h, "scontrol", "show", "config")
+	out, err := runSlurm(ctx, h, "scontrol", "show", "config")
 	if err != nil {
 		return result.Finding{}, err
 	}
 	config := host.Pairs(strings.ReplaceAll(out, "(null)", ""))
-	program := result.Plain(config["SuspendProgram"], 200)
+	program := result.Plain(config["SuspendProgram"], maxQuoted)
 	if program == "" {
 		return result.Finding{}, nil
 	}
@@ -29,10 +29,10 @@ func powerSaving(ctx context.Context, h *host.Host, n node) (result.Finding, err
 		return result.Blocked.Because(ReasonSlurmPowerSaving,
 			"Slurm has been asked to power %s down, and will run %s on it once it is idle", n.name, program).
 			Fix("Move another machine, or see who asked, and whether its partition has PowerDownOnIdle. " +
-				"okenode goes on once `scontrol show node` no longer has POWER_DOWN."), nil
+				"okenode continues once `scontrol show node` no longer has POWER_DOWN."), nil
 	}
 
-	partitions, err := ask(ctx, h, "scontrol", "--all", "--oneliner", "show", "partitions")
+	partitions, err := runSlurm(ctx, h, "scontrol", "--all", "--oneliner", "show", "partitions")
 	if err != nil {
 		return result.Finding{}, err
 	}
@@ -47,7 +47,7 @@ func powerSaving(ctx context.Context, h *host.Host, n node) (result.Finding, err
 		"once %s has had no job for %d s (%s), Slurm runs %s on it, which can terminate the machine under its pods",
 		n.name, limit.seconds, limit.source, program).
 		Fix("Add %s to SuspendExcNodes in slurm.conf, run `scontrol reconfigure`, and take it out of any autoscaler; "+
-			"okenode goes on by itself.", n.name), nil
+			"okenode continues by itself.", n.name), nil
 }
 
 // suspendTime is how long a node may be idle before Slurm suspends it.
@@ -115,6 +115,6 @@ func excludedFromSuspend(ctx context.Context, h *host.Host, n node, config map[s
 	if nodes == "" {
 		return false, nil
 	}
-	names, err := ask(ctx, h, "scontrol", "show", "hostnames", nodes)
+	names, err := runSlurm(ctx, h, "scontrol", "show", "hostnames", nodes)
 	return slices.Contains(strings.Fields(names), n.name), err
 }

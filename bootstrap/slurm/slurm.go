@@ -1,4 +1,4 @@
-// Package slurm keeps okenode's hands off a machine that Slurm still owns, takes one over when
+// Package slurm stops okenode from changing a machine that Slurm still owns, takes one over when
 // asked, and gives it back. It never cancels a job.
 package slurm
 
@@ -19,9 +19,10 @@ import (
 var recordFile = state.Of[record](state.Slurm)
 
 const (
-	// Unit is slurmd's.
+	// Unit is slurmd's systemd unit.
 	Unit = "slurmd.service"
-	// stopPath keeps slurmd from starting. Unlike a mask, it outlasts an Ansible run that writes and enables the unit.
+	// stopPath keeps slurmd from starting. Unlike a mask, it survives an Ansible run that
+	// writes and enables the unit.
 	stopPath = step.UnitDir + "/" + Unit + ".d/10-okenode-stop.conf"
 )
 
@@ -37,20 +38,21 @@ var nodeName = regexp.MustCompile(`^\w[\w.-]*$`)
 // ParseNode refuses a list or a range, which would drain other machines.
 func ParseNode(text string) (string, error) {
 	if !nodeName.MatchString(text) || text == "ALL" {
-		return "", fmt.Errorf("%.40q is not the name of one Slurm node; write it as `sinfo -N` shows it, such as gpu-017", text)
+		return "", fmt.Errorf("%.40q is not the name of one Slurm node; "+
+			"write it as `sinfo -N` shows it, such as gpu-017", text)
 	}
 	return text, nil
 }
 
-// record is what going back needs, and how the machine was before the move.
+// record is the machine's state before the hand-over, which the return to Slurm needs.
 type record struct {
 	host.Versioned
 	Node string `json:"node"`
-	// Reason is that of a drain which was there before ours.
+	// Reason is the reason of a drain that was there before ours.
 	Reason string `json:"reason,omitempty"`
-	// Disabled is set where slurmd did not start with the boot.
+	// Disabled is set if slurmd was not enabled.
 	Disabled bool `json:"disabled,omitempty"`
-	// Baseline words each check that did not pass.
+	// Baseline describes each check that did not pass.
 	Baseline []string `json:"baseline,omitempty"`
 }
 
@@ -59,6 +61,9 @@ type Step struct {
 	Settings Settings
 	// Later are the steps whose blockers must be known before the node is drained.
 	Later []step.Step
+	// DiskInUse is the reason for which the storage step waits while a job uses the disks. It is passed in
+	// because that package imports this one.
+	DiskInUse result.Reason
 	// Health runs the checks once.
 	Health func(context.Context) []result.Result
 }
@@ -69,47 +74,56 @@ func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if err != nil {
 		return step.Plan{}, err
 	}
-	plan := step.Plan{Finding: standAside(h, slurmd)}
+	plan := step.Plan{Finding: checkSlurmOff(h, slurmd)}
 	if s.Settings.HandOver && slurmd.Loaded {
-		if plan, err = s.planHandOver(ctx, h, slurmd); err != nil {
+		plan, err = s.planHandOver(ctx, h, slurmd)
+		if err != nil {
 			return plan, err
 		}
 	}
-	if h.Exists(cluster.KubeletConfig) { // from here on the GPUs' users are pods
+	if h.Exists(cluster.KubeletConfig) { // on a node, the GPUs' users are pods
 		return plan, nil
 	}
-	computing, watching := gpu.Users(h)
+	computing, monitoring := gpu.Users(h)
 	if slurmd.Loaded {
-		noteLeftovers(ctx, h, &plan, watching)
+		noteLeftovers(ctx, h, &plan, monitoring)
 	}
-	if len(computing) > 0 && plan.State.Passes() && len(plan.Changes) == 0 {
-		plan.Finding = result.Waiting.Because(ReasonGPUsBusy, "the GPUs are in use outside any scheduler: %s", host.Some(computing)).
-			Fix("Let that end, or end it yourself; okenode kills nothing, and goes on by itself.")
+	otherwiseDone := plan.State.Passes() && len(plan.Changes) == 0
+	if otherwiseDone && len(computing) > 0 {
+		plan.Finding = result.Waiting.
+			Because(ReasonGPUsBusy, "the GPUs are in use outside any scheduler: %s", host.Some(computing)).
+			Fix("%s", ReasonGPUsBusy.Remedy)
 	}
 	return plan, nil
 }
 
-// standAside is the verdict on a machine that okenode has not been asked to take.
-func standAside(h *host.Host, slurmd host.Unit) result.Finding {
-	const remedy = "`okenode join --from-slurm` drains the node and waits for its jobs. okenode changes nothing until then."
-	// A job step outlives its slurmd.
-	switch running := append(h.Processes("slurmd"), jobSteps(h)...); {
+// checkSlurmOff returns a finding that passes only if Slurm does not run here, and will not after a reboot.
+func checkSlurmOff(h *host.Host, slurmd host.Unit) result.Finding {
+	running := append(h.Processes("slurmd"), jobSteps(h)...) // a job step can outlive its slurmd
+	switch {
 	case slurmd.Live():
-		return result.Blocked.Because(ReasonSlurmActive, "slurmd is active, so Slurm can start a job here at any time").Fix(remedy)
+		return result.Blocked.Because(ReasonSlurmActive, "slurmd is active, so Slurm can start a job here at any time")
 	case len(running) > 0:
 		return result.Blocked.Because(ReasonSlurmActive, "Slurm still runs %s", running[0]).
-			Fix("Drain the node in Slurm, let its jobs end, and stop any slurmd that was started by hand. okenode changes nothing until then.")
+			Fix("Drain the node in Slurm, let its jobs end, and stop any slurmd that was started by hand. " +
+				"okenode changes nothing until then.")
 	case slurmd.Enabled && !h.Exists(stopPath): // Otherwise a mere restart of slurmd could let the join begin.
-		return result.Blocked.Because(ReasonSlurmEnabled, "slurmd is enabled, so it would share the GPUs with kubelet after a reboot").Fix(remedy)
-	case slurmd.State == "" || h.FilesOnly() && !h.Exists("/etc"):
+		return result.Blocked.Because(ReasonSlurmEnabled,
+			"slurmd is enabled, so it would share the GPUs with kubelet after a reboot")
+	case slurmd.State == "" || capturedWithoutEtc(h):
 		return result.Unknown.Because(result.ReasonCannotPlan, "the captured tree does not tell whether slurmd runs")
 	}
 	return result.Skipped.Because(ReasonNoSlurm, "Slurm does not run here")
 }
 
-// jobSteps leaves out the one that, under cgroup v2, only keeps Slurm's scope alive and never ends.
+func capturedWithoutEtc(h *host.Host) bool { return h.FilesOnly() && !h.Exists("/etc") }
+
+// jobSteps returns the slurmstepd processes of jobs. It leaves out `slurmstepd infinity`, which under cgroup v2
+// only keeps Slurm's scope alive and never ends.
 func jobSteps(h *host.Host) []host.Process {
-	return slices.DeleteFunc(h.Processes("slurmstepd"), func(p host.Process) bool { return slices.Contains(h.Args(p), "infinity") })
+	return slices.DeleteFunc(h.Processes("slurmstepd"), func(p host.Process) bool {
+		return slices.Contains(h.Args(p), "infinity")
+	})
 }
 
 // Busy reports whether Slurm still runs on the machine.

@@ -17,18 +17,18 @@ type Return struct {
 	Settings Settings
 	// Wanted is set by --to-slurm.
 	Wanted bool
-	// Faults returns the checks that have failed or have no verdict, the gravest first.
+	// Faults returns the checks that have failed or have no verdict, the most serious first.
 	Faults func(context.Context) []result.Result
 }
 
-// faultReasonPattern matches what faultReason returns.
+// faultReasonPattern matches what faultReason returns. Slurm stores that text, so its form must not change.
 const faultReasonPattern = `okenode: \w* \(\S+ \w+\)`
 
 var (
-	// stillOurs allows for what the controller appends to the reason of a node without slurmd.
+	// stillOurs matches a reason that is okenode's alone, with what the controller appends for a node without slurmd.
 	stillOurs = regexp.MustCompile(
 		`^(` + ourReason + `|` + faultReasonPattern + `)( : (Not responding|Node unexpectedly rebooted))*$`)
-	// addedFault is a fault that okenode has put after someone else's reason.
+	// addedFault matches a fault that okenode has appended to someone else's reason.
 	addedFault = regexp.MustCompile(`; ` + faultReasonPattern)
 )
 
@@ -37,36 +37,33 @@ func faultReason(fault result.Result) string {
 	return fmt.Sprintf("okenode: %s (%s %s)", fault.Reason, fault.Name, fault.State)
 }
 
-// NotInstalled is the verdict on a return to a Slurm that is not there.
+// NotInstalled is the finding for a return to Slurm on a machine that has no slurmd.
 var NotInstalled = result.Blocked.Because(ReasonNoSlurm, "%s is not installed, or is masked", Unit).
 	Fix("Install or unmask it, or leave without --to-slurm.")
 
-// Plan resumes the node only if its checks pass, and nobody else has wanted it out of service, before or since.
+// Plan resumes the node only if its checks pass, and nobody else took it out of service, before or since.
 func (r Return) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	slurmd, unitErr := h.Unit(ctx, Unit)
-	stored, err := recordFile.Load(h)
-	switch err = cmp.Or(unitErr, err); {
-	case err != nil:
+	stored, loadErr := recordFile.Load(h)
+	if err := cmp.Or(unitErr, loadErr); err != nil {
 		return step.Plan{}, err
+	}
+	switch {
 	case !r.Wanted && stored.Node != "":
-		return step.Only(result.Skipped.Because(ReasonNotAsked, "%s stays drained in Slurm; `okenode leave --to-slurm` gives it back", stored.Node))
+		return step.Only(result.Skipped.Because(ReasonNotAsked,
+			"%s stays drained in Slurm; `okenode leave --to-slurm` gives it back", stored.Node))
 	case !r.Wanted:
 		return step.Only(result.Skipped.Because(ReasonNotAsked, "slurmd is left as it is"))
 	case !slurmd.Loaded:
 		return step.Only(NotInstalled)
 	}
 
-	var n node
-	if stored.Node != "" {
-		n, err = showNode(ctx, h, stored.Node)
-	} else {
-		n, err = findNode(ctx, h, r.Settings.Node)
-	}
+	n, err := r.thisNode(ctx, h, stored)
 	if err != nil {
 		return r.planWithoutController(ctx, slurmd, stored, err), nil
 	}
-	// A node that is Slurm's already is not okenode's to judge.
-	if ours := !givenBack(slurmd, stored) || stillOurs.MatchString(n.reason); ours {
+	// okenode does not drain a node that is already Slurm's again.
+	if !givenBack(slurmd, stored) || stillOurs.MatchString(n.reason) {
 		if faults := r.Faults(ctx); len(faults) > 0 {
 			return planKeepDrained(n, slurmd, stored, faults), nil
 		}
@@ -75,16 +72,25 @@ func (r Return) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	planStart(&plan, slurmd, stored)
 	planResume(&plan, n, stored)
 	if len(plan.Changes) == 0 && stored.Node != "" {
-		plan.Add(result.Safe, "forget the hand-over", step.Removing(recordFile.Path))
+		plan.Add(result.Safe, "remove the record of the hand-over", step.Removing(recordFile.Path))
 	}
 	return plan, nil
+}
+
+func (r Return) thisNode(ctx context.Context, h *host.Host, stored record) (node, error) {
+	if stored.Node != "" {
+		return showNode(ctx, h, stored.Node)
+	}
+	return findNode(ctx, h, r.Settings.Node)
 }
 
 // givenBack reports whether slurmd runs with no hand-over on record: it has been given back, or was never taken.
 func givenBack(slurmd host.Unit, stored record) bool { return stored.Node == "" && slurmd.Live() }
 
+// planStart starts slurmd, and enables it unless it was disabled before the hand-over.
 func planStart(plan *step.Plan, slurmd host.Unit, stored record) {
-	if !slurmd.Enabled && !stored.Disabled && !givenBack(slurmd, stored) {
+	shouldBeEnabled := !stored.Disabled && !givenBack(slurmd, stored)
+	if shouldBeEnabled && !slurmd.Enabled {
 		plan.Add(result.Safe, "enable slurmd", func(ctx context.Context, m *step.Machine) error {
 			return m.Enable(ctx, Unit)
 		})
@@ -95,14 +101,15 @@ func planStart(plan *step.Plan, slurmd host.Unit, stored record) {
 	}
 }
 
-// planWithoutController starts slurmd, since without a config file scontrol has only what slurmd fetches.
+// planWithoutController starts slurmd, because in a configless cluster scontrol needs what slurmd fetches.
 func (r Return) planWithoutController(ctx context.Context, slurmd host.Unit, stored record, askErr error) step.Plan {
 	var plan step.Plan
 	if mayBeUndrained := stored.Node == "" && !slurmd.Live(); mayBeUndrained {
 		if faults := r.Faults(ctx); len(faults) > 0 {
 			plan.Finding = result.Failed.Because(ReasonNodeUnfit,
 				"slurmd is not started, as %s, and the node cannot be drained: %v", describe(faults[0]), askErr).
-				Fix("Repair that, or make `scontrol show node` work here; then run `okenode leave --to-slurm` again.")
+				Fix("Repair that, or make `scontrol show node` work here; " +
+					"then run `okenode leave --to-slurm` again.")
 			return plan
 		}
 	}
@@ -112,7 +119,8 @@ func (r Return) planWithoutController(ctx context.Context, slurmd host.Unit, sto
 		return plan
 	}
 	plan.Finding = result.Of(askErr, result.Unknown, result.ReasonCannotPlan).
-		Fix("slurmd runs. Once `scontrol show node` works here, run `okenode leave --to-slurm` again, or resume the node yourself.")
+		Fix("slurmd runs. Once `scontrol show node` works here, run `okenode leave --to-slurm` again, " +
+			"or resume the node yourself.")
 	return plan
 }
 
@@ -135,15 +143,16 @@ func planKeepDrained(n node, slurmd host.Unit, stored record, faults []result.Re
 	}
 	var plan step.Plan
 	if !n.is("DRAIN") || !strings.HasPrefix(n.reason, reason) {
-		plan.Add(result.Safe, "keep "+n.name+" drained in Slurm: "+result.Plain(reason, 200),
+		plan.Add(result.Safe, "keep "+n.name+" drained in Slurm: "+result.Plain(reason, maxQuoted),
 			func(ctx context.Context, m *step.Machine) error { return drain(ctx, m.Host, n.name, reason) })
 	}
 	planStart(&plan, slurmd, stored)
 
-	plan.Finding = result.Failed.Because(ReasonNodeUnfit, "%s stays drained in Slurm, as %s", n.name, describe(faults[0])).
+	plan.Finding = result.Failed.
+		Because(ReasonNodeUnfit, "%s stays drained in Slurm, as %s", n.name, describe(faults[0])).
 		Fix("%s %s To overrule okenode, `scontrol update NodeName=%s State=RESUME`.",
 			cmp.Or(faults[0].Remedy, "See `okenode check`."), next, n.name)
-	if len(plan.Changes) > 0 { // the changes of a plan that fails are not applied
+	if len(plan.Changes) > 0 { // the runner would not apply the changes of a failed plan
 		plan.State = result.Warning
 	}
 	for _, fault := range faults[1:] {
@@ -158,30 +167,36 @@ func othersReason(n node, stored record) string {
 	if strings.HasPrefix(reason, theirReason) && stored.Reason != "" {
 		reason = stored.Reason
 	}
-	// Slurm itself marks a node without slurmd as down.
-	if !n.is("DRAIN", "DOWN", "FAIL") || reason == "Not responding" || stillOurs.MatchString(reason) {
+	if !n.outOfService() {
+		return ""
+	}
+	// "Not responding" is Slurm's own reason for a node without slurmd.
+	if reason == "Not responding" || stillOurs.MatchString(reason) {
 		return ""
 	}
 	return addedFault.ReplaceAllString(reason, "")
 }
 
+// planResume lifts okenode's drain, or restores the reason that someone else had given.
 func planResume(plan *step.Plan, n node, stored record) {
-	giveReasonBack := func(reason string) {
-		plan.Add(result.Safe, "give "+n.name+" its earlier reason back: "+result.Plain(reason, 200),
+	restoreReason := func(reason string) {
+		plan.Add(result.Safe, "give "+n.name+" its earlier reason back: "+result.Plain(reason, maxQuoted),
 			func(ctx context.Context, m *step.Machine) error { return drain(ctx, m.Host, n.name, reason) })
 	}
 	switch {
 	case n.is("DRAIN") && stillOurs.MatchString(n.reason):
 		plan.Add(result.Safe, "resume "+n.name+" in Slurm", func(ctx context.Context, m *step.Machine) error {
-			_, err := ask(ctx, m.Host, "scontrol", "update", "NodeName="+n.name, "State=RESUME")
+			_, err := runSlurm(ctx, m.Host, "scontrol", "update", "NodeName="+n.name, "State=RESUME")
 			return err
 		})
 	case strings.HasPrefix(n.reason, theirReason) && stored.Reason != "":
-		giveReasonBack(stored.Reason)
+		restoreReason(stored.Reason)
 	case addedFault.MatchString(n.reason) && stored.Node != "":
-		giveReasonBack(othersReason(n, stored))
-	case n.is("DRAIN", "DOWN", "FAIL"):
-		plan.Finding = result.Warning.Because(ReasonDrainNotOurs, "slurmd runs, and %s stays out of service for a reason that is not okenode's alone: %s", n.name, result.Plain(n.reason, 200)).
+		restoreReason(othersReason(n, stored))
+	case n.outOfService():
+		plan.Finding = result.Warning.Because(ReasonDrainNotOurs,
+			"slurmd runs, and %s stays out of service for a reason that is not okenode's alone: %s",
+			n.name, result.Plain(n.reason, maxQuoted)).
 			Fix("When that is dealt with, `scontrol update NodeName=%s State=RESUME`.", n.name)
 	default:
 		plan.Finding = result.OK.Say("slurmd runs, and %s takes jobs", n.name)
