@@ -24,7 +24,7 @@ import (
 
 // slurmStep is given the steps whose blockers must be known before the machine is drained in Slurm.
 func (t target) slurmStep(later ...step.Step) step.Step {
-	planner := &slurm.Step{Settings: t.config.Slurm, Health: t.observers.Health}
+	planner := &slurm.Step{Settings: t.config.Slurm, DiskInUse: storage.ReasonDiskInUse, Health: t.observers.Health}
 	planner.Settings.HandOver = t.handsOverFromSlurm()
 	var needs []string
 	if t.handsOverFromSlurm() {

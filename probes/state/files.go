@@ -57,7 +57,7 @@ var (
 		IfDamaged: markerOnly}
 	Slurm = Spec{Path: lasting + "slurm.json", Version: 1, Essential: true,
 		Holds:     "how the machine stood in Slurm before the hand-over",
-		IfDamaged: "the slurm step and `okenode leave --to-slurm` stop and say so"}
+		IfDamaged: "the hand-over, and the slurm step of `okenode leave`, stop and say so"}
 	Upgrade = Spec{Path: lasting + "upgrade.json", Version: 1,
 		Holds:     "the Kubernetes upgrade that is under way",
 		IfDamaged: "the node keeps its version until `okenode upgrade` is run again"}
