@@ -62,7 +62,13 @@ func gpuGroup(in inputs) *group {
 }
 
 func rdmaGroup(in inputs) *group {
-	probe := &rdma.Probe{Host: in.host, Shape: in.shape, Instance: in.instance, Settings: in.settings.RDMA, Keep: in.keep}
+	probe := &rdma.Probe{
+		Host:     in.host,
+		Shape:    in.shape,
+		Instance: in.instance,
+		Settings: in.settings.RDMA,
+		Keep:     in.keep,
+	}
 	return newGroup(in.settings.Health.Checks, groupSpec[*rdma.Facts]{
 		schedule: check.Schedule{Subject: "rdma", Interval: announcedInterval},
 		gather:   probe.Look,

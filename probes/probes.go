@@ -1,6 +1,7 @@
 // Package probes reads the machine and never changes it. This file lists the checks, in the order of the report.
 //
-// To add a check, declare it in a file of its subject's package, with the types of package check, and add one line here.
+// To add a check, declare it in a file of its subject's package, with the types of package check,
+// and add one line here.
 package probes
 
 import (

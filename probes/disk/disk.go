@@ -1,4 +1,4 @@
-// Package disk looks at the local NVMe disks and at what sits on them.
+// Package disk reads the local NVMe disks and what sits on them.
 package disk
 
 import (
@@ -95,7 +95,9 @@ func identify(h *host.Host) ([]Disk, error) {
 	}
 	var disks []Disk
 	for _, dir := range h.Glob("/sys/block/nvme*") {
-		if name := path.Base(dir); namespace.MatchString(name) && local(h, dir) && h.Text(dir+"/size") != "0" {
+		name := path.Base(dir)
+		isLocalNamespace := namespace.MatchString(name) && local(h, dir)
+		if isLocalNamespace && h.Text(dir+"/size") != "0" {
 			disks = append(disks, Disk{Name: name, Serial: cmp.Or(h.Text(dir+"/device/serial"), name)})
 		}
 	}
@@ -114,6 +116,7 @@ func local(h *host.Host, dir string) bool {
 	return true
 }
 
+// tracer finds what is stacked on a disk.
 type tracer struct {
 	h      *host.Host
 	mounts host.Mounts
@@ -122,13 +125,41 @@ type tracer struct {
 
 // trace climbs from the block device at dir through its partitions and holders, and reports whether it is active.
 func (t tracer) trace(d *Disk, dir, kind string) bool {
-	device := Device{Name: path.Base(dir), Number: t.h.Text(dir + "/dev"), Kind: kind, Alias: t.h.Text(dir + "/dm/name")}
+	device := t.readDevice(dir, kind)
+	t.findUses(d, &device)
+	position := len(d.Stack)
+	d.Stack = append(d.Stack, device)
+	for _, part := range t.h.Glob(dir + "/" + device.Name + "p*") {
+		device.Covered = t.trace(d, part, Partition)
+	}
+	for _, holder := range device.Holders {
+		if t.trace(d, "/sys/block/"+holder, Mapped) {
+			device.Covered = true
+		}
+	}
+	d.Stack[position] = device
+	return !device.Inactive
+}
+
+func (t tracer) readDevice(dir, kind string) Device {
+	device := Device{
+		Name:   path.Base(dir),
+		Number: t.h.Text(dir + "/dev"),
+		Kind:   kind,
+		Alias:  t.h.Text(dir + "/dm/name"),
+	}
+	device.Holders, _ = t.h.List(dir + "/holders") // List has reported any error with the disk's own
 	if device.IsArray() {
 		device.Kind = "the " + strings.TrimSpace(strings.ToUpper(t.h.Text(dir+"/md/level"))+" array")
 		device.Inactive = slices.Contains([]string{"", "inactive", "clear"}, t.h.Text(dir+"/md/array_state"))
 	} else if strings.HasPrefix(t.h.Text(dir+"/dm/uuid"), "LVM-") {
 		device.Kind = LVM
 	}
+	return device
+}
+
+// findUses adds the device's mounts and swap to its disk's uses.
+func (t tracer) findUses(d *Disk, device *Device) {
 	nodes := []string{"/dev/" + device.Name, "/dev/mapper/" + device.Alias}
 	for _, m := range t.mounts {
 		// The number sees through /dev/root; the name catches btrfs, which invents its numbers.
@@ -146,15 +177,4 @@ func (t tracer) trace(d *Disk, dir, kind string) bool {
 	if slices.Contains(t.swaps, nodes[0]) || slices.Contains(t.swaps, nodes[1]) {
 		d.Uses = append(d.Uses, device.Name+" is swap")
 	}
-	device.Holders, _ = t.h.List(dir + "/holders") // List has read the disk's own
-	at := len(d.Stack)
-	d.Stack = append(d.Stack, device)
-	for _, part := range t.h.Glob(dir + "/" + device.Name + "p*") {
-		device.Covered = t.trace(d, part, Partition)
-	}
-	for _, holder := range device.Holders {
-		device.Covered = t.trace(d, "/sys/block/"+holder, Mapped) || device.Covered
-	}
-	d.Stack[at] = device
-	return !device.Inactive
 }

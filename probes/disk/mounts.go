@@ -52,30 +52,32 @@ func Mounts(f *Facts) result.Finding {
 	record, mounts := f.record, f.mounts
 	if f.err != nil {
 		return result.NotChecked("disk.array")
-	} else if len(record.Binds) == 0 {
+	}
+	if len(record.Binds) == 0 {
 		return result.Skipped.Because(ReasonNoArray, "okenode has put no directory on an array")
 	}
-	astray := record.astray(mounts)
-	if len(astray) == 0 {
+	offArray := record.offArray(mounts)
+	if len(offArray) == 0 {
 		return result.OK.Say("%s are on the array", strings.Join(record.Binds, ", "))
 	}
 	verb := "is"
-	if len(astray) > 1 {
+	if len(offArray) > 1 {
 		verb = "are"
 	}
-	finding := result.Failed.Because(ReasonNotOnArray, "%s %s not mounted from the array at %s", strings.Join(astray, ", "), verb, record.MountPoint).
-		Fix("`systemctl start kubelet` mounts what is missing. If that fails, see the storage step in `okenode status`.")
+	state := result.Failed
 	if f.booting {
-		finding.State, finding.Remedy = result.Waiting, ""
+		state = result.Waiting
 	}
-	return finding
+	return state.Because(ReasonNotOnArray,
+		"%s %s not mounted from the array at %s", strings.Join(offArray, ", "), verb, record.MountPoint)
 }
 
-// astray returns the directories that belong on the array and are not on it.
-func (r Record) astray(mounts host.Mounts) (dirs []string) {
+// offArray returns the directories that belong on the array and are not on it.
+func (r Record) offArray(mounts host.Mounts) (dirs []string) {
 	array, mounted := mounts.At(r.MountPoint)
 	for _, dir := range r.Binds {
-		if m, _ := mounts.At(dir); !mounted || m.Device != array.Device {
+		m, _ := mounts.At(dir)
+		if !mounted || m.Device != array.Device {
 			dirs = append(dirs, dir)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -24,27 +25,25 @@ type Signature struct {
 }
 
 // IsTable reports whether it is a partition table's.
-func (s Signature) IsTable() bool { return s.Type == "gpt" || s.Type == "dos" || s.Type == "PMBR" }
+func (s Signature) IsTable() bool { return slices.Contains([]string{"gpt", "dos", "PMBR"}, s.Type) }
+
+// isMember reports whether it marks a part of an md array or of an LVM volume group.
+func (s Signature) isMember() bool { return s.Type == RAIDMember || s.Type == LVMMember }
 
 var partition = regexp.MustCompile(`^(.*\d)p\d+$`)
 
 func udevData(h *host.Host, name string) map[string]string {
-	return host.Pairs(h.Text("/run/udev/data/b" + h.Text("/sys/block/"+partition.ReplaceAllString(name, "$1/$0")+"/dev")))
+	dir := "/sys/block/" + partition.ReplaceAllString(name, "$1/$0") // a partition's lies inside its disk's
+	return host.Pairs(h.Text("/run/udev/data/b" + h.Text(dir+"/dev")))
 }
 
 // Signatures returns every signature on the named block devices, by name. Unlike blkid, wipefs
 // also shows a second signature and a backup GPT; without --all it only reads.
 func Signatures(ctx context.Context, h *host.Host, names ...string) (map[string][]Signature, error) {
-	found := map[string][]Signature{}
 	if h.Partial() {
-		for _, name := range names {
-			udev := udevData(h, name)
-			if kind := udev["E:ID_FS_TYPE"] + udev["E:ID_PART_TABLE_TYPE"]; kind != "" {
-				found[name] = []Signature{{Device: name, Type: kind, UUID: udev["E:ID_FS_UUID"], Label: udev["E:ID_FS_LABEL"]}}
-			}
-		}
-		return found, nil
+		return signaturesFromUdev(h, names), nil
 	}
+	found := map[string][]Signature{}
 	argv := []string{"wipefs", "--no-act", "--json", "--output", "DEVICE,TYPE,UUID,LABEL"}
 	for _, name := range names {
 		argv = append(argv, "/dev/"+name)
@@ -69,6 +68,19 @@ func Signatures(ctx context.Context, h *host.Host, names ...string) (map[string]
 	return found, nil
 }
 
+// signaturesFromUdev is for a copy of a machine's files, which has no disks to read.
+func signaturesFromUdev(h *host.Host, names []string) map[string][]Signature {
+	found := map[string][]Signature{}
+	for _, name := range names {
+		udev := udevData(h, name)
+		if kind := udev["E:ID_FS_TYPE"] + udev["E:ID_PART_TABLE_TYPE"]; kind != "" {
+			signature := Signature{Device: name, Type: kind, UUID: udev["E:ID_FS_UUID"], Label: udev["E:ID_FS_LABEL"]}
+			found[name] = []Signature{signature}
+		}
+	}
+	return found
+}
+
 // ErrClaimed means that the kernel or a program has the device for itself.
 var ErrClaimed = errors.New("it is held exclusively by the kernel or a program")
 
@@ -86,7 +98,8 @@ func proveIdle(h *host.Host, name string) error {
 	f, err := os.OpenFile(h.Path("/dev/"+name), os.O_RDONLY|syscall.O_EXCL, 0)
 	if errors.Is(err, syscall.EBUSY) {
 		return ErrClaimed
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer f.Close()

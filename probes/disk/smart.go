@@ -38,12 +38,19 @@ type adminCommand struct {
 }
 
 func readSMART(h *host.Host, d Disk) smart {
-	warnings, err := host.Ask(h, "critical warnings of "+d.Name, func(h *host.Host) (byte, error) { return askWarnings(h, d) })
+	warnings, err := host.Ask(h, "critical warnings of "+d.Name, func(h *host.Host) (byte, error) {
+		return askWarnings(h, d)
+	})
 	return smart{Disk: d, warnings: warnings, err: err}
 }
 
 func askWarnings(h *host.Host, d Disk) (byte, error) {
-	const getLogPage, healthLog, retainEvent = 0x02, 0x02, 1 << 15
+	const (
+		getLogPage    = 0x02
+		healthLog     = 0x02
+		retainEvent   = 1 << 15
+		allNamespaces = 0xffffffff
+	)
 	f, err := os.Open(h.Path(d.Path()))
 	if err != nil {
 		return 0, err
@@ -53,8 +60,13 @@ func askWarnings(h *host.Host, d Disk) (byte, error) {
 	var pinned runtime.Pinner
 	pinned.Pin(log)
 	defer pinned.Unpin()
-	// The timeout stays the kernel's own, since passing it makes the kernel reset the controller.
-	command := adminCommand{opcode: getLogPage, namespace: 0xffffffff, address: uint64(uintptr(unsafe.Pointer(log))), length: uint32(len(log))}
+	// The timeout stays the kernel's own, since a command that times out makes the kernel reset the controller.
+	command := adminCommand{
+		opcode:    getLogPage,
+		namespace: allNamespaces,
+		address:   uint64(uintptr(unsafe.Pointer(log))),
+		length:    uint32(len(log)),
+	}
 	command.dwords[0] = uint32(len(log)/4-1)<<16 | retainEvent | healthLog
 	status, _, errno := syscall.Syscall(syscall.SYS_IOCTL, f.Fd(), adminIoctl, uintptr(unsafe.Pointer(&command)))
 	if errno == 0 && status != 0 { // the disk's own refusal
@@ -66,13 +78,17 @@ func askWarnings(h *host.Host, d Disk) (byte, error) {
 	return log[0], nil
 }
 
-// criticalWarnings are the byte's bits. Only a disk that has stopped taking writes or doubts its own data is unfit.
+// criticalWarnings are the byte's bits, from the lowest.
+// Only a disk that has stopped taking writes or doubts its own data is unfit.
 var criticalWarnings = []struct {
 	text  string
 	unfit bool
 }{
-	{"is low on spare blocks", false}, {"is too hot or too cold", false}, {"is no longer reliable", true},
-	{"has become read-only", true}, {"has lost its power-loss protection", false},
+	{"is low on spare blocks", false},
+	{"is too hot or too cold", false},
+	{"is no longer reliable", true},
+	{"has become read-only", true},
+	{"has lost its power-loss protection", false},
 }
 
 // NVMeCheck declares disk.nvme.
@@ -85,30 +101,39 @@ var NVMeCheck = check.Check[*Facts]{
 
 // NVMe is the disk.nvme check: no disk has a critical warning.
 func NVMe(f *Facts) result.Finding {
-	if f.err != nil && len(f.disks) == 0 {
-		return result.NotChecked("disk.array")
-	} else if len(f.disks) == 0 {
+	if len(f.disks) == 0 {
+		if f.err != nil {
+			return result.NotChecked("disk.array")
+		}
 		return result.Skipped.Because(ReasonNoLocalDisks, "this machine has no local NVMe disks")
 	}
 	var findings []result.Finding
 	for _, d := range f.disks {
-		state, texts := result.Warning, []string{}
-		for bit, w := range criticalWarnings {
-			if d.warnings>>bit&1 == 1 {
-				if texts = append(texts, w.text); w.unfit {
-					state = result.Failed
-				}
-			}
-		}
-		if d.warnings>>len(criticalWarnings) != 0 {
-			texts = append(texts, fmt.Sprintf("reports the critical warning %#02x", d.warnings))
-		}
-		if d.err != nil {
-			findings = append(findings, result.Unknown.Because(result.ReasonCannotProbe, "cannot read the health log: %v", d.err).On(d.Serial))
-		} else if len(texts) > 0 {
-			findings = append(findings, state.Because(ReasonNVMeCriticalWarning, "%s %s", d.Disk, strings.Join(texts, " and ")).On(d.Serial).Needs(result.Service).
-				Fix("See `nvme smart-log`, and ask Oracle to replace the disk."))
-		}
+		findings = append(findings, judgeSMART(d).On(d.Serial))
 	}
 	return result.Merge(result.OK.Say("none of the %d disks has a critical warning", len(f.disks)), findings...)
+}
+
+func judgeSMART(d smart) result.Finding {
+	if d.err != nil {
+		return result.Unknown.Because(result.ReasonCannotProbe, "cannot read the health log: %v", d.err)
+	}
+	if d.warnings == 0 {
+		return result.Finding{State: result.OK}
+	}
+	state := result.Warning
+	var texts []string
+	for bit, warning := range criticalWarnings {
+		if d.warnings&(1<<bit) == 0 {
+			continue
+		}
+		texts = append(texts, warning.text)
+		if warning.unfit {
+			state = result.Failed
+		}
+	}
+	if unknownBits := d.warnings >> len(criticalWarnings); unknownBits != 0 {
+		texts = append(texts, fmt.Sprintf("reports the critical warning %#02x", d.warnings))
+	}
+	return state.Because(ReasonNVMeCriticalWarning, "%s %s", d.Disk, strings.Join(texts, " and "))
 }

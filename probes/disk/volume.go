@@ -41,9 +41,11 @@ func (v Volume) String() string {
 	if v.Kind != "" && !v.Stopped() {
 		what += fmt.Sprintf(" on %s %s", v.Kind, v.Title())
 	}
-	if what += " on " + strings.Trim(fmt.Sprint(v.Disks), "[]"); v.MountedAt != "" {
+	what += " on " + strings.Trim(fmt.Sprint(v.Disks), "[]")
+	if v.MountedAt != "" {
 		return what + ", mounted at " + v.MountedAt
-	} else if !v.Stopped() {
+	}
+	if !v.Stopped() {
 		what += ", not mounted"
 	}
 	return what
@@ -51,57 +53,93 @@ func (v Volume) String() string {
 
 // Volumes returns those on the disks, given the signatures of the disks and their partitions.
 func Volumes(ctx context.Context, h *host.Host, disks []Disk, known map[string][]Signature) ([]Volume, error) {
-	var volumes []Volume
-	var unprobed, running []string
+	var list volumeList
 	for _, d := range disks {
 		for _, device := range d.Stack {
-			v := Volume{Device: device, Signature: first(known[device.Name])}
-			if device.Covered && v.Signature.Type == RAIDMember {
-				running = append(running, v.Signature.UUID)
-			}
-			if device.Inactive || device.Covered || v.Signature.IsTable() || v.Signature.Type == "" && device.Kind == "" {
-				continue
-			}
-			same := func(other Volume) bool { return other.Name == v.Name }
-			switch v.Signature.Type {
-			case RAIDMember:
-				same = func(other Volume) bool { return other.Signature.UUID == v.Signature.UUID }
-			case LVMMember:
-				same = func(other Volume) bool { return other.Signature.Type == LVMMember }
-			}
-			i := slices.IndexFunc(volumes, same)
-			if i < 0 {
-				i, volumes = len(volumes), append(volumes, v)
-			}
-			if !slices.ContainsFunc(volumes[i].Disks, func(have Disk) bool { return have.Name == d.Name }) {
-				volumes[i].Disks = append(volumes[i].Disks, d)
-			}
-			if v.Signature.Type == RAIDMember || v.Signature.Type == LVMMember {
-				volumes[i].Members = append(volumes[i].Members, device.Name)
-			} else if !strings.HasPrefix(device.Name, d.Name) && !slices.Contains(unprobed, device.Name) {
-				unprobed = append(unprobed, device.Name)
-			}
+			list.add(d, Volume{Device: device, Signature: mainSignature(known[device.Name])})
 		}
 	}
-	// The unused rest of an active group, or a disk that its running array has dropped, is no volume.
-	active := slices.ContainsFunc(volumes, func(v Volume) bool { return v.Kind == LVM })
-	volumes = slices.DeleteFunc(volumes, func(v Volume) bool {
-		return active && v.Signature.Type == LVMMember || v.Stopped() && slices.Contains(running, v.Signature.UUID)
-	})
-	if len(unprobed) == 0 {
+	volumes := list.withoutLeftovers()
+	if len(list.unprobed) == 0 {
 		return volumes, nil
 	}
-	found, err := Signatures(ctx, h, unprobed...)
+	found, err := Signatures(ctx, h, list.unprobed...)
 	for i, v := range volumes {
-		if slices.Contains(unprobed, v.Name) {
-			volumes[i].Signature = first(found[v.Name])
+		if slices.Contains(list.unprobed, v.Name) {
+			volumes[i].Signature = mainSignature(found[v.Name])
 		}
 	}
 	return volumes, err
 }
 
-// first prefers a member's signature, since an array's first disk can also show what the array holds.
-func first(signatures []Signature) Signature {
+// volumeList collects the volumes from the disks' stacks.
+type volumeList struct {
+	volumes []Volume
+	// unprobed are the md and mapped devices among them, whose signatures have not been read yet.
+	unprobed []string
+	// runningArrays are by UUID.
+	runningArrays []string
+}
+
+// add takes one device of a disk's stack.
+func (l *volumeList) add(d Disk, v Volume) {
+	if v.Covered && v.Signature.Type == RAIDMember {
+		l.runningArrays = append(l.runningArrays, v.Signature.UUID)
+	}
+	if !v.mayHoldFiles() {
+		return
+	}
+	i := slices.IndexFunc(l.volumes, v.sameVolume)
+	if i < 0 {
+		i = len(l.volumes)
+		l.volumes = append(l.volumes, v)
+	}
+	listed := &l.volumes[i]
+	if !slices.ContainsFunc(listed.Disks, func(have Disk) bool { return have.Name == d.Name }) {
+		listed.Disks = append(listed.Disks, d)
+	}
+	if v.Signature.isMember() {
+		listed.Members = append(listed.Members, v.Name)
+		return
+	}
+	isDiskOrPartition := strings.HasPrefix(v.Name, d.Name)
+	if !isDiskOrPartition && !slices.Contains(l.unprobed, v.Name) {
+		l.unprobed = append(l.unprobed, v.Name)
+	}
+}
+
+// mayHoldFiles is true at the top of a stack, except for a partition table and a whole disk without a signature.
+func (v Volume) mayHoldFiles() bool {
+	if v.Inactive || v.Covered {
+		return false
+	}
+	bareDisk := v.Signature.Type == "" && v.Kind == ""
+	return !bareDisk && !v.Signature.IsTable()
+}
+
+// sameVolume joins the members of one stopped array. All inactive LVM members count as one volume group.
+func (v Volume) sameVolume(other Volume) bool {
+	switch v.Signature.Type {
+	case RAIDMember:
+		return other.Signature.UUID == v.Signature.UUID
+	case LVMMember:
+		return other.Signature.Type == LVMMember
+	}
+	return other.Name == v.Name
+}
+
+// withoutLeftovers drops the unused rest of an active volume group, and a disk that its running array has dropped.
+func (l *volumeList) withoutLeftovers() []Volume {
+	lvmActive := slices.ContainsFunc(l.volumes, func(v Volume) bool { return v.Kind == LVM })
+	return slices.DeleteFunc(l.volumes, func(v Volume) bool {
+		restOfGroup := lvmActive && v.Signature.Type == LVMMember
+		droppedFromArray := v.Stopped() && slices.Contains(l.runningArrays, v.Signature.UUID)
+		return restOfGroup || droppedFromArray
+	})
+}
+
+// mainSignature prefers a member's signature, since an array's first disk can also show what the array holds.
+func mainSignature(signatures []Signature) Signature {
 	if i := slices.IndexFunc(signatures, func(s Signature) bool { return s.Type == RAIDMember }); i >= 0 {
 		return signatures[i]
 	}

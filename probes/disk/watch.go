@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// watchGap gathers the mounts of a pod that starts into one look.
+	// watchGap gathers the mounts of a pod that starts into one probe.
 	watchGap = time.Second
 	// pollMilliseconds bounds how long the watch outlives its context.
 	pollMilliseconds = 10_000
@@ -26,16 +26,17 @@ func WatchMounts(ctx context.Context, h *host.Host, changed func()) error {
 		return err
 	}
 	defer unix.Close(table)
-	before := astrayNow(h)
+	before := readOffArray(h)
 	changed() // for what happened before the watch began
 	for host.Sleep(ctx, watchGap) {
 		events, err := unix.Poll([]unix.PollFd{{Fd: int32(table), Events: unix.POLLPRI}}, pollMilliseconds)
 		if err != nil && !errors.Is(err, unix.EINTR) {
 			return err
-		} else if events <= 0 {
+		}
+		if events <= 0 {
 			continue
 		}
-		if now := astrayNow(h); !slices.Equal(now, before) {
+		if now := readOffArray(h); !slices.Equal(now, before) {
 			before = now
 			changed()
 		}
@@ -43,8 +44,8 @@ func WatchMounts(ctx context.Context, h *host.Host, changed func()) error {
 	return nil
 }
 
-func astrayNow(h *host.Host) []string {
-	record := RecordFile.LoadOrZero(h) // disk.array tells of either error
+func readOffArray(h *host.Host) []string {
+	record := RecordFile.LoadOrZero(h) // disk.array reports either error
 	mounts, _ := h.Mounts()
-	return record.astray(mounts)
+	return record.offArray(mounts)
 }

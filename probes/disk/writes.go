@@ -59,8 +59,13 @@ func WritesCheck(h *host.Host, keep state.Queue) check.Standalone {
 		Reasons: []result.Reason{
 			ReasonWritesHang, ReasonWriteFailed, ReasonWritesSlow, ReasonNoArray, ReasonNotWritten,
 		},
-		Schedule: check.Schedule{Subject: "disk", Interval: WriteInterval, ExtraTime: WriteHangsAfter, Background: true},
-		Run:      func(ctx context.Context, _ *host.Host) result.Finding { return test.Check(ctx) },
+		Schedule: check.Schedule{
+			Subject:    "disk",
+			Interval:   WriteInterval,
+			ExtraTime:  WriteHangsAfter,
+			Background: true,
+		},
+		Run: func(ctx context.Context, _ *host.Host) result.Finding { return test.Check(ctx) },
 	}
 }
 
@@ -71,14 +76,14 @@ func WritesCheck(h *host.Host, keep state.Queue) check.Standalone {
 // One goroutine at a time uses a WriteTest.
 type WriteTest struct {
 	Host *host.Host
-	// Keep is nil in a single look, which writes nothing and repeats the daemon's last test.
+	// Keep is nil in a single run, which writes nothing and repeats the daemon's last test.
 	Keep state.Queue
 
 	// hangsAfter replaces WriteHangsAfter if it is set.
 	hangsAfter time.Duration
 	// stuckSince is when the write that is still awaited was due, or zero.
 	stuckSince time.Time
-	// exited gives the child's end. It is nil while there is no child of ours.
+	// exited receives the child's exit. It is nil while there is no child of ours.
 	exited chan error
 }
 
@@ -88,7 +93,8 @@ func (t *WriteTest) Check(ctx context.Context) result.Finding {
 	record, err := RecordFile.Load(h)
 	if err != nil {
 		return result.NotChecked("disk.array")
-	} else if len(record.Binds) == 0 {
+	}
+	if len(record.Binds) == 0 {
 		return result.Skipped.Because(ReasonNoArray, "okenode has put no directory on an array")
 	}
 	mounts, err := h.Mounts()
@@ -100,9 +106,10 @@ func (t *WriteTest) Check(ctx context.Context) result.Finding {
 		return result.Skipped.Because(ReasonNoArray, "the array is not mounted; see disk.mounts")
 	}
 	if t.Keep == nil {
-		last := lastWriteFile.LoadOrZero(h) // a damaged one is as good as none
+		last := lastWriteFile.LoadOrZero(h)
 		if last.Version == 0 || h.Uptime()-last.Uptime > lastWriteCountsFor {
-			return result.Skipped.Because(ReasonNotWritten, "only the daemon writes to the array, and it has not done so lately")
+			return result.Skipped.Because(ReasonNotWritten,
+				"only the daemon writes to the array, and it has not done so lately")
 		}
 		return judgeWrite(last, record.MountPoint)
 	}
@@ -111,21 +118,22 @@ func (t *WriteTest) Check(ctx context.Context) result.Finding {
 	if err != nil {
 		return result.Unknown.Because(result.ReasonCannotProbe, "no test write could be made: %v", err)
 	}
-	write.Versioned, write.Uptime = host.V1, h.Uptime()
+	write.Uptime = h.Uptime()
 	lastWriteFile.Enqueue(t.Keep, write)
 	return judgeWrite(write, record.MountPoint)
 }
 
 func judgeWrite(w Write, point string) result.Finding {
+	onlySlow := w.Busy && w.Waited < writeStarvesAfter
 	switch {
 	case w.Error != "":
-		return result.Failed.Because(ReasonWriteFailed, "a write to %s fails: %s", point, w.Error).On(point).
-			Fix("`dmesg` says why. Drain the node, and repair or remount the filesystem.")
-	case w.Stuck && w.Busy && w.Waited < writeStarvesAfter:
-		return result.Warning.Because(ReasonWritesSlow, "%s is so busy that a write waits over %v", point, WriteHangsAfter).On(point).
-			Fix("See `iostat -x` and `pidstat -d` for what keeps it busy.")
+		return result.Failed.Because(ReasonWriteFailed, "a write to %s fails: %s", point, w.Error).On(point)
+	case w.Stuck && onlySlow:
+		return result.Warning.Because(ReasonWritesSlow,
+			"%s is so busy that a write waits over %v", point, WriteHangsAfter).On(point)
 	case w.Stuck:
-		return result.Failed.Because(ReasonWritesHang, "%s takes no writes: one has waited over %v", point, WriteHangsAfter).On(point).
+		return result.Failed.Because(ReasonWritesHang,
+			"%s takes no writes: one has waited over %v", point, WriteHangsAfter).On(point).
 			Fix("If it is frozen, `fsfreeze --unfreeze %s`. Otherwise see `dmesg`; drain and reboot the node.", point)
 	}
 	return result.OK.Say("%s takes writes", point)
@@ -135,7 +143,7 @@ func judgeWrite(w Write, point string) result.Finding {
 // writes that were under way when it froze still complete.
 func (t *WriteTest) write(ctx context.Context, file, device string) (Write, error) {
 	hangsAfter := cmp.Or(t.hangsAfter, WriteHangsAfter)
-	if len(t.exited) > 0 { // it ended between two looks, and its answer is out of date
+	if len(t.exited) > 0 { // it ended between two runs, and its answer is out of date
 		t.exited, t.stuckSince = nil, time.Time{}
 	}
 	if t.stuckSince.IsZero() {
@@ -169,7 +177,7 @@ func completedWrites(h *host.Host, device string) string {
 	return ""
 }
 
-// await starts a child if there is none, and returns its end, or host.ErrStuck after the limit.
+// await starts a child if there is none, and returns its error, or host.ErrStuck after the limit.
 func (t *WriteTest) await(ctx context.Context, file string, limit time.Duration) error {
 	waiting, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -220,8 +228,10 @@ func (t *WriteTest) start(file string, lock *os.File) error {
 	go func() {
 		err := cmd.Wait()
 		detaching.Stop()
-		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() { // a signal says nothing of the array
-			err = &host.ExitError{Program: "dd", Status: exit.String(), Output: cmp.Or(stderr.String(), exit.String())}
+		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
+			// A death by a signal, which says nothing of the array, stays a plain error.
+			output := cmp.Or(stderr.String(), exit.String())
+			err = &host.ExitError{Program: "dd", Status: exit.String(), Output: output}
 		}
 		exited <- err
 	}()

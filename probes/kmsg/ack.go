@@ -20,7 +20,7 @@ type Acks struct {
 	Acks []Ack `json:"acks"`
 }
 
-// Ack is an operator's word that faults are dealt with. It covers no later record.
+// Ack is an operator's statement that faults are dealt with. It covers no later record.
 type Ack struct {
 	By     string    `json:"by"`
 	At     time.Time `json:"at"`
@@ -30,15 +30,16 @@ type Ack struct {
 
 // With returns the record with one more.
 func (a Acks) With(ack Ack) Acks {
-	return Acks{Versioned: host.V1, Acks: append(a.Acks[max(0, len(a.Acks)+1-maxAcks):], ack)}
+	return Acks{Versioned: host.V1, Acks: appendBounded(a.Acks, ack, maxAcks)}
 }
 
 func (a Acks) covering(e *Entry) (Ack, bool) {
 	for _, ack := range a.Acks {
-		if slices.ContainsFunc(ack.Faults, func(f Entry) bool {
-			return f.Reason == e.Reason && f.Device == e.Device && f.Drill == e.Drill && f.Boot == e.Boot && f.Sequence >= e.Sequence
-		}) {
-			return ack, true
+		for _, acked := range ack.Faults {
+			noLaterRecord := acked.Boot == e.Boot && acked.Sequence >= e.Sequence
+			if acked.key() == e.key() && noLaterRecord {
+				return ack, true
+			}
 		}
 	}
 	return Ack{}, false
@@ -51,7 +52,8 @@ func (l *Log) Open(acks Acks) ([]Entry, error) {
 	defer l.mu.Unlock()
 	var open []Entry
 	for _, e := range l.Entries {
-		if _, acked := acks.covering(e); !acked && l.class(e).rank() > Application.rank() {
+		_, acked := acks.covering(e)
+		if !acked && l.class(e).rank() > Application.rank() {
 			open = append(open, *e)
 		}
 	}
@@ -60,10 +62,14 @@ func (l *Log) Open(acks Acks) ([]Entry, error) {
 
 // Matches reports whether word names the entry: by its reason or code, its check (xid is enough) or its device.
 func (e Entry) Matches(word string) bool {
-	reason, _ := ParseReason(word)
+	if reason, _ := ParseReason(word); reason == e.Reason {
+		return true
+	}
+	// A PCI address may lack its domain or its function.
 	named := address(word)
-	names := []string{word, "gpu." + word, named, named + ".0", "0000:" + named, "0000:" + named + ".0"}
-	return reason == e.Reason || slices.ContainsFunc(names, func(name string) bool {
-		return strings.EqualFold(name, e.Check) || e.Device != "" && strings.EqualFold(name, e.Device)
+	spellings := []string{word, "gpu." + word, named, named + ".0", "0000:" + named, "0000:" + named + ".0"}
+	return slices.ContainsFunc(spellings, func(name string) bool {
+		namesDevice := e.Device != "" && strings.EqualFold(name, e.Device)
+		return namesDevice || strings.EqualFold(name, e.Check)
 	})
 }

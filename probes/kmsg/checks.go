@@ -33,8 +33,11 @@ var (
 
 func declare(name, okMessage, summary string, reasons ...result.Reason) check.Check[*Facts] {
 	for _, r := range rules {
-		listed := slices.ContainsFunc(reasons, func(reason result.Reason) bool { return reason.Code == r.Reason })
-		if r.Check == name && r.hasNamedReason() && !listed {
+		if r.Check != name || !r.hasNamedReason() {
+			continue
+		}
+		// Some reasons have a rule for each of two wordings.
+		if !slices.ContainsFunc(reasons, func(reason result.Reason) bool { return reason.Code == r.Reason }) {
 			reasons = append(reasons, r.declaration())
 		}
 	}
@@ -48,9 +51,9 @@ func declare(name, okMessage, summary string, reasons ...result.Reason) check.Ch
 
 func (f *Facts) judge(name, okMessage string) result.Finding {
 	findings := f.findings[name]
-	noXidsCanCome := f.amd != nil && strings.HasPrefix(name, "gpu.")
+	noXidsCanCome := f.notNVIDIA != nil && strings.HasPrefix(name, "gpu.")
 	if noXidsCanCome && len(findings) == 0 {
-		return *f.amd
+		return *f.notNVIDIA
 	}
 	if f.err != nil {
 		findings = append(findings, f.unreadable(name))

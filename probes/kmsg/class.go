@@ -14,7 +14,7 @@ import (
 // Class is what a line means for the node.
 type Class string
 
-// The classes, from the mildest. Cleared is the driver's word that a GPU needs no recovery any more.
+// The classes, from the mildest. Cleared is the driver's report that a GPU needs no recovery any more.
 const (
 	Ignore       Class = "ignore"
 	Cleared      Class = "cleared"
@@ -33,15 +33,20 @@ func (c Class) fault() bool { return c.rank() > Warning.rank() }
 
 // Action returns what would repair a fault.
 func (c Class) Action() result.Action {
-	return map[Class]result.Action{NeedsReset: result.ResetGPU, NeedsReboot: result.Reboot, NeedsService: result.Service}[c]
+	return map[Class]result.Action{
+		NeedsReset:   result.ResetGPU,
+		NeedsReboot:  result.Reboot,
+		NeedsService: result.Service,
+	}[c]
 }
 
 // Advice says what to do about it.
 func (c Class) Advice() string {
 	return map[Class]string{
-		Ignore:       "Nothing to do: the config ignores it.",
-		Cleared:      "Nothing to do.",
-		Application:  "Look at the program, not the node. Suspect the GPU only if unrelated jobs keep meeting this on the same one.",
+		Ignore:  "Nothing to do: the config ignores it.",
+		Cleared: "Nothing to do.",
+		Application: "Look at the program, not the node. " +
+			"Suspect the GPU only if unrelated jobs keep meeting this on the same one.",
 		Warning:      "Nothing to do unless it returns.",
 		NeedsReset:   result.ResetRemedy,
 		NeedsReboot:  result.RebootRemedy,
@@ -52,7 +57,7 @@ func (c Class) Advice() string {
 // Overrides gives reasons, such as Xid109, another class.
 type Overrides map[string]Class
 
-// overrides is Overrides by each reason's own spelling, which a flood cannot afford to parse anew.
+// overrides is Overrides with each key parsed to its reason once, which keeps a flood of records cheap.
 type overrides map[string]Class
 
 func (o Overrides) parse() overrides {
@@ -90,7 +95,8 @@ func Lookup(text string) (Event, bool) {
 	text = strings.TrimSpace(text)
 	if m := codeName.FindStringSubmatch(text); m != nil {
 		code, _ := strconv.Atoi(m[2])
-		if strings.EqualFold(m[1], "sxid") || m[1] == "" && code >= firstSXid {
+		bareSXid := m[1] == "" && code >= firstSXid
+		if bareSXid || strings.EqualFold(m[1], "sxid") {
 			return coded("sxid", code), true
 		}
 		return coded("xid", code), true
@@ -107,7 +113,7 @@ func Lookup(text string) (Event, bool) {
 func Reasons() []string {
 	var reasons []string
 	for _, r := range rules {
-		if r.Reason != "" && r.Code == 0 {
+		if r.hasNamedReason() {
 			reasons = append(reasons, r.Reason)
 		}
 	}
@@ -119,27 +125,29 @@ var catalog string
 
 // coded returns the event of an Xid or SXid. A code that is not in the catalog is a warning.
 func coded(kind string, code int) Event {
-	e := Event{Kind: kind, Code: code, Class: Warning, Meaning: "a code that okenode does not know", Check: "gpu." + kind}
+	e := Event{Kind: kind, Code: code, Check: "gpu." + kind}
+	e.Class, e.Meaning = Warning, "a code that okenode does not know"
 	e.Reason = map[string]string{"xid": "Xid", "sxid": "SXid"}[kind] + strconv.Itoa(code)
 	if _, row, ok := strings.Cut(catalog, fmt.Sprintf("\n%s\t%d\t", kind, code)); ok {
 		row, _, _ = strings.Cut(row, "\n")
 		meaning, class, _ := strings.Cut(row, "\t")
 		e.Meaning, e.Class = meaning, Class(class)
 	}
-	if kind == "xid" && code == 63 { // The flag that it announces clears by itself, and the line would not.
+	if kind == "xid" && code == xidRowRemapped {
+		// The state that it announces clears by itself, which the log does not show.
 		e.Decider = "gpu.remap"
 	}
 	return e
 }
 
-// Caveat says where a code's class is not the whole story.
+// Caveat says what else decides an event's class, or returns "".
 func Caveat(e Event) string {
 	switch {
 	case e.Kind == "sxid":
 		return "the word after the code in the line (Fatal, Non-fatal, Correctable) outranks this class"
 	case e.Code == xidRecovery:
 		return "the class follows the action that the line names: a reset, a reboot, or none"
-	case e.Code >= 144 && e.Code <= 150:
+	case isNVLinkXid(e.Code):
 		return "a line that says Fatal makes it " + string(NeedsReset)
 	case e.Decider != "":
 		return "the check " + e.Decider + " has the last word"

@@ -90,52 +90,73 @@ var gpuAt = regexp.MustCompile(`^NVRM: GPU at PCI:([0-9A-Fa-f:]{10,14}): (GPU-[0
 // Explain reads a saved log in bounded memory, and returns its findings with the gravest first.
 // A real log may have a few garbled lines, which are reported. One that is largely garbled is refused.
 func (s Settings) Explain(log io.Reader) (Explanation, error) {
-	x, uuids := Explanation{Findings: []Finding{}}, map[string]string{}
-	var text textParser
-	var c classifier
-	var pasted error
-	split := lines{each: func(line string) {
-		x.Lines++
-		if pasted == nil && strings.ContainsRune(line, '\u00a0') {
-			pasted = &host.LineError{Line: x.Lines, Problem: noBreakProblem}
-		}
-		x.noteGarbling(line)
-		r := text.parse(line)
-		if m := gpuAt.FindStringSubmatch(r.text); m != nil && len(uuids) < maxFindings {
-			uuids[address(m[1]+".0")] = strings.Clone(m[2])
-		}
-		if e, ok := c.classify(r); ok && r.user && !s.Drill {
-			x.FromUserSpace++
-		} else if ok && e.Reason != "" {
-			found := s.Describe(e)
-			found.UUID, found.First, found.Line = uuids[e.Device], result.Plain(r.stamp, 40), x.Lines
-			x.add(found)
-		} else if !ok && strings.Contains(line, "NVRM: Xid (") {
-			x.Unread++
-		}
-	}}
-	n, err := io.Copy(&split, io.LimitReader(host.DecodeStream(log), MaxLog+1))
-	if split.flush(); n > MaxLog {
+	e := explainer{settings: s, Explanation: Explanation{Findings: []Finding{}}, uuids: map[string]string{}}
+	split := lines{each: e.readLine}
+	size, err := io.Copy(&split, io.LimitReader(host.DecodeStream(log), MaxLog+1))
+	split.flush()
+	if size > MaxLog {
 		err = errors.Join(err, fmt.Errorf("it is larger than the limit of %d GiB; split it", MaxLog>>30))
 	}
-	// UTF-16 with CRLF reads as a garbled line and an empty one in turn, so a half would be too much to ask.
-	if x.Garbled != nil && x.Garbled.Count*3 > x.Lines {
-		err = errors.Join(err, &host.LineError{Line: x.Garbled.Line, Problem: x.Garbled.Problem})
+	// The limit is a third: UTF-16 with CRLF reads as garbled and empty lines in turn, and so never exceeds half.
+	if e.Garbled != nil && e.Garbled.Count*3 > e.Lines {
+		err = errors.Join(err, &host.LineError{Line: e.Garbled.Line, Problem: e.Garbled.Problem})
 	}
-	slices.SortStableFunc(x.Findings, func(a, b Finding) int { return b.Class.rank() - a.Class.rank() })
-	return x, cmp.Or(err, pasted)
+	slices.SortStableFunc(e.Findings, func(a, b Finding) int { return b.Class.rank() - a.Class.rank() })
+	return e.Explanation, cmp.Or(err, e.noBreakErr)
+}
+
+// explainer builds an Explanation line by line.
+type explainer struct {
+	Explanation
+	settings   Settings
+	parser     textParser
+	classifier classifier
+	// uuids are the GPUs', by PCI address.
+	uuids map[string]string
+	// noBreakErr names the first line with a no-break space.
+	noBreakErr error
+}
+
+func (e *explainer) readLine(line string) {
+	e.Lines++
+	if e.noBreakErr == nil && strings.ContainsRune(line, '\u00a0') {
+		e.noBreakErr = &host.LineError{Line: e.Lines, Problem: noBreakProblem}
+	}
+	e.noteGarbling(line)
+	r := e.parser.parse(line)
+	if m := gpuAt.FindStringSubmatch(r.text); m != nil && len(e.uuids) < maxFindings {
+		e.uuids[address(m[1]+".0")] = strings.Clone(m[2])
+	}
+	event, ok := e.classifier.classify(r)
+	switch {
+	case !ok:
+		if strings.Contains(line, "NVRM: Xid (") {
+			e.Unread++
+		}
+	case r.user && !e.settings.Drill:
+		e.FromUserSpace++
+	case event.Reason != "":
+		found := e.settings.Describe(event)
+		found.UUID, found.First, found.Line = e.uuids[event.Device], result.Plain(r.stamp, 40), e.Lines
+		e.add(found)
+	}
 }
 
 func (x *Explanation) add(found Finding) {
 	i := slices.IndexFunc(x.Findings, func(f Finding) bool {
-		return f.Reason == found.Reason && f.Device == found.Device && f.Class == found.Class
+		sameEvent := f.Reason == found.Reason && f.Class == found.Class
+		return sameEvent && f.Device == found.Device
 	})
 	if i < 0 {
-		// Faults have room of their own, so that noise cannot hide one.
-		if n := len(x.Findings); n >= 2*maxFindings || n >= maxFindings && !found.Class.fault() {
+		limit := maxFindings
+		if found.Class.fault() { // faults have room of their own, so that noise cannot hide one
+			limit *= 2
+		}
+		if len(x.Findings) >= limit {
 			return
 		}
-		i, x.Findings = len(x.Findings), append(x.Findings, found)
+		i = len(x.Findings)
+		x.Findings = append(x.Findings, found)
 	}
 	f := &x.Findings[i]
 	f.tally.add(found.Event)

@@ -17,17 +17,17 @@ import (
 )
 
 const (
-	gpu       = "0000:0f:00.0"
-	day       = 24 * time.Hour
-	recovered = "NVRM: Xid (PCI:0000:0f:00): 154, GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)"
-	loaded    = "NVRM: loading NVIDIA UNIX Open Kernel Module for x86_64  570.148.08"
-	linkDown  = "mlx5_core 0000:0c:00.1 rdma1: Link down"
+	gpuAddress = "0000:0f:00.0"
+	day        = 24 * time.Hour
+	recovered  = "NVRM: Xid (PCI:0000:0f:00): 154, GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)"
+	loaded     = "NVRM: loading NVIDIA UNIX Open Kernel Module for x86_64  570.148.08"
+	linkDown   = "mlx5_core 0000:0c:00.1 rdma1: Link down"
 )
 
 var (
 	fine        = result.Finding{State: result.OK}
-	asksReset   = result.Failed.Because(result.Reason{Code: "ResetRequired"}, "").Needs(result.ResetGPU).On(gpu)
-	gpuLost     = result.Failed.Because(result.Reason{Code: "GPULost"}, "").On(gpu)
+	asksReset   = result.Failed.Because(result.Reason{Code: "ResetRequired"}, "").Needs(result.ResetGPU).On(gpuAddress)
+	gpuLost     = result.Failed.Because(result.Reason{Code: "GPULost"}, "").On(gpuAddress)
 	fabricPorts = []result.Device{{ID: "mlx5_1", Address: "0000:0c:00.1", Interface: "rdma1"}}
 )
 
@@ -36,7 +36,7 @@ func xidText(code int) string {
 }
 
 func onGPU(state result.State, code int, action result.Action) result.Finding {
-	return state.Because(result.Reason{Code: fmt.Sprint("Xid", code)}, "").On(gpu).Needs(action)
+	return state.Because(result.Reason{Code: fmt.Sprint("Xid", code)}, "").On(gpuAddress).Needs(action)
 }
 
 func saying(f result.Finding, text string) result.Finding {
@@ -207,7 +207,7 @@ func TestAStateThatTheDriverKeepsOverrulesTheLine(t *testing.T) {
 	m.logs(xidText(94), xidText(63))
 	m.stale = true
 	m.want("gpu.xid", fine) // unseen until the GPU has been asked
-	m.others["gpu.remap"] = result.Warning.Because(result.Reason{Code: "RemapPending"}, "").Needs(result.ResetGPU).On(gpu)
+	m.others["gpu.remap"] = result.Warning.Because(result.Reason{Code: "RemapPending"}, "").Needs(result.ResetGPU).On(gpuAddress)
 	m.want("gpu.xid", onGPU(result.Warning, 63, ""))
 	m.stale, m.others = false, nil
 	m.want("gpu.xid", fine)
@@ -256,7 +256,7 @@ func TestAFaultThatEachLookProvokesStaysInSight(t *testing.T) {
 	m := newMachine(t, Settings{})
 	m.logs("NVRM: GPU 0000:0f:00.0: RmInitAdapter failed! (0x62:0x40:1860)")
 	m.stale, m.others["gpu.count"] = true, gpuLost
-	m.want("gpu.xid", result.Failed.Because(result.Reason{Code: "GPUInitFailed"}, "").On(gpu).Needs(result.Reboot))
+	m.want("gpu.xid", result.Failed.Because(result.Reason{Code: "GPUInitFailed"}, "").On(gpuAddress).Needs(result.Reboot))
 }
 
 func TestOverridesChangeTheClassAndWhatRepairsIt(t *testing.T) {
@@ -425,7 +425,7 @@ func TestAResetIsBelievedOnceTheDriverStopsAskingForIt(t *testing.T) {
 	m.stale, m.others["gpu.recovery"] = true, asksReset // that was about an earlier fault
 	m.look()
 	m.stale = false
-	for _, recovery := range []result.Finding{fine, asksReset, result.Unknown.Because(result.Reason{Code: "QueryFailed"}, "").On(gpu)} {
+	for _, recovery := range []result.Finding{fine, asksReset, result.Unknown.Because(result.Reason{Code: "QueryFailed"}, "").On(gpuAddress)} {
 		m.others["gpu.recovery"] = recovery
 		m.want("gpu.xid", open)
 	}
@@ -461,9 +461,9 @@ func TestAnAckCoversWhatItNamesAndNoLaterRecord(t *testing.T) {
 }
 
 func TestAnEntryIsNamedByCodeCheckOrDevice(t *testing.T) {
-	e := Entry{Event: Event{Reason: "Xid79", Check: "gpu.xid", Device: gpu}}
+	e := Entry{Event: Event{Reason: "Xid79", Check: "gpu.xid", Device: gpuAddress}}
 	for want, words := range map[bool][]string{
-		true:  {"79", "XID79", "xid", "gpu.xid", gpu, "0000:0f:00", "00000000:0F:00.0", "0f:00.0"},
+		true:  {"79", "XID79", "xid", "gpu.xid", gpuAddress, "0000:0f:00", "00000000:0F:00.0", "0f:00.0"},
 		false: {"", "7", "sxid", "sxid79", "disk.log", "0000:2d:00.0", "0001:0f:00.0"},
 	} {
 		for _, word := range words {

@@ -16,25 +16,27 @@ const device = "/dev/kmsg"
 
 // CatchUp reads what the kernel still has of this boot, from where the daemon last was.
 func (l *Log) CatchUp() {
-	l.fail(l.read(context.Background(), false))
+	l.setError(l.read(context.Background(), false))
 }
 
 // Follow reads each record as it is written, until ctx ends or the log cannot be read.
 func (l *Log) Follow(ctx context.Context) error {
 	err := l.read(ctx, true)
 	if ctx.Err() == nil {
-		l.fail(cmp.Or(err, io.EOF))
+		l.setError(cmp.Or(err, io.EOF))
 	}
 	return err
 }
 
-func (l *Log) fail(err error) {
+// setError records whether the log can be read.
+func (l *Log) setError(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err != nil {
 		err = fmt.Errorf("cannot read the kernel log: %w", err)
 	}
-	if (err == nil) != (l.err == nil) && l.News != nil {
+	changed := (err == nil) != (l.err == nil)
+	if changed && l.News != nil {
 		l.News("")
 	}
 	l.err = err
@@ -48,7 +50,7 @@ func (l *Log) read(ctx context.Context, wait bool) error {
 		if l.Host.Partial() {
 			r := text.parse(line)
 			if !r.numbered && r.at == 0 { // it has the time of day or none, which must not pass for long ago
-				r.at = l.now(l.PortWindow)
+				r.at = l.uptime(l.PortWindow)
 			}
 			l.add(r)
 		} else if r, ok := parseRecord(line); ok {
@@ -97,11 +99,13 @@ func (l *Log) copyLog(ctx context.Context, h *host.Host, to io.Writer, wait bool
 	var readErr error
 	err = raw.Read(func(fd uintptr) (done bool) {
 		for ctx.Err() == nil {
-			switch n, err := syscall.Read(int(fd), buffer); {
+			n, err := syscall.Read(int(fd), buffer)
+			switch {
 			case errors.Is(err, syscall.EAGAIN):
-				l.fail(nil)
+				l.setError(nil)
 				return !wait
-			case errors.Is(err, syscall.EPIPE), errors.Is(err, syscall.EINTR): // the next record's number shows what was overwritten
+			case errors.Is(err, syscall.EPIPE), errors.Is(err, syscall.EINTR):
+				// the next record's number shows what was overwritten
 			case n <= 0:
 				readErr = err
 				return true

@@ -56,9 +56,9 @@ func (e Event) hasNamedReason() bool { return e.Reason != "" && e.Code == 0 }
 // declaration returns a rule's event as a declared reason.
 func (e Event) declaration() result.Reason {
 	sentences := []string{"The kernel log reports: " + e.Meaning + ".", e.duration()}
-	if e.Check == "rdma.log" && e.Class.fault() {
+	if e.aboutAdapter() && e.Class.fault() {
 		sentences = append(sentences, "On an adapter that is no fabric port it only warns.")
-	} else if e.Check == "rdma.log" {
+	} else if e.aboutAdapter() {
 		sentences = append(sentences, "It counts only on a fabric port, and after rdma.bootWindow.")
 	}
 	if e.Kind == "fs" {

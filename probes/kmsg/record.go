@@ -37,8 +37,17 @@ func parseRecord(line string) (record, bool) {
 			return record{}, false
 		}
 	}
-	return record{numbered: true, user: numbers[0]>>3 != 0, sequence: numbers[1], at: time.Duration(numbers[2]) * time.Microsecond, text: strings.TrimSpace(text)}, true
+	return record{
+		numbered: true,
+		user:     fromUserSpace(numbers[0]),
+		sequence: numbers[1],
+		at:       time.Duration(numbers[2]) * time.Microsecond,
+		text:     strings.TrimSpace(text),
+	}, true
 }
+
+// fromUserSpace reads a syslog priority: the bits above the level are the facility, and the kernel's is 0.
+func fromUserSpace(priority uint64) bool { return priority>>3 != 0 }
 
 var (
 	priority = regexp.MustCompile(`^(?:<(\d+)>|(\w+) *:\w+ *: )`)
@@ -51,9 +60,10 @@ var (
 
 // textParser reads a saved log: /dev/kmsg, dmesg with any stamps, journalctl or syslog.
 type textParser struct {
-	// start is the driver's message about a lost GPU, which these break into three lines.
-	start record
-	left  int
+	// lostGPU is the start of the driver's message about a lost GPU, which these tools break into three lines.
+	// Its end may come within linesLeft.
+	lostGPU   record
+	linesLeft int
 }
 
 func (p *textParser) parse(line string) record {
@@ -65,31 +75,52 @@ func (p *textParser) parse(line string) record {
 		r.stamp = strconv.FormatFloat(r.at.Seconds(), 'f', 6, 64)
 		return r
 	}
+	return p.joinLostGPU(parseText(line))
+}
+
+// parseText strips the priority, the sender and the time from a line.
+func parseText(line string) record {
 	var r record
 	if m := priority.FindStringSubmatch(line); m != nil {
-		number, _ := strconv.Atoi(m[1])
-		r.user, line = number>>3 != 0 || m[2] != "" && m[2] != "kern", line[len(m[0]):]
+		number, _ := strconv.Atoi(m[1]) // 0 where the facility is given by name
+		facility := m[2]
+		namedOtherFacility := facility != "" && facility != "kern"
+		r.user = fromUserSpace(uint64(number)) || namedOtherFacility
+		line = line[len(m[0]):]
 	}
 	if m := syslog.FindStringSubmatch(line); m != nil {
-		r.stamp, line = strings.Trim(hostname.ReplaceAllString(m[1], ""), "[] "), line[len(m[0]):]
+		r.stamp = strings.Trim(hostname.ReplaceAllString(m[1], ""), "[] ")
+		line = line[len(m[0]):]
 	}
 	if m := bracket.FindStringSubmatch(line); m != nil {
-		if line = line[len(m[0]):]; r.stamp == "" {
+		if r.stamp == "" {
 			r.stamp = m[1] + m[2]
 		}
+		line = line[len(m[0]):]
 	}
 	if !strings.HasPrefix(r.stamp, "+") { // that is the time since the line before
-		r.at, _ = time.ParseDuration(r.stamp + "s")
+		r.at, _ = time.ParseDuration(r.stamp + "s") // 0 for a time of day
 	}
 	r.text = strings.TrimSpace(line)
-	if strings.HasPrefix(r.text, "NVRM: The NVIDIA GPU ") && !strings.Contains(r.text, "fallen off") {
-		p.start, p.left = r, 2
-	} else if p.left--; p.left >= 0 && strings.Contains(r.text, "fallen off the bus and is not responding") {
-		p.start.text += " " + r.text
-		p.left = 0
-		return p.start
-	}
 	return r
+}
+
+// joinLostGPU returns r, or the whole message about a lost GPU if r is its last line.
+func (p *textParser) joinLostGPU(r record) record {
+	if strings.HasPrefix(r.text, "NVRM: The NVIDIA GPU ") && !strings.Contains(r.text, "fallen off") {
+		p.lostGPU, p.linesLeft = r, 2
+		return r
+	}
+	if p.linesLeft == 0 {
+		return r
+	}
+	p.linesLeft--
+	if !strings.Contains(r.text, "fallen off the bus and is not responding") {
+		return r
+	}
+	p.lostGPU.text += " " + r.text
+	p.linesLeft = 0
+	return p.lostGPU
 }
 
 // lines splits what is written to it at LF, CRLF or CR, in bounded memory.
@@ -101,9 +132,10 @@ type lines struct {
 
 func (l *lines) Write(data []byte) (int, error) {
 	for _, b := range data {
+		isLineEnd := b == '\n' || b == '\r'
 		switch {
-		case l.afterCR && (b == '\n' || b == '\r'): // the line has ended already
-		case b == '\n' || b == '\r':
+		case isLineEnd && l.afterCR: // the line has ended already
+		case isLineEnd:
 			l.each(string(l.partial))
 			l.partial = l.partial[:0]
 		case len(l.partial) < maxLine:

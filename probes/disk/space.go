@@ -1,0 +1,99 @@
+package disk
+
+import (
+	"syscall"
+
+	"okenode/probes/check"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+// The shares of a filesystem from which it counts as filling and as full.
+const (
+	fillingFrom = 0.9
+	fullFrom    = 0.99
+)
+
+type space struct {
+	point string
+	// used is the fuller of blocks and inodes, from 0 to 1.
+	used     float64
+	readOnly bool
+	err      error
+}
+
+type usage struct {
+	Used     float64 `json:"used"`
+	ReadOnly bool    `json:"readOnly,omitempty"`
+}
+
+func fullness(fs syscall.Statfs_t) float64 {
+	// As df has it, the blocks that are kept for root do not count. Some filesystems have no count of inodes.
+	blocks, inodes := fs.Blocks-min(fs.Bfree, fs.Blocks), fs.Files-min(fs.Ffree, fs.Files)
+	return max(float64(blocks)/float64(max(blocks+fs.Bavail, 1)), float64(inodes)/float64(max(fs.Files, 1)))
+}
+
+// readSpaces reads the root filesystem, and the array if it is mounted.
+func (f *Facts) readSpaces(h *host.Host) []space {
+	points := []string{"/"}
+	if _, mounted := f.mounts.At(f.record.MountPoint); mounted {
+		points = append(points, f.record.MountPoint)
+	}
+	var spaces []space
+	for _, point := range points {
+		u, err := host.Ask(h, "fullness of "+point, func(h *host.Host) (usage, error) {
+			var fs syscall.Statfs_t
+			err := syscall.Statfs(h.Path(point), &fs)
+			return usage{fullness(fs), fs.Flags&syscall.MS_RDONLY != 0}, err
+		})
+		if !h.Partial() {
+			spaces = append(spaces, space{point, u.Used, u.ReadOnly, err})
+		}
+	}
+	return spaces
+}
+
+// SpaceCheck declares disk.space.
+var SpaceCheck = check.Check[*Facts]{
+	Name:    "disk.space",
+	Summary: "The root filesystem and the array are writable and have free space.",
+	Reasons: []result.Reason{ReasonDiskFull, ReasonDiskReadOnly, ReasonDiskFilling},
+	Judge:   Space,
+}
+
+// Space is the disk.space check, for the root filesystem and the array.
+func Space(f *Facts) result.Finding {
+	if len(f.spaces) == 0 {
+		return result.Unknown.Because(result.ReasonCannotProbe, "the free space cannot be read")
+	}
+	var findings []result.Finding
+	for _, s := range f.spaces {
+		findings = append(findings, judgeSpace(s).On(s.point))
+	}
+	return result.Merge(result.OK.Say("under 90%% full"), findings...)
+}
+
+func judgeSpace(s space) result.Finding {
+	switch {
+	case s.err != nil:
+		return result.Unknown.Because(result.ReasonCannotProbe,
+			"the free space of %s cannot be read: %v", s.point, s.err)
+	case s.readOnly:
+		return result.Failed.Because(ReasonDiskReadOnly, "%s is read-only", s.point)
+	case s.used >= fullFrom:
+		return result.Failed.Because(ReasonDiskFull, "%s is full", s.point)
+	case s.used >= fillingFrom:
+		return result.Warning.Because(ReasonDiskFilling, "%s is over 90%% full", s.point)
+	}
+	return result.Finding{State: result.OK}
+}
+
+// Readings returns the measurements.
+func (f *Facts) Readings() (readings []result.Reading) {
+	for _, s := range f.spaces {
+		if s.err == nil {
+			readings = append(readings, result.Reading{Name: "filesystem_used_ratio", Device: s.point, Value: s.used})
+		}
+	}
+	return readings
+}
