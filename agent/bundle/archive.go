@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// Write writes a gzipped tar with the one directory top. It holds no link, and unpacks for its owner alone.
+// Write writes a gzipped tar with the one directory top. It holds no link, and unpacks with private modes.
 func (b Bundle) Write(w io.Writer, top string) error {
 	names := map[string]bool{}
 	for name := range b.Files {
@@ -23,13 +23,19 @@ func (b Bundle) Write(w io.Writer, top string) error {
 	archive := tar.NewWriter(packed)
 	for _, name := range append([]string{""}, slices.Sorted(maps.Keys(names))...) {
 		content, isFile := b.Files[name]
-		header := tar.Header{Name: path.Join(top, name), Mode: 0o600, Size: int64(len(content)), ModTime: b.Taken.Truncate(time.Second)}
+		header := tar.Header{
+			Name:    path.Join(top, name),
+			Mode:    0o600,
+			Size:    int64(len(content)),
+			ModTime: b.Taken.Truncate(time.Second),
+		}
 		if !isFile {
 			header.Typeflag, header.Name, header.Mode = tar.TypeDir, header.Name+"/", 0o700
 		}
 		if err := archive.WriteHeader(&header); err != nil {
 			return err
-		} else if _, err := archive.Write(content); err != nil {
+		}
+		if _, err := archive.Write(content); err != nil {
 			return err
 		}
 	}

@@ -19,7 +19,7 @@ import (
 	"okenode/probes/host"
 )
 
-// grace lets what has been told to stop say how far it came.
+// grace is the time that a cancelled part gets to report how far it came.
 const grace = 3 * time.Second
 
 // Bundle holds no secret.
@@ -36,7 +36,8 @@ func Name(machine *host.Host) string {
 	return strings.ReplaceAll("okenode-bundle-"+hostname+"-", "--", "-") + time.Now().UTC().Format("20060102T150405Z")
 }
 
-// Take only looks. Whatever fails, or has not ended when ctx does, is a gap. An empty configPath is the machine's own.
+// Take changes nothing. Whatever fails, or has not ended when ctx does, is a gap.
+// An empty configPath stands for the machine's own config.
 func Take(ctx context.Context, machine *host.Host, configPath, version string) Bundle {
 	return newTaker(machine, configPath).take(ctx, version)
 }
@@ -82,12 +83,12 @@ func (t *taker) take(ctx context.Context, version string) Bundle {
 		t.gap("only root can read the kernel log, the disks and the config; run it with sudo")
 	}
 	t.run(ctx, map[string]func(context.Context){
-		"the checks":           t.check,
-		"the plan":             t.plan,
-		"the config":           t.keepConfig,
-		"the daemon's files":   t.keepDaemon,
-		"the journal":          t.keepJournal,
-		"the hunt for secrets": t.readPrivate,
+		"the checks":             t.check,
+		"the plan":               t.plan,
+		"the config":             t.keepConfig,
+		"the daemon's files":     t.keepDaemon,
+		"the journal":            t.keepJournal,
+		"the search for secrets": t.readPrivate,
 	})
 	files, gaps := t.recorder.Recording()
 	t.mu.Lock()
@@ -111,7 +112,7 @@ func (t *taker) take(ctx context.Context, version string) Bundle {
 	return b
 }
 
-// run has the parts work side by side, so that one that hangs costs only itself.
+// run runs the parts concurrently, so that a part that hangs does not hold up the others.
 func (t *taker) run(ctx context.Context, parts map[string]func(context.Context)) {
 	ended := make(chan string, len(parts))
 	for name, part := range parts {
@@ -125,7 +126,8 @@ func (t *taker) run(ctx context.Context, parts map[string]func(context.Context))
 	for len(parts) > 0 {
 		select {
 		case name := <-ended:
-			if delete(parts, name); ctx.Err() != nil {
+			delete(parts, name)
+			if ctx.Err() != nil {
 				t.gap("%s had to be cut short; a longer --timeout may help", name)
 			}
 		case <-over:
@@ -149,7 +151,7 @@ func (t *taker) gap(format string, args ...any) {
 
 func (t *taker) keep(name, content string) { t.locked(func() { t.files[name] = []byte(content) }) }
 
-// keepReport keeps what a command would print, in both forms.
+// keepReport keeps what a command would print, as text and as JSON.
 func (t *taker) keepReport(command string, r report.Report) {
 	var text, data strings.Builder
 	_, _ = r.Print(&text, true), report.WriteJSON(&data, r) // neither can fail in memory
@@ -159,7 +161,8 @@ func (t *taker) keepReport(command string, r report.Report) {
 
 // summary is what a person reads first.
 func (t *taker) summary(version string, gaps []string) []byte {
-	text := fmt.Appendf(nil, "Taken at %s by okenode %s. To replay it: okenode check --root DIR, or plan.\n", t.recorder.Now().Format(time.RFC3339), version)
+	text := fmt.Appendf(nil, "Taken at %s by okenode %s. To replay it: okenode check --root DIR, or plan.\n",
+		t.recorder.Now().Format(time.RFC3339), version)
 	for _, gap := range gaps {
 		text = fmt.Appendf(text, "Gap: %s\n", gap)
 	}
@@ -171,7 +174,7 @@ func (t *taker) summary(version string, gaps []string) []byte {
 	return text
 }
 
-// sampleOf returns NVML's answer in a form to read, or nil if it gave none.
+// sampleOf returns NVML's answer as indented JSON, or nil if it gave none.
 func sampleOf(recording []byte) []byte {
 	var recorded struct {
 		Answers []struct {
@@ -181,8 +184,11 @@ func sampleOf(recording []byte) []byte {
 	}
 	_ = json.Unmarshal(recording, &recorded) // we have just written it
 	for _, a := range recorded.Answers {
+		if a.Query != "gpu.nvml" || a.Error != nil {
+			continue
+		}
 		var indented bytes.Buffer
-		if a.Query == "gpu.nvml" && a.Error == nil && json.Indent(&indented, a.Value, "", "  ") == nil {
+		if json.Indent(&indented, a.Value, "", "  ") == nil {
 			return append(indented.Bytes(), '\n')
 		}
 	}

@@ -21,11 +21,14 @@ var journals = []struct{ name, selection string }{
 
 func (t *taker) keepJournal(ctx context.Context) {
 	for _, j := range journals {
-		out, err := t.machine.Run(ctx, strings.Fields("journalctl --no-pager --quiet --utc --output=short-iso-precise "+j.selection)...)
+		const command = "journalctl --no-pager --quiet --utc --output=short-iso-precise "
+		out, err := t.machine.Run(ctx, strings.Fields(command+j.selection)...)
 		if out != "" {
 			t.keep("journal/"+j.name+".log", out)
 		}
-		if _, refused := errors.AsType[*host.ExitError](err); err != nil && (!refused || !strings.Contains(j.selection, "--boot")) { // there may be no earlier boot
+		_, refused := errors.AsType[*host.ExitError](err)
+		noEarlierBoot := refused && strings.Contains(j.selection, "--boot")
+		if err != nil && !noEarlierBoot {
 			t.gap("the journal is not all there: %v", err)
 		}
 	}
@@ -34,7 +37,7 @@ func (t *taker) keepJournal(ctx context.Context) {
 // keepDaemon takes what the daemon has stored, whether or not it still runs.
 func (t *taker) keepDaemon(ctx context.Context) {
 	h := t.recorder
-	// A damaged report would have its diffs, and it is made anew.
+	// Reading a file records it, as far as trim allows.
 	for _, name := range append(h.Glob(host.StateDir+"/*.json*"), h.Glob(host.RunDir+"/*.json")...) {
 		if _, err := h.Read(name); err != nil {
 			t.gap("a stored file is left out: %v", err)

@@ -14,7 +14,7 @@ var (
 	pathWord = regexp.MustCompile(`[A-Za-z0-9]+`)
 )
 
-// learnMirrors has each word that may be a token hidden in every URL of that mirror's host.
+// learnMirrors notes the words of each mirror's path that may be tokens, to hide them in every URL of its host.
 // Unlike another vendor's URL, a mirror's keeps its form, so that a replay fills it in as the machine did.
 func (s *scrubber) learnMirrors(mirrors []string) {
 	s.mirrorWords = map[string][]string{}

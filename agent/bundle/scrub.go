@@ -36,6 +36,12 @@ type scrubber struct {
 	keyStart, keyBody, encoded, jsonString, secretKey, extraArgs, word *regexp.Regexp
 }
 
+// pemInBase64 is how the base64 of any PEM starts.
+const pemInBase64 = "LS0tLS1CRUdJTi"
+
+// minEncoded is the shortest run of base64 that may be hidden. It is the length in the pattern encoded.
+const minEncoded = 60
+
 // newScrubber learns the secrets of the private texts and of the files under /etc, and those in any URL.
 func newScrubber(private []string, files map[string][]byte) *scrubber {
 	s := &scrubber{
@@ -48,40 +54,52 @@ func newScrubber(private []string, files map[string][]byte) *scrubber {
 		word:       regexp.MustCompile(word),
 		secretKey:  regexp.MustCompile(`(?i)^"[\w.-]*` + secretName + `"$`),
 	}
-	known := map[string]bool{}
-	learn := func(text string, trusted bool) {
-		for line := range strings.Lines(text) {
-			for _, r := range s.rules {
-				if !trusted && !r.inURL {
-					continue
-				}
-				for _, span := range r.find(line) {
-					for _, form := range r.spellings(line[span[0]:span[1]]) {
-						known[form] = true
-					}
-				}
-			}
-		}
-	}
+	found := map[string]bool{}
 	for _, text := range private {
-		learn(text, true)
+		s.collect(found, text, true)
 		result.ReplacePathTokens(text, func(token string) string {
-			known[token], known[strings.ToLower(token)] = true, true // a file may be named after the URL, in lower case
+			found[token] = true
+			found[strings.ToLower(token)] = true // a file may be named after the URL, in lower case
 			return token
 		})
 	}
 	for name, content := range files {
-		if !json.Valid(content) { // its escapes would be learnt too
-			learn(string(content), strings.HasPrefix(name, "etc/"))
+		if !json.Valid(content) { // JSON's escapes would be learnt as part of the secret
+			s.collect(found, string(content), strings.HasPrefix(name, "etc/"))
 		}
 	}
-	// A setting may name the file that holds the secret, and that name may matter elsewhere.
-	s.known = slices.DeleteFunc(slices.Collect(maps.Keys(known)), func(secret string) bool { return len(secret) < minKnown || secret[0] == '/' || harmless(secret) })
+	s.known = slices.DeleteFunc(slices.Collect(maps.Keys(found)), mustStay)
 	slices.SortFunc(s.known, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
 	return s
 }
 
-// hide goes by the secret without its escapes, which differ from file to file.
+// collect adds the secrets of text to found. In a text that is not trusted, only those inside a URL count.
+func (s *scrubber) collect(found map[string]bool, text string, trusted bool) {
+	for line := range strings.Lines(text) {
+		for _, r := range s.rules {
+			if !trusted && !r.inURL {
+				continue
+			}
+			for _, span := range r.find(line) {
+				for _, form := range r.spellings(line[span[0]:span[1]]) {
+					found[form] = true
+				}
+			}
+		}
+	}
+}
+
+// mustStay reports whether a value that a rule has found must not be replaced in other places.
+func mustStay(secret string) bool {
+	if len(secret) < minKnown {
+		return true
+	}
+	// A setting may name the file that holds the secret, and that name may matter elsewhere.
+	isPath := secret[0] == '/'
+	return isPath || harmless(secret)
+}
+
+// hide returns the secret's placeholder. It ignores escapes, which differ from file to file.
 func (s *scrubber) hide(secret string) string {
 	secret = strings.ReplaceAll(secret, `\`, "")
 	if s.numbers[secret] == 0 {
@@ -90,7 +108,7 @@ func (s *scrubber) hide(secret string) string {
 	return fmt.Sprint(placeholder, s.numbers[secret])
 }
 
-// hideOnce passes over what has been hidden already.
+// hideOnce skips what has been hidden already.
 func (s *scrubber) hideOnce(secret string) string {
 	if harmless(secret) {
 		return secret
@@ -147,9 +165,11 @@ func (s *scrubber) quoted(literal []byte) []byte {
 type kind int
 
 const (
+	// exact text loses its secrets and nothing else.
 	exact kind = iota
-	// No verdict rests on base64 in the kernel's log, nor on anything in another.
+	// kernelLog also loses base64, which no verdict needs.
 	kernelLog
+	// plainLog is read by no check, so it loses ordinary passwords too.
 	plainLog
 )
 
@@ -167,26 +187,30 @@ func (s *scrubber) text(text string, k kind) string {
 		}
 		line = result.ReplacePathTokens(line, s.hideOnce)
 		line = withoutSiteOutput(s.withoutMirrorWords(line))
-		if len(line) >= 60 && (isLog || strings.Contains(line, "LS0tLS1CRUdJTi")) {
+		mayHideBase64 := isLog || strings.Contains(line, pemInBase64)
+		if mayHideBase64 && len(line) >= minEncoded {
 			line = s.encoded.ReplaceAllStringFunc(line, func(run string) string { return s.withoutEncoded(run, isLog) })
 		}
 		out.WriteString(line)
 	}
 	text = out.String()
 	for _, secret := range s.known {
-		if (k == plainLog || !ordinary(secret)) && strings.Contains(text, secret) {
+		replaceable := k == plainLog || !ordinary(secret)
+		if replaceable && strings.Contains(text, secret) {
 			text = strings.ReplaceAll(text, secret, s.hide(secret))
 		}
 	}
 	return text
 }
 
-// ordinary is for a password such as ubuntu or 123456, which is also part of what the verdicts rest on.
+// ordinary reports whether a password is one such as ubuntu or 123456, which also occurs in text that verdicts need.
 func ordinary(secret string) bool {
 	all := func(is func(rune) bool) bool {
 		return !strings.ContainsFunc(secret, func(r rune) bool { return !is(r) })
 	}
-	return len(secret) < 6 || len(secret) < 12 && (all(unicode.IsLower) || all(unicode.IsDigit))
+	isWordOrNumber := all(unicode.IsLower) || all(unicode.IsDigit)
+	isShortAndSimple := len(secret) < 12 && isWordOrNumber
+	return len(secret) < 6 || isShortAndSimple
 }
 
 // withoutKeys keeps the lines, since in a log each has a prefix, and in the kernel's a number.
@@ -197,7 +221,8 @@ func (s *scrubber) withoutKeys(text string) string {
 			key, lineBreak, escaped := strings.Cut(run, `\`)
 			if key == "" {
 				return run
-			} else if escaped {
+			}
+			if escaped {
 				return placeholder + `\` + lineBreak
 			}
 			return placeholder
@@ -206,11 +231,14 @@ func (s *scrubber) withoutKeys(text string) string {
 	return text
 }
 
-// withoutEncoded hides a private key in base64. In a log it hides all base64: that may be user data, or a key whose start is gone.
+// withoutEncoded hides a private key in base64. In a log it hides all base64:
+// that may be user data, or a key whose start is gone.
 func (s *scrubber) withoutEncoded(run string, isLog bool) string {
-	_, pem, _ := strings.Cut(run, "LS0tLS1CRUdJTi")
-	decoded, _ := base64.RawStdEncoding.DecodeString("LS0tLS1CRUdJTi" + strings.TrimRight(pem, "=")) // its start is enough
-	if bytes.Contains(decoded, []byte("PRIVATE KEY")) || isLog && strings.ContainsFunc(run, unicode.IsUpper) {
+	_, pem, _ := strings.Cut(run, pemInBase64)
+	decoded, _ := base64.RawStdEncoding.DecodeString(pemInBase64 + strings.TrimRight(pem, "=")) // its start is enough
+	isKey := bytes.Contains(decoded, []byte("PRIVATE KEY"))
+	isBase64InLog := isLog && strings.ContainsFunc(run, unicode.IsUpper) // IDs and digests are in lower case
+	if isKey || isBase64InLog {
 		return s.hide(run)
 	}
 	return run

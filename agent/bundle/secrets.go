@@ -13,7 +13,8 @@ import (
 
 // privateFiles are never in a bundle. They are read so that their secrets are known where a log has one bare.
 var privateFiles = []string{
-	"/etc/apt/auth.conf", "/etc/apt/auth.conf.d/*", "/etc/apt/apt.conf", "/etc/apt/apt.conf.d/*", "/etc/dnf/dnf.conf", "/etc/environment",
+	"/etc/apt/auth.conf", "/etc/apt/auth.conf.d/*", "/etc/apt/apt.conf", "/etc/apt/apt.conf.d/*",
+	"/etc/dnf/dnf.conf", "/etc/environment",
 	"/etc/wpa_supplicant/*.conf", "/etc/wpa_supplicant.conf", "/etc/kubernetes/*.conf", host.RunDir + "/*.conf",
 	"/var/lib/cloud/instance/user-data.txt",
 }
@@ -29,12 +30,12 @@ func (t *taker) readPrivate(context.Context) {
 	}
 }
 
-// learnFrom has the secrets in text replaced wherever else they stand.
+// learnFrom notes a text whose secrets are to be replaced wherever else they occur.
 func (t *taker) learnFrom(text string) { t.locked(func() { t.private = append(t.private, text) }) }
 
 // rule finds secrets by their form. Of the pattern's groups, the one that matches is the secret.
 type rule struct {
-	// hints spare a line the pattern unless it has one of them, in lower case.
+	// hints are in lower case. The pattern is tried only on a line that has one of them.
 	hints   []string
 	pattern *regexp.Regexp
 	// inURL is set where a match is a secret for sure, whoever wrote it.
@@ -42,36 +43,48 @@ type rule struct {
 }
 
 const (
-	secretName = `(?:password\d?|passwd|_pwd|passphrase|(?:\b|_|storage)pass|psk|secret(?:_\w+)?|token|credentials?|authorization|(?:api|access|private|secret|auth)[_-]?key|_key|key-data|user[_-]?data|init[_-]script)`
+	secretName = `(?:password\d?|passwd|_pwd|passphrase|(?:\b|_|storage)pass|psk|secret(?:_\w+)?|token|credentials?|` +
+		`authorization|(?:api|access|private|secret|auth)[_-]?key|_key|key-data|user[_-]?data|init[_-]script)`
 	// word goes on through an escaped character, but not through an escaped quote or line break.
 	word  = `(?:[^\s'"\\\x00]|\\+[^\s'"\\\x00nrt])+`
 	value = `(?:"((?:[^"\\]|\\.)+)"|'([^']+)'|\\"([^"\\]+)\\"|(?:\\*["'])?(` + word + `))`
 )
 
-// rules are compiled for each bundle, or the daemon would carry them.
+// rules are compiled for each bundle, so that the daemon does not carry them.
 func rules() []rule {
+	inURL := func(pattern string, hints ...string) rule {
+		return rule{hints: hints, pattern: regexp.MustCompile(pattern), inURL: true}
+	}
+	inText := func(pattern string, hints ...string) rule {
+		return rule{hints: hints, pattern: regexp.MustCompile(pattern)}
+	}
 	names := []string{"pass", "pwd", "psk", "secret", "token", "credential", "authorization", "key", "data", "script"}
 	return []rule{
 		// A user and password, also where the password has a slash that should have been encoded.
-		{[]string{"@"}, regexp.MustCompile(`://(?:([^\s/:]+:(?:\d*[^\s\d/]|/)\S*)|([^\s/]+))@`), true},
-		{[]string{"@"}, regexp.MustCompile(`(?:^|[\s"'=])([\w.%-]+:[^\s/]\S*)@[\w.-]+:\d{2,5}\b`), true},
+		inURL(`://(?:([^\s/:]+:(?:\d*[^\s\d/]|/)\S*)|([^\s/]+))@`, "@"),
+		inURL(`(?:^|[\s"'=])([\w.%-]+:[^\s/]\S*)@[\w.-]+:\d{2,5}\b`, "@"),
 		// Object Storage's pre-authenticated token, in a URL and in a file that apt names after one.
-		{[]string{"/p/", "_p_"}, regexp.MustCompile(`/p/([^/\s]+)/n/|_p_([^/\s]+)_n_`), true},
-		{[]string{"/p/"}, regexp.MustCompile(`/p/([^/\s]+)/`), false}, // one that is cut short, or any project's home page
-		{[]string{"?"}, regexp.MustCompile(`://[^\s?]+\?(` + word + `)`), false},
-		{[]string{"bearer", "authorization"}, regexp.MustCompile(`(?:(?i:authorization)\W+(?i:basic|bearer|token)|\b[Bb]earer) +([\w.~+/=-]{8,})`), false},
+		inURL(`/p/([^/\s]+)/n/|_p_([^/\s]+)_n_`, "/p/", "_p_"),
+		// Such a token in a URL that is cut short. This also matches some projects' home pages.
+		inText(`/p/([^/\s]+)/`, "/p/"),
+		// A URL's query.
+		inText(`://[^\s?]+\?(`+word+`)`, "?"),
+		// An HTTP header.
+		inText(`(?:(?i:authorization)\W+(?i:basic|bearer|token)|\b[Bb]earer) +([\w.~+/=-]{8,})`,
+			"bearer", "authorization"),
 		// In an INI file, such as dnf's, a value without quotes goes on to the end of its line.
-		{[]string{"password"}, regexp.MustCompile(`(?i)^[ \t#;]*\w*password[ \t]*=[ \t]*([^\s"'](?:.*\S)?)`), false},
+		inText(`(?i)^[ \t#;]*\w*password[ \t]*=[ \t]*([^\s"'](?:.*\S)?)`, "password"),
 		// A password after the user's name, as mount.cifs and curl take it.
-		{[]string{"%", "curl"}, regexp.MustCompile(`\buser(?:name)?=[^\s,%]+%([^\s,]+)|\bcurl\b.*\s(?:-u|--user)[ =]*[^\s:]+:(` + word + `)`), false},
+		inText(`\buser(?:name)?=[^\s,%]+%([^\s,]+)|\bcurl\b.*\s(?:-u|--user)[ =]*[^\s:]+:(`+word+`)`, "%", "curl"),
 		// A setting. After a slash the name is a file's or a label's.
-		{names, regexp.MustCompile(`(?i)(?:^|[^\w./-])[\w.-]*` + secretName + `\\*["']?[ \t]*[=:][ \t]*` + value), false},
-		{names, regexp.MustCompile(`(?i)(?:^|[\s"'\x00])--?[\w-]*` + secretName + `[ \t\x00]+` + value), false},
+		inText(`(?i)(?:^|[^\w./-])[\w.-]*`+secretName+`\\*["']?[ \t]*[=:][ \t]*`+value, names...),
+		// A flag with its value in the next argument.
+		inText(`(?i)(?:^|[\s"'\x00])--?[\w-]*`+secretName+`[ \t\x00]+`+value, names...),
 		// apt's auth.conf, which is a netrc.
-		{[]string{"password"}, regexp.MustCompile(`(?:^[ \t]*|\b(?:login|machine)[ \t]+\S+[ \t]+)password[ \t]+` + value), false},
+		inText(`(?:^[ \t]*|\b(?:login|machine)[ \t]+\S+[ \t]+)password[ \t]+`+value, "password"),
 		// A bootstrap token, and a JSON web token.
-		{[]string{"."}, regexp.MustCompile(`\b([a-z0-9]{6}\.[a-z0-9]{16})\b`), false},
-		{[]string{"eyj"}, regexp.MustCompile(`\b(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)`), false},
+		inText(`\b([a-z0-9]{6}\.[a-z0-9]{16})\b`, "."),
+		inText(`\b(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)`, "eyj"),
 	}
 }
 
@@ -84,7 +97,8 @@ func (r rule) find(line string) (spans [][2]int) {
 	for _, m := range r.pattern.FindAllStringSubmatchIndex(line, -1) {
 		group := 2 + slices.IndexFunc(m[2:], func(at int) bool { return at >= 0 })
 		start, secret := m[group], line[m[group]:m[group+1]]
-		if quoted := start > 0 && strings.ContainsRune(`"'`, rune(line[start-1])); !quoted && !r.inURL {
+		quoted := start > 0 && strings.ContainsRune(`"'`, rune(line[start-1]))
+		if !quoted && !r.inURL {
 			if isMount(line) {
 				secret, _, _ = strings.Cut(secret, ",")
 			}
@@ -97,17 +111,23 @@ func (r rule) find(line string) (spans [][2]int) {
 	return spans
 }
 
-// isMount is for a line of fstab or the mount table, where a comma ends a password.
+// isMount reports whether a line is from fstab or the mount table, where a comma ends a password.
 func isMount(line string) bool {
+	withPasswords := []string{"cifs", "smb3", "smbfs", "ceph", "davfs"}
 	return slices.ContainsFunc(strings.Fields(line), func(field string) bool {
-		return slices.Contains([]string{"cifs", "smb3", "smbfs", "ceph", "davfs"}, field) || strings.HasPrefix(field, "fuse")
+		return slices.Contains(withPasswords, field) || strings.HasPrefix(field, "fuse")
 	})
 }
 
-// harmless is for what has been hidden already, and for what keeps a file's syntax.
+// notSecrets are values that a rule may match, but that belong to a file's syntax or hide nothing.
+var notSecrets = []string{
+	"", "***", "true", "false", "null", "[", "{", "|", "|-", ">", ">-", "=", "bearer", "basic", "token",
+}
+
+// harmless reports whether a match has been hidden already, or is no secret.
 func harmless(secret string) bool {
-	return strings.TrimRight(secret, "0123456789") == placeholder ||
-		slices.Contains([]string{"", "***", "true", "false", "null", "[", "{", "|", "|-", ">", ">-", "=", "bearer", "basic", "token"}, strings.ToLower(secret))
+	isPlaceholder := strings.TrimRight(secret, "0123456789") == placeholder
+	return isPlaceholder || slices.Contains(notSecrets, strings.ToLower(secret))
 }
 
 // spellings returns the forms in which a secret that a rule has found may turn up elsewhere.

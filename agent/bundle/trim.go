@@ -16,7 +16,7 @@ import (
 	"okenode/probes/site"
 )
 
-// trim cuts a file down to what a verdict needs, before any check or step of the bundle sees it. No pattern
+// trim reduces a file to what a verdict needs, before any check or step of the bundle sees it. No pattern
 // finds every secret, so what other people have written is left out where it can be. okenode's own files
 // stay whole, but for what they copy from others, as a plan compares them byte for byte.
 func (t *taker) trim(name string, data []byte) []byte {
@@ -47,7 +47,7 @@ func (t *taker) trim(name string, data []byte) []byte {
 		text = mapLines(text, trimOKEVariable)
 	case isForeignCDISpec(name, text):
 		text = ""
-	case hasOnlyCommentsToLose(name):
+	case isKeptWithoutComments(name):
 		text = mapLines(text, withoutComment)
 	}
 	return []byte(text)
@@ -70,7 +70,7 @@ var comment = regexp.MustCompile(`((?:^\x{FEFF}?|\s)#).*`)
 // withoutComment leaves the #, since an empty line ends a stanza.
 func withoutComment(line string) string { return comment.ReplaceAllString(line, "$1") }
 
-func hasOnlyCommentsToLose(name string) bool {
+func isKeptWithoutComments(name string) bool {
 	return host.Under(name, "/etc/pam.d") || host.Under(name, "/etc/nvidia-container-runtime")
 }
 
@@ -79,7 +79,8 @@ func withoutProgramsText(line string) string {
 	const firstUserPriority = 8
 	start, _, _ := strings.Cut(line, ",")
 	priority, err := strconv.Atoi(start)
-	if header, _, found := strings.Cut(line, ";"); found && err == nil && priority >= firstUserPriority {
+	fromProgram := err == nil && priority >= firstUserPriority
+	if header, _, found := strings.Cut(line, ";"); found && fromProgram {
 		return header + ";"
 	}
 	return line
@@ -90,7 +91,8 @@ func trimCommandLine(text string) string {
 	args := strings.Split(text, "\x00")
 	kept := args[:1:1]
 	for i := 1; i < len(args); i++ {
-		if strings.HasPrefix(args[i], "-N") || args[i-1] == "-N" || args[i] == "infinity" {
+		namesNode := strings.HasPrefix(args[i], "-N") || args[i-1] == "-N"
+		if namesNode || args[i] == "infinity" {
 			kept = append(kept, args[i])
 		}
 	}
@@ -137,13 +139,15 @@ func trimOKEVariable(line string) string {
 // isForeignCDISpec is for another vendor's devices, whose spec may set any variable.
 func isForeignCDISpec(name, text string) bool {
 	isSpec := host.Under(name, "/etc/cdi") || host.Under(name, cdi.RunDir)
-	return isSpec && name != cdi.DefaultPath && !strings.Contains(text, "nvidia.com/")
+	isNVIDIAs := name == cdi.DefaultPath || strings.Contains(text, "nvidia.com/")
+	return isSpec && !isNVIDIAs
 }
 
 // quotesSiteCheck is for a stored file with a site check's verdict, such as the faults that `leave` saves.
 func quotesSiteCheck(name, text string) bool {
 	isStored := host.Under(name, host.StateDir) || host.Under(name, host.RunDir)
-	return isStored && strings.Contains(path.Base(name), ".json") && siteReason.MatchString(text)
+	isStateFile := isStored && strings.Contains(path.Base(name), ".json")
+	return isStateFile && siteReason.MatchString(text)
 }
 
 // withoutQuotes is for stored results. Their diffs quote files as they are, and a site check's message quotes

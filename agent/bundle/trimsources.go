@@ -16,7 +16,8 @@ func isAptSource(name string) bool {
 }
 
 func isDNFSource(name string) bool {
-	return name == repos.DNFConfig || (host.Under(name, "/etc") && path.Ext(name) == ".repo")
+	isRepoFile := host.Under(name, "/etc") && path.Ext(name) == ".repo"
+	return isRepoFile || name == repos.DNFConfig
 }
 
 // dnfKeys are those whose values a verdict needs.
@@ -28,7 +29,8 @@ func trimDNFLine(line string) string {
 	}
 	key, _, isPair := strings.Cut(line, "=")
 	isContinued := strings.HasPrefix(line, " ") || strings.HasPrefix(line, "\t")
-	if isPair && !isContinued && !slices.Contains(dnfKeys, strings.ToLower(strings.TrimSpace(key))) {
+	isSetting := isPair && !isContinued
+	if isSetting && !slices.Contains(dnfKeys, strings.ToLower(strings.TrimSpace(key))) {
 		return key + "="
 	}
 	return line

@@ -22,11 +22,15 @@ import (
 func (c *cli) bundle() *cobra.Command {
 	var timeout time.Duration
 	cmd := &cobra.Command{
-		Use: "bundle [FILE]", Short: "Write a support archive, on which check and plan give this machine's verdicts", Args: cobra.MaximumNArgs(1),
-		Long: "Write one archive with the report, the journal, the kernel log, the last NVML sample and all that the checks and\n" +
-			"the plan have read, without secrets. It changes nothing, and needs no config, daemon or cluster.\n" +
+		Use:   "bundle [FILE]",
+		Short: "Write a support archive, on which check and plan give this machine's verdicts",
+		Args:  cobra.MaximumNArgs(1),
+		Long: "Write one archive with the report, the journal, the kernel log, the last NVML sample and all\n" +
+			"that the checks and the plan have read, without secrets. It changes nothing, and needs no\n" +
+			"config, daemon or cluster.\n" +
 			"FILE may be a directory, or - for standard output; the default is the current directory.",
-		Example: "  sudo okenode bundle node.tar.gz\n  ssh node sudo okenode bundle - | tar -xz && okenode check --root okenode-bundle-*",
+		Example: "  sudo okenode bundle node.tar.gz\n" +
+			"  ssh node sudo okenode bundle - | tar -xz && okenode check --root okenode-bundle-*",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			machine, err := c.machine()
 			switch {
@@ -51,18 +55,20 @@ func (c *cli) bundle() *cobra.Command {
 			return c.deliver(bundle.Take(ctx, machine, c.configPath, version), name, out)
 		},
 	}
-	cmd.Flags().DurationVar(&timeout, "timeout", 3*time.Minute, "how long to look; what has not answered by then is left out")
+	cmd.Flags().DurationVar(&timeout, "timeout", 3*time.Minute,
+		"how long to collect; what has not answered by then is left out")
 	c.rootFlag(cmd)
 	return cmd
 }
 
 const elsewhere = "name another file, or - for standard output"
 
-// createArchive comes before the look, which may take minutes. It replaces nothing, and follows no link.
+// createArchive runs first, as collecting may take minutes. It replaces nothing, and follows no link.
 func createArchive(target, name string) (*os.File, error) {
-	if target == "-" && term.IsTerminal(int(os.Stdout.Fd())) {
-		return nil, usageError{errors.New("standard output is a terminal; redirect it, or name a file")}
-	} else if target == "-" {
+	if target == "-" {
+		if term.IsTerminal(int(os.Stdout.Fd())) {
+			return nil, usageError{errors.New("standard output is a terminal; redirect it, or name a file")}
+		}
 		return os.Stdout, nil
 	}
 	if info, err := os.Stat(target); err == nil && info.IsDir() {
@@ -71,7 +77,8 @@ func createArchive(target, name string) (*os.File, error) {
 	out, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
 		return nil, usageError{fmt.Errorf("%s is there already; %s", target, elsewhere)}
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot write the bundle: %w; %s", err, elsewhere)
 	}
 	return out, nil
