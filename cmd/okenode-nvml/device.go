@@ -2,26 +2,22 @@ package main
 
 import (
 	"encoding/binary"
-	"slices"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"okenode/probes/gpu/sample"
 )
 
-// device asks one GPU.
+// device queries one GPU.
 type device struct {
 	nvml.Device
 	driver driver
-	// gravest is the worst of the grave codes so far.
-	gravest    sample.Code
+	// worstFault is the worst fault of the GPU itself that a query has met so far.
+	worstFault sample.Code
 	unanswered int
 }
 
-// grave are the codes that speak of the GPU and not of the query, the worst last.
-var grave = []sample.Code{sample.CorruptedInfoROM, sample.ResetRequired, sample.IRQIssue, sample.InsufficientPower, sample.GPUIsLost}
-
-// ask is the only way to a query, since calling a function that this driver lacks ends the process.
+// ask runs a query. Every query must go through it: calling a function that the library lacks ends the process.
 func ask[T any](d *device, function string, query func() (T, nvml.Return)) sample.Answer[T] {
 	if !d.driver.has("nvmlDevice" + function) {
 		return sample.Answer[T]{Code: sample.FunctionNotFound}
@@ -34,52 +30,68 @@ func ask[T any](d *device, function string, query func() (T, nvml.Return)) sampl
 	if !code.Inapplicable() {
 		d.unanswered++
 	}
-	if slices.Index(grave, code) > slices.Index(grave, d.gravest) {
-		d.gravest = code
+	if code.WorseFaultThan(d.worstFault) {
+		d.worstFault = code
 	}
 	return sample.Answer[T]{Code: code}
 }
 
 // orElse falls back to an older query.
-func orElse[T any](newer sample.Answer[T], d *device, function string, older func() (T, nvml.Return)) sample.Answer[T] {
+func orElse[T any](
+	newer sample.Answer[T], d *device, function string, older func() (T, nvml.Return),
+) sample.Answer[T] {
 	if newer.Code.Inapplicable() {
 		return ask(d, function, older)
 	}
 	return newer
 }
 
+// as gives a number of NVML's its type in the sample.
+func as[T ~uint64](answer sample.Answer[uint64]) sample.Answer[T] {
+	return sample.Answer[T]{Value: T(answer.Value), Code: answer.Code}
+}
+
 func (d *device) sample() sample.GPU {
 	g := sample.GPU{
-		Name:     ask(d, "GetName", d.GetName).Value,
-		UUID:     ask(d, "GetUUID", d.GetUUID).Value,
-		Serial:   ask(d, "GetSerial", d.GetSerial).Value,
-		Recovery: d.field(nvml.FI_DEV_GET_GPU_RECOVERY_ACTION, 1),
-		Persistence: ask(d, "GetPersistenceMode", func() (bool, nvml.Return) {
-			mode, ret := d.GetPersistenceMode()
-			return mode == nvml.FEATURE_ENABLED, ret
-		}),
+		Name:      ask(d, "GetName", d.GetName).Value,
+		UUID:      ask(d, "GetUUID", d.GetUUID).Value,
+		Serial:    ask(d, "GetSerial", d.GetSerial).Value,
 		MemoryMiB: ask(d, "GetMemoryInfo", d.GetMemoryInfo).Value.Total >> 20,
-		Capability: ask(d, "GetCudaComputeCapability", func() ([2]int, nvml.Return) {
-			major, minor, ret := d.GetCudaComputeCapability()
-			return [2]int{major, minor}, ret
-		}).Value,
 
-		Width:         ask(d, "GetCurrPcieLinkWidth", d.GetCurrPcieLinkWidth),
-		MaxWidth:      ask(d, "GetMaxPcieLinkWidth", d.GetMaxPcieLinkWidth),
-		MaxGeneration: ask(d, "GetMaxPcieLinkGeneration", d.GetMaxPcieLinkGeneration),
-		Replays:       ask(d, "GetPcieReplayCounter", d.GetPcieReplayCounter),
-
-		ClockEvents:       orElse(ask(d, "GetCurrentClocksEventReasons", d.GetCurrentClocksEventReasons), d, "GetCurrentClocksThrottleReasons", d.GetCurrentClocksThrottleReasons),
-		Temperature:       ask(d, "GetTemperature", func() (uint32, nvml.Return) { return d.GetTemperature(nvml.TEMPERATURE_GPU) }),
-		TemperatureLimit:  d.threshold(nvml.TEMPERATURE_THRESHOLD_GPU_MAX),
-		MemoryTemperature: d.field(nvml.FI_DEV_MEMORY_TEMP, 1),
-		MemoryLimit:       d.threshold(nvml.TEMPERATURE_THRESHOLD_MEM_MAX),
+		PCIeWidth:         ask(d, "GetCurrPcieLinkWidth", d.GetCurrPcieLinkWidth),
+		PCIeMaxWidth:      ask(d, "GetMaxPcieLinkWidth", d.GetMaxPcieLinkWidth),
+		PCIeMaxGeneration: ask(d, "GetMaxPcieLinkGeneration", d.GetMaxPcieLinkGeneration),
+		PCIeReplays:       ask(d, "GetPcieReplayCounter", d.GetPcieReplayCounter),
 	}
+	g.Recovery = as[sample.RecoveryAction](d.field(nvml.FI_DEV_GET_GPU_RECOVERY_ACTION, 1))
+	g.Persistence = ask(d, "GetPersistenceMode", func() (bool, nvml.Return) {
+		mode, ret := d.GetPersistenceMode()
+		return mode == nvml.FEATURE_ENABLED, ret
+	})
+	g.Capability = ask(d, "GetCudaComputeCapability", func() ([2]int, nvml.Return) {
+		major, minor, ret := d.GetCudaComputeCapability()
+		return [2]int{major, minor}, ret
+	}).Value
+	d.thermal(&g)
 	g.MIG, g.MIGAfterReset = d.migMode()
 	d.memory(&g)
-	d.nvlink(&g)
-	g.Code, g.Unanswered = d.gravest, d.unanswered
+	g.Fabric = d.fabric()
+	g.PeerLinks = ask(d, "GetNvLinkState", d.linkStates)
+	g.PeerLinkRecoveries = d.linkRecoveries(len(g.PeerLinks.Value))
+	g.Code, g.Unanswered = d.worstFault, d.unanswered
 	return g
+}
+
+func (d *device) thermal(g *sample.GPU) {
+	events := ask(d, "GetCurrentClocksEventReasons", d.GetCurrentClocksEventReasons)
+	events = orElse(events, d, "GetCurrentClocksThrottleReasons", d.GetCurrentClocksThrottleReasons)
+	g.Throttle = as[sample.Throttle](events)
+	g.Temperature = ask(d, "GetTemperature", func() (uint32, nvml.Return) {
+		return d.GetTemperature(nvml.TEMPERATURE_GPU)
+	})
+	g.TemperatureLimit = d.threshold(nvml.TEMPERATURE_THRESHOLD_GPU_MAX)
+	g.MemoryTemperature = d.field(nvml.FI_DEV_MEMORY_TEMP, 1)
+	g.MemoryTemperatureLimit = d.threshold(nvml.TEMPERATURE_THRESHOLD_MEM_MAX)
 }
 
 func (d *device) threshold(kind nvml.TemperatureThresholds) sample.Answer[uint32] {
@@ -114,7 +126,7 @@ func (d *device) field(id uint32, scopes int) sample.Answer[uint64] {
 }
 
 func (d *device) memory(g *sample.GPU) {
-	g.Uncorrected = ask(d, "GetTotalEccErrors", func() (uint64, nvml.Return) {
+	g.UncorrectableErrors = ask(d, "GetTotalEccErrors", func() (uint64, nvml.Return) {
 		return d.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC)
 	})
 	g.SRAMExceeded = ask(d, "GetSramEccErrorStatus", func() (bool, nvml.Return) {
@@ -125,51 +137,65 @@ func (d *device) memory(g *sample.GPU) {
 		status, ret := d.GetRepairStatus()
 		return status.BChannelRepairPending != 0 || status.BTpcRepairPending != 0, ret
 	})
-	g.Rows = ask(d, "GetRemappedRows", func() (sample.Spares, nvml.Return) {
+	g.RemappedRows = ask(d, "GetRemappedRows", func() (sample.Spares, nvml.Return) {
 		_, uncorrectable, pending, failed, ret := d.GetRemappedRows()
 		return sample.Spares{Used: uncorrectable, Pending: pending, Failed: failed}, ret
 	})
-	g.Pages = ask(d, "GetRetiredPagesPendingStatus", func() (sample.Spares, nvml.Return) {
+	g.RetiredPages = ask(d, "GetRetiredPagesPendingStatus", func() (sample.Spares, nvml.Return) {
 		pending, ret := d.GetRetiredPagesPendingStatus()
 		return sample.Spares{Pending: pending == nvml.FEATURE_ENABLED}, ret
 	})
-	for _, cause := range []nvml.PageRetirementCause{nvml.PAGE_RETIREMENT_CAUSE_MULTIPLE_SINGLE_BIT_ECC_ERRORS, nvml.PAGE_RETIREMENT_CAUSE_DOUBLE_BIT_ECC_ERROR} {
-		if g.Pages.Known() {
-			g.Pages.Value.Used += len(ask(d, "GetRetiredPages", func() ([]uint64, nvml.Return) { return d.GetRetiredPages(cause) }).Value)
-		}
+	if !g.RetiredPages.Known() {
+		return
+	}
+	for _, cause := range []nvml.PageRetirementCause{
+		nvml.PAGE_RETIREMENT_CAUSE_MULTIPLE_SINGLE_BIT_ECC_ERRORS,
+		nvml.PAGE_RETIREMENT_CAUSE_DOUBLE_BIT_ECC_ERROR,
+	} {
+		pages := ask(d, "GetRetiredPages", func() ([]uint64, nvml.Return) { return d.GetRetiredPages(cause) })
+		g.RetiredPages.Value.Used += len(pages.Value)
 	}
 }
 
-func (d *device) nvlink(g *sample.GPU) {
-	g.Fabric = orElse(ask(d, "GetGpuFabricInfoV", func() (sample.Fabric, nvml.Return) {
+func (d *device) fabric() sample.Answer[sample.Fabric] {
+	withHealth := ask(d, "GetGpuFabricInfoV", func() (sample.Fabric, nvml.Return) {
 		info, ret := d.GetGpuFabricInfoV().V2()
-		return sample.Fabric{State: info.State, Status: info.Status, Health: info.HealthMask}, ret
-	}), d, "GetGpuFabricInfo", func() (sample.Fabric, nvml.Return) {
+		return sample.Fabric{State: info.State, Status: sample.Code(info.Status), Health: info.HealthMask}, ret
+	})
+	return orElse(withHealth, d, "GetGpuFabricInfo", func() (sample.Fabric, nvml.Return) {
 		info, ret := d.GetGpuFabricInfo()
-		return sample.Fabric{State: info.State, Status: info.Status}, ret
+		return sample.Fabric{State: info.State, Status: sample.Code(info.Status)}, ret
 	})
-	g.Links = ask(d, "GetNvLinkState", func() (up []bool, _ nvml.Return) {
-		for link := range nvml.NVLINK_MAX_LINKS {
-			if state, ret := d.GetNvLinkState(link); ret == nvml.SUCCESS {
-				up = append(up, state == nvml.FEATURE_ENABLED)
-			} else if !sample.Code(ret).Inapplicable() {
-				return nil, ret
-			}
+}
+
+func (d *device) linkStates() (up []bool, _ nvml.Return) {
+	for link := range nvml.NVLINK_MAX_LINKS {
+		state, ret := d.GetNvLinkState(link)
+		if sample.Code(ret).Inapplicable() {
+			continue
 		}
-		if len(up) == 0 {
-			return nil, nvml.ERROR_NOT_SUPPORTED
+		if ret != nvml.SUCCESS {
+			return nil, ret
 		}
-		return up, nvml.SUCCESS
-	})
-	// Recoveries only: replays and bit errors also rise on healthy links. Each generation counts them elsewhere.
-	links := len(g.Links.Value)
-	if g.LinkErrors.Code = sample.NotSupported; links == 0 {
-		return
+		up = append(up, state == nvml.FEATURE_ENABLED)
 	}
-	if g.LinkErrors = d.field(nvml.FI_DEV_NVLINK_ERROR_DL_RECOVERY, links); g.LinkErrors.Code.Inapplicable() {
-		g.LinkErrors = d.field(nvml.FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS, links)
+	if len(up) == 0 {
+		return nil, nvml.ERROR_NOT_SUPPORTED
 	}
-	g.LinkErrors = orElse(g.LinkErrors, d, "GetNvLinkErrorCounter", func() (sum uint64, _ nvml.Return) {
+	return up, nvml.SUCCESS
+}
+
+// linkRecoveries leaves out replays and bit errors, which also rise on healthy links.
+// Each generation of GPUs counts recoveries in another place.
+func (d *device) linkRecoveries(links int) sample.Answer[uint64] {
+	if links == 0 {
+		return sample.Answer[uint64]{Code: sample.NotSupported}
+	}
+	recoveries := d.field(nvml.FI_DEV_NVLINK_ERROR_DL_RECOVERY, links)
+	if recoveries.Code.Inapplicable() {
+		recoveries = d.field(nvml.FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS, links)
+	}
+	return orElse(recoveries, d, "GetNvLinkErrorCounter", func() (sum uint64, _ nvml.Return) {
 		for link := range links {
 			n, ret := d.GetNvLinkErrorCounter(link, nvml.NVLINK_ERROR_DL_RECOVERY)
 			if ret != nvml.SUCCESS {

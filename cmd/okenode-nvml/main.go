@@ -41,7 +41,7 @@ type driver struct {
 }
 
 func (d driver) has(symbol string) bool {
-	if _, looked := d.symbols[symbol]; !looked {
+	if _, cached := d.symbols[symbol]; !cached {
 		d.symbols[symbol] = d.Extensions().LookupSymbol(symbol) == nil
 	}
 	return d.symbols[symbol]

@@ -15,8 +15,8 @@ type profile struct {
 
 type instance struct {
 	sample.Instance
-	handle  nvml.GpuInstance
-	compute []nvml.ComputeInstance
+	handle         nvml.GpuInstance
+	computeHandles []nvml.ComputeInstance
 }
 
 func (d *device) migMode() (current sample.Answer[bool], afterReset bool) {
@@ -28,9 +28,10 @@ func (d *device) migMode() (current sample.Answer[bool], afterReset bool) {
 	return current, afterReset
 }
 
-// mig adds the profiles and instances. Only root may list instances, so no answer here speaks against the GPU.
+// mig adds the profiles and instances. Only root may list instances, so a failure here is no fault of the GPU.
 func (d *device) mig(g *sample.GPU, evenIfOff bool) {
-	if !g.MIG.Known() || !g.MIG.Value && !evenIfOff {
+	wanted := g.MIG.Value || evenIfOff
+	if !g.MIG.Known() || !wanted {
 		return
 	}
 	profiles := ask(d, "GetGpuInstanceProfileInfo", d.profiles)
@@ -41,7 +42,8 @@ func (d *device) mig(g *sample.GPU, evenIfOff bool) {
 		return
 	}
 	g.MIGDevices = ask(d, "GetMigDeviceHandleByIndex", d.migDevices)
-	if g.Instances.Code = profiles.Code; !profiles.Known() {
+	if !profiles.Known() {
+		g.Instances.Code = profiles.Code
 		return
 	}
 	instances, ret := d.instances(profiles.Value)
@@ -58,24 +60,35 @@ func (d *device) profiles() (profiles []profile, _ nvml.Return) {
 	}
 	for index := range nvml.GPU_INSTANCE_PROFILE_COUNT {
 		info, ret := d.GetGpuInstanceProfileInfo(index)
-		if sample.Code(ret).Inapplicable() || ret == nvml.SUCCESS && info.InstanceCount == 0 {
+		if sample.Code(ret).Inapplicable() {
 			continue
-		} else if ret != nvml.SUCCESS {
+		}
+		if ret != nvml.SUCCESS {
 			return nil, ret
 		}
-		named, err := nvlib.New(d.driver).NewMigProfile(index, nvml.COMPUTE_INSTANCE_PROFILE_1_SLICE, 0, info.MemorySizeMB, memory.Total)
+		if info.InstanceCount == 0 {
+			continue
+		}
+		named, err := nvlib.New(d.driver).
+			NewMigProfile(index, nvml.COMPUTE_INSTANCE_PROFILE_1_SLICE, 0, info.MemorySizeMB, memory.Total)
 		if err != nil {
 			continue // NVIDIA's own tools have no name for it either
 		}
 		whole := named.GetInfo()
-		whole.C = whole.G
-		p := profile{sample.Profile{Name: whole.String(), Slices: int(info.SliceCount), Max: int(info.InstanceCount), MemoryMiB: info.MemorySizeMB}, info}
+		whole.C = whole.G // so that it is named 3g.40gb, and not 1c.3g.40gb
+		p := profile{info: info, Profile: sample.Profile{
+			Name:      whole.String(),
+			Slices:    int(info.SliceCount),
+			Max:       int(info.InstanceCount),
+			MemoryMiB: info.MemorySizeMB,
+		}}
 		placements, ret := d.GetGpuInstancePossiblePlacements(&info)
 		if ret != nvml.SUCCESS {
 			return nil, ret
 		}
 		for _, at := range placements {
-			p.Size, p.Starts = int(at.Size), append(p.Starts, int(at.Start))
+			p.Size = int(at.Size)
+			p.Starts = append(p.Starts, int(at.Start))
 		}
 		profiles = append(profiles, p)
 	}
@@ -100,7 +113,8 @@ func (d *device) instances(profiles []profile) (instances []instance, _ nvml.Ret
 					return nil, ret
 				}
 				for _, compute := range found {
-					i.Compute, i.compute = append(i.Compute, int(kind.SliceCount)), append(i.compute, compute)
+					i.Compute = append(i.Compute, int(kind.SliceCount))
+					i.computeHandles = append(i.computeHandles, compute)
 				}
 			}
 			instances = append(instances, i)
@@ -111,7 +125,8 @@ func (d *device) instances(profiles []profile) (instances []instance, _ nvml.Ret
 
 func computeProfiles(handle nvml.GpuInstance) (kinds []nvml.ComputeInstanceProfileInfo) {
 	for index := range nvml.COMPUTE_INSTANCE_PROFILE_COUNT {
-		if kind, ret := handle.GetComputeInstanceProfileInfo(index, nvml.COMPUTE_INSTANCE_ENGINE_PROFILE_SHARED); ret == nvml.SUCCESS && kind.InstanceCount > 0 {
+		kind, ret := handle.GetComputeInstanceProfileInfo(index, nvml.COMPUTE_INSTANCE_ENGINE_PROFILE_SHARED)
+		if ret == nvml.SUCCESS && kind.InstanceCount > 0 {
 			kinds = append(kinds, kind)
 		}
 	}
@@ -121,13 +136,20 @@ func computeProfiles(handle nvml.GpuInstance) (kinds []nvml.ComputeInstanceProfi
 func (d *device) migDevices() (map[int]string, nvml.Return) {
 	uuids := map[int]string{}
 	count, ret := d.GetMaxMigDeviceCount()
-	for i := 0; i < count && ret == nvml.SUCCESS; i++ {
-		var handle nvml.Device
-		if handle, ret = d.GetMigDeviceHandleByIndex(i); ret == nvml.SUCCESS {
+	if ret != nvml.SUCCESS {
+		return nil, ret
+	}
+	for i := range count {
+		handle, ret := d.GetMigDeviceHandleByIndex(i)
+		if ret == nvml.ERROR_NOT_FOUND || ret == nvml.ERROR_INVALID_ARGUMENT { // no device has this index
+			continue
+		}
+		if ret == nvml.SUCCESS {
 			uuids[i], ret = handle.GetUUID()
-		} else if ret == nvml.ERROR_NOT_FOUND || ret == nvml.ERROR_INVALID_ARGUMENT {
-			ret = nvml.SUCCESS
+		}
+		if ret != nvml.SUCCESS {
+			return nil, ret
 		}
 	}
-	return uuids, ret
+	return uuids, nvml.SUCCESS
 }

@@ -27,7 +27,7 @@ func (d driver) find(wanted string) (*device, error) {
 	return nil, errors.New("it does not answer")
 }
 
-// carryOut ends no work: the driver refuses to destroy an instance, or to change a mode, that is in use.
+// carryOut never kills a job: the driver refuses to destroy an instance, or to change a mode, that is in use.
 func (d driver) carryOut(order sample.Order) error {
 	dev, err := d.find(order.Address)
 	if err != nil {
@@ -43,13 +43,8 @@ func (d driver) carryOut(order sample.Order) error {
 		}
 	}
 	if mode.Value != order.Enabled || afterReset != order.Enabled {
-		wanted := nvml.DEVICE_MIG_DISABLE
-		if order.Enabled {
-			wanted = nvml.DEVICE_MIG_ENABLE
-		}
-		// Whether it has taken effect is read back. A GPU that is in use is left to the caller's reset.
-		if _, ret := dev.SetMigMode(wanted); ret != nvml.SUCCESS && ret != nvml.ERROR_IN_USE && ret != nvml.ERROR_RESET_REQUIRED {
-			return refused(ret, "set the MIG mode")
+		if err := dev.setMode(order.Enabled); err != nil {
+			return err
 		}
 		if dev, err = d.find(order.Address); err != nil { // handles change with the mode
 			return err
@@ -62,6 +57,20 @@ func (d driver) carryOut(order sample.Order) error {
 	return dev.create(order.Instances)
 }
 
+// setMode succeeds also if the mode is only pending: the caller reads it back, and resets a GPU that needs it.
+func (d *device) setMode(enabled bool) error {
+	mode := nvml.DEVICE_MIG_DISABLE
+	if enabled {
+		mode = nvml.DEVICE_MIG_ENABLE
+	}
+	_, ret := d.SetMigMode(mode)
+	if ret == nvml.ERROR_IN_USE || ret == nvml.ERROR_RESET_REQUIRED {
+		return nil
+	}
+	return refused(ret, "set the MIG mode")
+}
+
+// clear destroys all of the GPU's instances.
 func (d *device) clear() error {
 	profiles, ret := d.profiles()
 	if ret != nvml.SUCCESS {
@@ -69,7 +78,7 @@ func (d *device) clear() error {
 	}
 	instances, ret := d.instances(profiles)
 	for _, i := range instances {
-		for _, compute := range i.compute {
+		for _, compute := range i.computeHandles {
 			if err := refused(compute.Destroy(), "destroy a compute instance of %s", i.Profile); err != nil {
 				return err
 			}
@@ -92,26 +101,38 @@ func (d *device) create(instances []sample.Instance) error {
 			return fmt.Errorf("it has no profile %s", i.Profile)
 		}
 		p := profiles[at]
-		handle, ret := d.CreateGpuInstanceWithPlacement(&p.info, &nvml.GpuInstancePlacement{Start: uint32(i.Start), Size: uint32(p.Size)})
+		placement := nvml.GpuInstancePlacement{Start: uint32(i.Start), Size: uint32(p.Size)}
+		handle, ret := d.CreateGpuInstanceWithPlacement(&p.info, &placement)
 		if ret != nvml.SUCCESS {
 			return refused(ret, "create an instance of %s", p.Name)
 		}
-		for _, share := range i.Compute {
-			// Of two kinds with as many slices, the smaller leaves multiprocessors idle.
-			var best nvml.ComputeInstanceProfileInfo
-			for _, kind := range computeProfiles(handle) {
-				if int(kind.SliceCount) == share && kind.MultiprocessorCount >= best.MultiprocessorCount && (len(i.Compute) == 1 || best.SliceCount == 0) {
-					best = kind
-				}
-			}
-			ret := nvml.ERROR_NOT_SUPPORTED
-			if best.SliceCount > 0 {
-				_, ret = handle.CreateComputeInstance(&best)
-			}
+		for _, sliceCount := range i.Compute {
+			ret := createCompute(handle, sliceCount, len(i.Compute) == 1)
 			if ret != nvml.SUCCESS {
-				return refused(ret, "create a compute instance of %dc.%s", share, p.Name)
+				return refused(ret, "create a compute instance of %dc.%s", sliceCount, p.Name)
 			}
 		}
 	}
 	return nil
+}
+
+// createCompute adds a compute instance to a GPU instance. Two profiles can have the same number of slices.
+// A compute instance that is alone takes the larger, which leaves no multiprocessor idle; others take the first.
+func createCompute(handle nvml.GpuInstance, sliceCount int, alone bool) nvml.Return {
+	var best *nvml.ComputeInstanceProfileInfo
+	for _, kind := range computeProfiles(handle) {
+		if int(kind.SliceCount) != sliceCount {
+			continue
+		}
+		if best == nil {
+			best = &kind
+		} else if alone && kind.MultiprocessorCount >= best.MultiprocessorCount {
+			best = &kind
+		}
+	}
+	if best == nil {
+		return nvml.ERROR_NOT_SUPPORTED
+	}
+	_, ret := handle.CreateComputeInstance(best)
+	return ret
 }

@@ -19,14 +19,19 @@ import (
 
 // The daemon creates the locks.
 const (
-	// LockPath is held by the NVML child, so that the daemon, its successor and `okenode check` never have two between them.
+	// LockPath is held by the NVML child, so that only one runs at a time,
+	// whether the daemon, its successor or `okenode check` has started it.
 	LockPath = host.RunDir + "/nvml.lock"
 	// SiteLockPath is shared by the site's checks of the GPUs, so that a pause can wait for them.
 	SiteLockPath = host.RunDir + "/site.lock"
 )
 
 // libraries are where the distributions put NVML.
-var libraries = []string{"/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1", "/usr/lib/aarch64-linux-gnu/libnvidia-ml.so.1", "/usr/lib64/libnvidia-ml.so.1"}
+var libraries = []string{
+	"/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1",
+	"/usr/lib/aarch64-linux-gnu/libnvidia-ml.so.1",
+	"/usr/lib64/libnvidia-ml.so.1",
+}
 
 // OperatorRoot is where the GPU Operator mounts its driver container.
 const OperatorRoot = "/run/nvidia/driver"
@@ -46,8 +51,10 @@ func Lock(ctx context.Context, h *host.Host, path string, how int) ([]*os.File, 
 	lock, err := os.Open(h.Path(path))
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
-		return nil, result.Unknown.Because(result.ReasonCannotProbe, "only root may ask the GPUs beside the daemon").Fix("Run it with sudo, or see `okenode status`.").Err()
+	}
+	if err != nil {
+		return nil, result.Unknown.Because(result.ReasonCannotProbe, "only root may ask the GPUs beside the daemon").
+			Fix("Run it with sudo, or see `okenode status`.").Err()
 	}
 	for syscall.Flock(int(lock.Fd()), how|syscall.LOCK_NB) != nil {
 		if !host.Sleep(ctx, 100*time.Millisecond) {
@@ -60,7 +67,7 @@ func Lock(ctx context.Context, h *host.Host, path string, how int) ([]*os.File, 
 // NVML asks the driver through the child.
 type NVML struct {
 	Host *host.Host
-	// Timeout is for a look.
+	// Timeout limits one sample.
 	Timeout time.Duration
 	// Program is the NVML child; the installed one if empty.
 	Program string
@@ -70,10 +77,10 @@ type NVML struct {
 	taken  time.Time
 }
 
-// freshFor lets the steps of one pass share a look.
+// freshFor lets the steps of one pass share a sample.
 const freshFor = 5 * time.Second
 
-// Look returns a recent sample, with the profiles. It is for the steps, which take turns.
+// Look returns a recent sample, with the profiles. It is for the steps, which run one at a time.
 func (n *NVML) Look(ctx context.Context) (sample.Sample, error) {
 	if time.Since(n.taken) < freshFor {
 		return n.latest, nil
@@ -84,7 +91,8 @@ func (n *NVML) Look(ctx context.Context) (sample.Sample, error) {
 // LookAnew returns the GPUs as they are now, such as after a change.
 func (n *NVML) LookAnew(ctx context.Context) (s sample.Sample, err error) {
 	n.latest, err = n.ask(ctx, n.Timeout, sample.Request{Profiles: true}, PausedByHand)
-	if n.taken = time.Now(); err != nil {
+	n.taken = time.Now()
+	if err != nil {
 		n.taken = time.Time{}
 	}
 	return n.latest, err
@@ -92,17 +100,26 @@ func (n *NVML) LookAnew(ctx context.Context) (s sample.Sample, err error) {
 
 var sampleQuery = host.Query[sample.Sample]{ID: "gpu.nvml", NeedsMachine: true}
 
-func (n *NVML) ask(ctx context.Context, limit time.Duration, request sample.Request, paused func(*host.Host) error) (sample.Sample, error) {
+// pauseCheck returns an error during a pause. The steps ignore the pause of their own MIG change.
+type pauseCheck func(*host.Host) error
+
+func (n *NVML) ask(
+	ctx context.Context, limit time.Duration, request sample.Request, paused pauseCheck,
+) (sample.Sample, error) {
 	if n.Host.FilesOnly() {
 		return sample.Sample{}, fmt.Errorf("NVML was not asked: %w", host.ErrUnavailable)
 	}
 	// On a frozen machine one sample serves the checks and the steps, so that a hung driver is asked once.
 	request.Profiles = request.Profiles || n.Host.Frozen()
-	return sampleQuery.Get(n.Host, "", func(h *host.Host) (sample.Sample, error) { return n.askChild(ctx, h, limit, request, paused) })
+	return sampleQuery.Get(n.Host, "", func(h *host.Host) (sample.Sample, error) {
+		return n.askChild(ctx, h, limit, request, paused)
+	})
 }
 
 // askChild gives up at the deadline without waiting for the child, which may be stuck in the kernel.
-func (n *NVML) askChild(ctx context.Context, h *host.Host, limit time.Duration, request sample.Request, paused func(*host.Host) error) (s sample.Sample, err error) {
+func (n *NVML) askChild(
+	ctx context.Context, h *host.Host, limit time.Duration, request sample.Request, paused pauseCheck,
+) (s sample.Sample, err error) {
 	if n.child.Busy() {
 		return s, host.ErrStuck
 	}
@@ -128,7 +145,8 @@ func (n *NVML) askChild(ctx context.Context, h *host.Host, limit time.Duration, 
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		cause, _, _ := bytes.Cut(stderr, []byte("\n")) // a stack trace follows
 		return s, &host.ExitError{Program: "okenode-nvml", Status: exit.Error(), Output: string(cause)}
-	} else if err != nil {
+	}
+	if err != nil {
 		return s, fmt.Errorf("cannot run the NVML child: %w", err)
 	}
 	if err := json.Unmarshal(stdout, &s); err != nil {
@@ -138,20 +156,22 @@ func (n *NVML) askChild(ctx context.Context, h *host.Host, limit time.Duration, 
 }
 
 // NoDriver reports whether a sample says that there is no driver yet.
-func NoDriver(s sample.Sample) bool { return slices.Contains(noDriver, s.Code) }
+func NoDriver(s sample.Sample) bool { return s.Code.NoDriver() }
 
-// Whole returns an error unless every NVIDIA GPU on the bus has answered, so that NVML's numbers are the usual ones.
+// Whole returns an error unless every NVIDIA GPU on the bus has answered,
+// because only then does NVML number them as usual.
 func Whole(h *host.Host, s sample.Sample) error {
 	bus, err := OnBus(h)
 	if err != nil {
 		return err
 	}
-	return whole(bus, s)
+	return allAnswer(bus, s)
 }
 
-func whole(bus []Device, s sample.Sample) error {
+func allAnswer(bus []Device, s sample.Sample) error {
 	for _, d := range bus {
-		if d.NVIDIA && !slices.ContainsFunc(s.GPUs, func(g sample.GPU) bool { return g.Address == d.Address && g.Code != sample.GPUIsLost }) {
+		answers := slices.ContainsFunc(s.GPUs, func(g sample.GPU) bool { return g.Address == d.Address && g.Answers() })
+		if d.NVIDIA && !answers {
 			return fmt.Errorf("GPU %s does not answer; see gpu.count and gpu.driver", d.Address)
 		}
 	}

@@ -1,10 +1,10 @@
-// Package gpu checks the GPUs through sysfs and the NVML child. This file gathers the facts.
+// Package gpu checks the GPUs through sysfs and the NVML child. This file gathers the facts;
+// each check has a file of its own.
 package gpu
 
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"okenode/probes/gpu/layout"
@@ -30,15 +30,13 @@ type Settings struct {
 }
 
 const (
-	// failureLimit is the number of failed samples in a row that turns not knowing into a fault.
+	// failureLimit is the number of failed samples in a row that turns an unknown into a failure.
 	failureLimit = 3
-	// settleTime is how long links and the fabric get after a driver has come late or a pause has ended.
+	// settleTime is how long links and the fabric get to come up after a late driver or the end of a pause.
 	settleTime = 10 * time.Minute
-	// sustained, within rateWindow, tells a slowdown or heat that is a fault from one that follows a burst of load.
-	sustained = 5 * time.Minute
 )
 
-// Probe looks at the GPUs, and remembers what one look cannot tell.
+// Probe samples the GPUs, and keeps the history that a single sample cannot show. One goroutine uses it.
 type Probe struct {
 	Host     *host.Host
 	Shape    instance.Shape
@@ -47,235 +45,137 @@ type Probe struct {
 	// Program is the NVML child; the installed one if empty.
 	Program string
 
-	nvml         NVML
+	nvml NVML
+	// failures counts the samples in a row that have failed.
 	failures     int
 	driverAbsent trend.Streak
 	known        *identities
 	last         lastSample
-	trends       map[string]*trends
-	foreign      map[string]bool
-	// settleUntil is an uptime. linksUp and fabricUp end that wait early.
-	settleUntil       time.Duration
-	linksUp, fabricUp bool
-	// changed is the uptime at which the last MIG change ended.
-	changed time.Duration
-	module  struct {
-		finding result.Finding
-		loaded  bool
-		at      time.Duration
-	}
+	// histories are by PCI address.
+	histories map[string]*history
+	// otherVendors holds the PCI addresses that need not be read again.
+	otherVendors map[string]bool
+	// settleUntil is an uptime. linksSeenUp and fabricSeenUp end that grace period early.
+	settleUntil               time.Duration
+	linksSeenUp, fabricSeenUp bool
+	// migChangeEnded is the uptime at which the last MIG change ended.
+	migChangeEnded time.Duration
+	module         cachedModule
 }
-
-type trends struct {
-	narrow, hot, silent, halfCut trend.Streak
-	replays, linkErrors          trend.Counter
-	// slowTime counts the time spent slowed, so that a slowdown that comes and goes adds up.
-	slowTime        trend.Counter
-	slowFor, looked time.Duration
-	slowedBy        string
-	ranFree         bool
-}
-
-// Facts is one look at the GPUs.
-type Facts struct {
-	shape     instance.Shape
-	expected  int
-	addresses []string // where the GPUs should be, if that is known
-	bus       []Device
-	// blind is why nothing was looked at.
-	blind error
-
-	nvml               sample.Sample
-	nvmlErr            error
-	persistent         bool
-	versions           versions
-	manager            manager
-	module             result.Finding
-	runtime            runtime
-	booting, driverDue bool
-	// These last until what they wait for has been seen once.
-	linksTraining, fabricStarting bool
-	// once is set in a single look, which cannot wait to see whether something lasts.
-	once bool
-
-	// gpus are those that answer; all adds the lost and the missing.
-	gpus []seen
-	all  []result.Device
-}
-
-// seen is a GPU's sample, with what the earlier ones add.
-type seen struct {
-	sample.GPU
-	// These have lasted.
-	narrow, hot, silent, halfCut bool
-	// slowedBy is set for an hour after a sustained slowdown, which the cordon itself would end by emptying the node.
-	slowedBy string
-	// ranFree is set once it has been seen without a slowdown.
-	ranFree bool
-	// These are the highest recent rises within rateWindow.
-	replays, linkErrors uint64
-}
-
-const rateWindow = 10 * time.Minute
 
 // Look gathers the facts.
 func (p *Probe) Look(ctx context.Context) *Facts {
-	h, now := p.Host, p.Host.Uptime()
-	if p.trends == nil {
-		p.trends, p.foreign = map[string]*trends{}, map[string]bool{}
-	}
-	f := &Facts{shape: p.Shape, expected: p.Shape.GPUs, addresses: p.Shape.GPUAddresses, booting: now < p.Settings.BootWindow, once: p.Keep == nil}
-	if n := p.Settings.Expected; n != nil && *n != f.expected {
-		f.expected, f.addresses = *n, nil
-	}
-	// A GPU that is being reset reads as lost, so a pause covers the bus too.
-	if f.blind = Paused(h); f.blind == nil {
-		f.bus, f.blind = onBus(h, p.foreign)
-	} else {
-		p.trends = nil // what rose or held across the gap says nothing
-	}
-	// A whole change may lie between two looks.
-	if change := ChangePauseFile.LoadOrZero(h); change.Uptime > p.changed && change.Uptime <= now {
-		p.changed, p.trends = change.Uptime, map[string]*trends{}
-		p.settleUntil, p.linksUp, p.fabricUp = change.Uptime+settleTime, false, false
-	}
+	now := p.Host.Uptime()
+	f := p.newFacts(now)
+	p.readBus(f)
+	p.noticeMIGChange(now)
 	if f.nvidia() {
-		p.nvml.Host, p.nvml.Program = h, cmp.Or(p.Program, p.nvml.Program)
-		f.nvml, f.nvmlErr = p.nvml.ask(ctx, p.Settings.Timeout, sample.Request{}, Paused)
+		p.nvml.Host = p.Host
+		p.nvml.Program = cmp.Or(p.Program, p.nvml.Program)
+		f.sample, f.sampleErr = p.nvml.ask(ctx, p.Settings.Timeout, sample.Request{}, Paused)
 		p.keepLast(f)
-		f.runtime = lookAtRuntime(h)
-		p.lookAtModule(ctx, f, now)
+		f.runtime = readRuntime(p.Host)
+		f.module = p.probeModule(ctx, f, now)
 	}
-	answered := f.blind == nil && f.nvmlErr == nil
-	if p.failures++; answered && (f.nvml.Code == sample.Success || NoDriver(f.nvml)) || h.FilesOnly() || f.blind != nil {
-		p.failures = 0
+	p.trackDriver(f, now)
+	if f.sample.Code == sample.VersionMismatch {
+		f.versions = driverVersions(ctx, p.Host)
 	}
-	f.persistent = p.failures >= failureLimit
-	// The GPU Operator brings a driver long after a join by hand, and takes it away to upgrade it.
-	absent := answered && NoDriver(f.nvml)
-	f.driverDue = !f.once && !p.driverAbsent.See(absent, now, p.Settings.BootWindow) || f.booting
-	if f.nvml.Code == sample.VersionMismatch {
-		f.versions = driverVersions(ctx, h)
-	}
-	if len(f.bus) == 0 && f.expected == instance.NotKnown && !p.Shape.HasGPUs() {
+	noGPUsExpected := f.expected == instance.NotKnown && !p.Shape.HasGPUs()
+	if len(f.bus) == 0 && noGPUsExpected {
 		f.expected = 0
 	}
-	for _, g := range f.nvml.GPUs {
-		if g.Address != "" && g.Code != sample.GPUIsLost {
-			f.gpus = append(f.gpus, p.follow(g, f, now))
+	for _, g := range f.sample.GPUs {
+		if g.Answers() {
+			f.gpus = append(f.gpus, p.observe(g, f, now))
 		}
 	}
 	p.identify(f)
 
 	if len(f.gpus) == 0 {
-		p.settleUntil, p.linksUp, p.fabricUp = now+settleTime, false, false
+		p.startSettling(now)
 		return f
 	}
-	f.manager = lookAtManager(ctx, h, f)
-	// Links that are skipped may be ones that have not begun to train.
-	fabricUp := Fabric(f).State.Passes()
-	p.linksUp, p.fabricUp = p.linksUp || fabricUp && NVLink(f).State == result.OK, p.fabricUp || fabricUp
-	settling := f.booting || now < p.settleUntil
-	f.linksTraining, f.fabricStarting = settling && !p.linksUp, settling && !p.fabricUp
+	f.manager = probeFabricManager(ctx, p.Host, f)
+	p.trackSettling(f, now)
 	return f
 }
 
-func (f *Facts) nvidia() bool {
-	return slices.ContainsFunc(f.bus, func(d Device) bool { return d.NVIDIA })
+func (p *Probe) newFacts(now time.Duration) *Facts {
+	f := &Facts{
+		shape:     p.Shape,
+		expected:  p.Shape.GPUs,
+		addresses: p.Shape.GPUAddresses,
+		booting:   now < p.Settings.BootWindow,
+		singleRun: p.Keep == nil,
+	}
+	if override := p.Settings.Expected; override != nil && *override != f.expected {
+		f.expected = *override
+		f.addresses = nil
+	}
+	return f
 }
 
-func (p *Probe) follow(g sample.GPU, f *Facts, now time.Duration) seen {
-	t := cmp.Or(p.trends[g.Address], &trends{})
-	p.trends[g.Address] = t
-	if g.Replays.Known() {
-		t.replays.See(uint64(g.Replays.Value), now)
+// readBus respects a pause too, because a GPU that is being reset reads as lost.
+func (p *Probe) readBus(f *Facts) {
+	if p.histories == nil {
+		p.histories = map[string]*history{}
+		p.otherVendors = map[string]bool{}
 	}
-	if g.LinkErrors.Known() {
-		t.linkErrors.See(g.LinkErrors.Value, now)
+	f.notProbed = Paused(p.Host)
+	if f.notProbed != nil {
+		p.histories = nil // counters that rise during a pause are no sign of a fault
+		return
 	}
-	if cause := slowdown(g); cause == "" {
-		t.ranFree = true
-	} else if t.slowTime.Last != nil {
-		t.slowFor, t.slowedBy = t.slowFor+min(now-t.looked, 90*time.Second), cause
-	}
-	t.slowTime.See(uint64(t.slowFor), now)
-	slowedBy := ""
-	if t.looked = now; t.slowTime.Peak(rateWindow) > uint64(sustained) {
-		slowedBy = t.slowedBy
-	}
-	return seen{
-		GPU:      g,
-		ranFree:  t.ranFree,
-		narrow:   t.narrow.See(g.Width.Known() && g.Width.Value < wantedWidth(f.shape, g), now, 0),
-		slowedBy: slowedBy,
-		silent:   t.silent.See(g.Unanswered > 0, now, 2*time.Minute),
-		halfCut:  t.halfCut.See(halfCut(g).State != "", now, migGrace) || f.once,
-		hot:      t.hot.See(heat(g) != "", now, sustained),
-		replays:  t.replays.Peak(rateWindow), linkErrors: t.linkErrors.Peak(rateWindow),
+	f.bus, f.notProbed = onBus(p.Host, p.otherVendors)
+}
+
+// noticeMIGChange starts afresh after a MIG change, even one that began and ended between two samples.
+func (p *Probe) noticeMIGChange(now time.Duration) {
+	ended := ChangePauseFile.LoadOrZero(p.Host).Uptime
+	if ended > p.migChangeEnded && ended <= now {
+		p.migChangeEnded = ended
+		p.histories = map[string]*history{}
+		p.startSettling(ended)
 	}
 }
 
-// Inventory returns the GPUs, the dead ones too, and their measurements.
-func (f *Facts) Inventory() ([]result.Device, []result.Reading) {
-	var readings []result.Reading
-	for _, g := range f.gpus {
-		add := func(name string, code sample.Code, value float64) {
-			if code == sample.Success {
-				readings = append(readings, result.Reading{Name: name, Device: g.Address, Value: value})
-			}
-		}
-		add("gpu_temperature_celsius", g.Temperature.Code, float64(g.Temperature.Value))
-		add("gpu_memory_temperature_celsius", g.MemoryTemperature.Code, float64(g.MemoryTemperature.Value))
-		add("gpu_uncorrected_ecc_errors_total", g.Uncorrected.Code, float64(g.Uncorrected.Value))
-		add("gpu_remapped_rows", g.Rows.Code, float64(g.Rows.Value.Used))
-		add("gpu_nvlinks_up", g.Links.Code, float64(g.linksUp()))
-		add("gpu_nvlink_recoveries_total", g.LinkErrors.Code, float64(g.LinkErrors.Value))
-		add("gpu_pcie_lanes", g.Width.Code, float64(g.Width.Value))
-		add("gpu_pcie_replays_total", g.Replays.Code, float64(g.Replays.Value))
+// trackDriver notes whether the driver keeps failing, and whether a missing one may still come.
+func (p *Probe) trackDriver(f *Facts, now time.Duration) {
+	childAnswered := f.notProbed == nil && f.sampleErr == nil
+	driverWorks := childAnswered && f.sample.Code == sample.Success
+	driverAbsent := childAnswered && NoDriver(f.sample)
+	notAsked := p.Host.FilesOnly() || f.notProbed != nil
+	switch {
+	case driverWorks, driverAbsent, notAsked:
+		p.failures = 0
+	default:
+		p.failures++
 	}
-	return f.all, readings
+	f.keepsFailing = p.failures >= failureLimit
+
+	// The GPU Operator brings a driver long after a manual join, and removes it for an upgrade.
+	// So the boot window also runs from when the driver is first missed.
+	recentlyMissed := !f.singleRun && !p.driverAbsent.See(driverAbsent, now, p.Settings.BootWindow)
+	f.driverMayCome = recentlyMissed || f.booting
 }
 
-// notAsked is the finding of a check that has nothing to judge, for a cause that gpu.driver tells.
-func (f *Facts) notAsked() result.Finding {
-	if driver := Driver(f); driver.State == result.Skipped || driver.BlockedByOtherCheck() {
-		return driver
-	}
-	return result.NotChecked("gpu.driver")
+func (p *Probe) startSettling(from time.Duration) {
+	p.settleUntil = from + settleTime
+	p.linksSeenUp = false
+	p.fabricSeenUp = false
 }
 
-// each judges every GPU that answers, unless one cause keeps them all from being judged.
-func (f *Facts) each(fine string, judge func(seen) result.Finding) result.Finding {
-	if Driver(f).State != result.OK {
-		return f.notAsked()
-	}
-	var findings []result.Finding
-	for _, d := range f.all {
-		finding := result.NotChecked("gpu.count")
-		if i := slices.IndexFunc(f.gpus, func(g seen) bool { return g.Address == d.ID }); i >= 0 {
-			if finding = judge(f.gpus[i]); finding.State.Rank() > result.OK.Rank() && !finding.BlockedByOtherCheck() {
-				finding.Message = "GPU " + d.ID + " " + finding.Message
-			}
-			if finding.Is(ReasonQueryFailed) && f.gpus[i].silent {
-				finding.State, finding.Action, finding.Remedy = result.Failed, result.Reboot, result.RebootRemedy
-			}
-		}
-		findings = append(findings, finding.On(d.ID))
-	}
-	return result.Merge(result.OK.Say("%s", fine), findings...)
-}
-
-// unlessSilent is the verdict on a GPU in which nothing bad was seen: ok only if the queries were answered.
-func unlessSilent(codes ...sample.Code) result.Finding {
-	finding := result.Skipped.Because(result.ReasonNotSupported, "this GPU or driver does not report it")
-	for _, code := range codes {
-		if code == sample.Success {
-			finding = result.Finding{State: result.OK}
-		} else if graveCodes[code].State.Bad() {
-			return result.NotChecked("gpu.recovery")
-		} else if !code.Inapplicable() {
-			return result.Unknown.Because(ReasonQueryFailed, "does not say: NVML fails with code %d", code)
+// trackSettling gives links and the fabric their grace period, until each has been seen up once.
+func (p *Probe) trackSettling(f *Facts, now time.Duration) {
+	if Fabric(f).State.Passes() {
+		p.fabricSeenUp = true
+		// A skip does not count: those may be links that have not begun to train.
+		if NVLink(f).State == result.OK {
+			p.linksSeenUp = true
 		}
 	}
-	return finding
+	settling := f.booting || now < p.settleUntil
+	f.linksTraining = settling && !p.linksSeenUp
+	f.fabricStarting = settling && !p.fabricSeenUp
 }

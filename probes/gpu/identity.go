@@ -12,7 +12,7 @@ import (
 
 var identitiesFile = state.Of[identities](state.GPUs)
 
-// identities are the GPUs as they were last seen alive: a dead one cannot tell its UUID and serial.
+// identities are the GPUs as they were last seen alive: a dead one cannot report its UUID and serial.
 type identities struct {
 	host.Versioned
 	// Host is the host's serial. A boot volume or an image may move to other hardware.
@@ -20,21 +20,23 @@ type identities struct {
 	GPUs []result.Device `json:"gpus"`
 }
 
-func recall(h *host.Host) *identities {
+func loadIdentities(h *host.Host) *identities {
 	known := identitiesFile.LoadOrZero(h) // a damaged file is as good as none
-	if serial := instance.HostSerial(h); known.Version == 0 || serial != "" && serial != known.Host {
-		return &identities{Versioned: host.V1, Host: serial}
+	serial := instance.HostSerial(h)
+	otherHardware := serial != "" && serial != known.Host
+	if known.Version == 0 || otherHardware {
+		return &identities{Host: serial}
 	}
 	return &known
 }
 
-// Remembered names the GPUs before the first look, which a hung driver can keep waiting while an Xid is reported.
-func Remembered(h *host.Host) []result.Device { return recall(h).GPUs }
+// Remembered names the GPUs before the first sample, which a hung driver can delay while an Xid is reported.
+func Remembered(h *host.Host) []result.Device { return loadIdentities(h).GPUs }
 
 // identify lists every GPU that is there or should be, by the best name that we have for it.
 func (p *Probe) identify(f *Facts) {
 	if p.known == nil {
-		p.known = recall(p.Host)
+		p.known = loadIdentities(p.Host)
 	}
 	var present, remembered []string
 	for _, d := range f.bus {
@@ -59,9 +61,8 @@ func (p *Probe) identify(f *Facts) {
 		if i := slices.Index(remembered, address); i >= 0 {
 			d = p.known.GPUs[i]
 		}
-		if i := slices.IndexFunc(f.gpus, func(g seen) bool { return g.Address == address }); i >= 0 {
-			g := f.gpus[i]
-			if g.UUID != "" && g.UUID != d.UUID {
+		if g, answers := f.answering(address); answers {
+			if g.UUID != "" && g.UUID != d.UUID { // the GPU has been replaced
 				d = result.Device{ID: address, UUID: g.UUID}
 			}
 			d.Model, d.Serial = cmp.Or(g.Name, d.Model), cmp.Or(g.Serial, d.Serial)

@@ -19,10 +19,10 @@ const (
 	AMD    = "amd.com/gpu"
 )
 
-// Resource returns that of the machine's GPUs, or "" if it has none and should have none.
+// Resource returns the resource name of the machine's GPUs, or "" if it has none and should have none.
 func Resource(bus []Device, shape instance.Shape) string {
 	switch {
-	case slices.ContainsFunc(bus, func(d Device) bool { return d.NVIDIA }):
+	case hasNVIDIA(bus):
 		return NVIDIA
 	case len(bus) > 0 || shape.GPUVendor == "amd":
 		return AMD
@@ -32,7 +32,7 @@ func Resource(bus []Device, shape instance.Shape) string {
 	return ""
 }
 
-// DefaultTaint is as OKE's own, so that the two are one. It is "" where there is to be none.
+// DefaultTaint returns the same taint that OKE gives GPU nodes, or "" if there is to be none.
 func (s Settings) DefaultTaint(resource string) string {
 	if s.Taint == "off" || resource == "" {
 		return ""
@@ -40,7 +40,7 @@ func (s Settings) DefaultTaint(resource string) string {
 	return resource + "=present:NoSchedule"
 }
 
-// Labeller words the hardware as Node Feature Discovery, GPU Feature Discovery and Oracle's labeler do.
+// Labeller labels the hardware as Node Feature Discovery, GPU Feature Discovery and Oracle's labeler do.
 type Labeller struct {
 	Host     *host.Host
 	Shape    instance.Shape
@@ -48,30 +48,36 @@ type Labeller struct {
 	Settings Settings
 }
 
-// Labels returns none while a GPU is away: they say what the machine has, and the checks say what works.
+// Labels returns none while a GPU is missing: they say what the machine has, and the checks say what works.
 func (f *Facts) Labels(l Labeller) map[string]string {
-	if len(f.bus) == 0 || len(f.bus) < f.expected || f.nvidia() && whole(f.bus, f.nvml) != nil {
+	if len(f.bus) == 0 || len(f.bus) < f.expected {
 		return nil
 	}
-	if slices.ContainsFunc(f.nvml.GPUs, func(g sample.GPU) bool { return g.Unanswered > 0 || !g.Instances.Known() }) {
+	if f.nvidia() && allAnswer(f.bus, f.sample) != nil {
 		return nil
 	}
-	return l.Labels(f.bus, f.nvml)
+	incomplete := func(g sample.GPU) bool { return g.Unanswered > 0 || !g.Instances.Known() }
+	if slices.ContainsFunc(f.sample.GPUs, incomplete) {
+		return nil
+	}
+	return l.Labels(f.bus, f.sample)
 }
 
-// Labels leaves out what only a driver can tell, if the sample is empty.
+// Labels leaves out what only a driver can report, if the sample is empty.
 func (l Labeller) Labels(bus []Device, s sample.Sample) map[string]string {
 	resource := Resource(bus, l.Shape)
 	if l.Settings.Labels == "off" || resource == "" {
 		return nil
 	}
 	labels := l.Topology.Labels()
-	if labels[resource] = "true"; resource == AMD {
+	labels[resource] = "true"
+	if resource == AMD {
 		labels["feature.node.kubernetes.io/amd-gpu"] = "true"
 	} else {
-		labels["feature.node.kubernetes.io/pci-10de.present"], labels["nvidia.com/gpu.present"] = "true", "true"
+		labels["feature.node.kubernetes.io/pci-10de.present"] = "true"
+		labels["nvidia.com/gpu.present"] = "true"
 	}
-	if whole(bus, s) == nil {
+	if allAnswer(bus, s) == nil {
 		for key, value := range l.features(s) {
 			labels["nvidia.com/"+key] = value
 		}
@@ -83,19 +89,23 @@ func (l Labeller) Labels(bus []Device, s sample.Sample) map[string]string {
 
 var (
 	labelValue = regexp.MustCompile(`^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$`)
-	unfit      = regexp.MustCompile(`[^\w. -]`)
+	notInLabel = regexp.MustCompile(`[^\w. -]`)
 )
 
 func sanitise(text string) string {
-	return strings.Join(strings.Fields(unfit.ReplaceAllString(text, "")), "-")
+	return strings.Join(strings.Fields(notInLabel.ReplaceAllString(text, "")), "-")
 }
 
+// features returns GPU Feature Discovery's labels, without their prefix.
 func (l Labeller) features(s sample.Sample) map[string]string {
 	first := s.GPUs[0]
 	labels := map[string]string{
-		"gpu.product": sanitise(first.Name), "gpu.count": fmt.Sprint(len(s.GPUs)), "gpu.family": family(first.Capability),
-		"gpu.machine": sanitise(l.Host.Text("/sys/class/dmi/id/product_name")), "cuda.driver-version.full": s.Driver,
-		"mig.capable": fmt.Sprint(first.MIG.Known()),
+		"gpu.product":              sanitise(first.Name),
+		"gpu.count":                fmt.Sprint(len(s.GPUs)),
+		"gpu.family":               family(first.Capability),
+		"gpu.machine":              sanitise(l.Host.Text("/sys/class/dmi/id/product_name")),
+		"cuda.driver-version.full": s.Driver,
+		"mig.capable":              fmt.Sprint(first.MIG.Known()),
 	}
 	if l.Settings.MIG.Strategy != "none" {
 		labels["mig.strategy"] = l.Settings.MIG.Strategy
@@ -109,8 +119,10 @@ func (l Labeller) features(s sample.Sample) map[string]string {
 		}
 	}
 	version("gpu.compute", first.Capability[0], first.Capability[1])
-	if version("cuda.runtime-version", s.CUDA/1000, s.CUDA%1000/10); s.CUDA > 0 {
-		labels["cuda.runtime-version.full"] = fmt.Sprint(s.CUDA/1000, ".", s.CUDA%1000/10)
+	cudaMajor, cudaMinor := s.CUDA/1000, s.CUDA%1000/10
+	version("cuda.runtime-version", cudaMajor, cudaMinor)
+	if s.CUDA > 0 {
+		labels["cuda.runtime-version.full"] = fmt.Sprint(cudaMajor, ".", cudaMinor)
 	}
 	if first.MemoryMiB > 0 {
 		labels["gpu.memory"] = fmt.Sprint(first.MemoryMiB)
@@ -120,23 +132,27 @@ func (l Labeller) features(s sample.Sample) map[string]string {
 }
 
 func migFeatures(labels map[string]string, strategy string, gpus []sample.GPU) {
-	devices, cut, filled := map[string]int{}, 0, 0
+	devices := map[string]int{}
+	anyHasMIGOn, allHaveDevices := false, true
 	for _, g := range gpus {
-		its := layout.Devices(g.Layout())
-		for name, count := range its {
+		ofGPU := layout.Devices(g.Layout())
+		for name, count := range ofGPU {
 			devices[name] += count
 		}
-		if filled += min(len(its), 1); g.MIG.Value {
-			cut++
-		}
+		anyHasMIGOn = anyHasMIGOn || g.MIG.Value
+		allHaveDevices = allHaveDevices && len(ofGPU) > 0
 	}
-	if strategy == "single" && cut > 0 && (filled < len(gpus) || len(devices) > 1) {
+	// The strategy single needs every GPU whole, or every GPU split into devices of one size.
+	uniform := allHaveDevices && len(devices) <= 1
+	validForSingle := !anyHasMIGOn || uniform
+	if strategy == "single" && !validForSingle {
 		labels["gpu.product"] += "-MIG-INVALID"
 		labels["gpu.count"], labels["gpu.memory"] = "0", "0"
 		return
 	}
 	for name, count := range devices {
-		switch dotted := strings.ReplaceAll(name, "+", "."); strategy {
+		dotted := strings.ReplaceAll(name, "+", ".")
+		switch strategy {
 		case "mixed":
 			labels["mig-"+dotted+".count"] = fmt.Sprint(count)
 		case "single":
@@ -158,5 +174,6 @@ func family(capability [2]int) string {
 	case [2]int{8, 9}:
 		return "ada-lovelace"
 	}
-	return map[int]string{6: "pascal", 7: "volta", 8: "ampere", 9: "hopper", 10: "blackwell", 12: "blackwell"}[capability[0]]
+	byMajor := map[int]string{6: "pascal", 7: "volta", 8: "ampere", 9: "hopper", 10: "blackwell", 12: "blackwell"}
+	return byMajor[capability[0]]
 }

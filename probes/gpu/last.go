@@ -8,7 +8,7 @@ import (
 	"okenode/probes/state"
 )
 
-// LastSampleFile is the stored lastSample.
+// LastSampleFile holds the last sample before a GPU or the driver stopped answering.
 var LastSampleFile = state.Of[lastSample](state.LastGPUSample)
 
 type lastSample struct {
@@ -17,11 +17,15 @@ type lastSample struct {
 	Sample sample.Sample `json:"sample"`
 }
 
-// keepLast stores nothing while all is well, since a bundle can then take a sample of its own.
+// keepLast stores the last good sample once a GPU or the driver stops answering.
+// It stores nothing while all is well, since a bundle can then take a sample of its own.
 func (p *Probe) keepLast(f *Facts) {
-	if whole(f.bus, f.nvml) == nil && len(f.nvml.GPUs) >= len(p.last.Sample.GPUs) {
-		p.last = lastSample{host.V1, p.Host.Now().UTC().Truncate(time.Second), f.nvml}
-	} else if p.last.Version != 0 {
+	noneLost := allAnswer(f.bus, f.sample) == nil && len(f.sample.GPUs) >= len(p.last.Sample.GPUs)
+	if noneLost {
+		p.last = lastSample{Taken: p.Host.Now().UTC().Truncate(time.Second), Sample: f.sample}
+		return
+	}
+	if len(p.last.Sample.GPUs) > 0 {
 		LastSampleFile.Enqueue(p.Keep, p.last)
 		p.last = lastSample{}
 	}

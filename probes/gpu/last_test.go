@@ -15,7 +15,7 @@ func TestTheSampleFromBeforeALossIsKept(t *testing.T) {
 		m.set(state).Look(t.Context())
 		kept, err := LastSampleFile.Load(m.Host)
 		probetest.Must(t, err)
-		if gpus := kept.Sample.GPUs; len(gpus) != 8 || gpus[7].Rows.Value.Used != 3 || kept.Taken.IsZero() {
+		if gpus := kept.Sample.GPUs; len(gpus) != 8 || gpus[7].RemappedRows.Value.Used != 3 || kept.Taken.IsZero() {
 			t.Errorf("got %+v", kept)
 		}
 	}

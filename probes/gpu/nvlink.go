@@ -1,48 +1,83 @@
 package gpu
 
 import (
+	"okenode/probes/check"
 	"okenode/probes/instance"
 	"okenode/probes/result"
 )
 
-func (g seen) linksUp() (n int) {
-	for _, up := range g.Links.Value {
-		if up {
-			n++
-		}
-	}
-	return n
+// NVLinkCheck is gpu.nvlink.
+var NVLinkCheck = check.Check[*Facts]{
+	Name:    "gpu.nvlink",
+	Summary: "Every GPU has all of its NVLinks up, and none has needed a recovery.",
+	Reasons: withPerGPUReasons(ReasonNVLinkDown, ReasonNVLinkErrors, ReasonNoNVLink, ReasonMIGEnabled),
+	Judge:   NVLink,
 }
 
-// NVLink is the gpu.nvlink check: each GPU has the shape's links, or else as many as the best of its peers.
-func NVLink(f *Facts) result.Finding {
-	want := f.shape.NVLinks
-	if want == instance.NotKnown {
-		want = 0 // a PCIe card without a bridge shows every link down
-		for _, g := range f.gpus {
-			want = max(want, g.linksUp())
-		}
+// The reasons of gpu.nvlink.
+var (
+	ReasonNVLinkDown = result.Reason{
+		Code: "NVLinkDown",
+		Meaning: "A GPU has fewer NVLinks up than its shape has or, for an unknown shape, " +
+			"than the best of its peers. " +
+			"The check waits during gpu.bootWindow, and for ten minutes after a late driver or a pause.",
+		Remedy: "Drain and reboot the node. If a link stays down, ask Oracle to service the host.",
+		Action: result.Reboot,
 	}
+	ReasonNVLinkErrors = result.Reason{
+		Code:    "NVLinkErrors",
+		Meaning: "One of the GPU's NVLinks had to be recovered within the last hour.",
+		Remedy:  "If this returns, see `nvidia-smi nvlink --errorcounters` and tell Oracle.",
+	}
+	ReasonNoNVLink = result.Reason{
+		Code:    "NoNVLink",
+		Meaning: "This machine has a single GPU, or GPUs that are not joined by NVLink.",
+		Remedy:  nothingToDo,
+	}
+	ReasonMIGEnabled = result.Reason{
+		Code:    "MIGEnabled",
+		Meaning: "MIG turns a GPU's NVLinks off, so they are not checked.",
+		Remedy:  nothingToDo,
+	}
+)
+
+// NVLink judges gpu.nvlink: each GPU has the shape's links, or else as many as the best of its peers.
+func NVLink(f *Facts) result.Finding {
+	want := f.expectedLinks()
+	loneGPU := len(f.all) == 1 && f.expected <= 1
 	fabric := Fabric(f)
 	fabricDown := fabric.Holds() && !fabric.Is(ReasonQueryFailed)
-	return f.each("every NVLink is up", func(g seen) result.Finding {
-		switch up := g.linksUp(); {
-		case want == 0, len(f.all) == 1 && f.expected <= 1: // a lone GPU has nobody to link to
+	return f.judgeEach("every NVLink is up", func(g observed) result.Finding {
+		up := g.PeerLinksUp()
+		switch {
+		case want == 0 || loneGPU:
 			return result.Skipped.Because(ReasonNoNVLink, "this machine has no NVLink")
 		case g.MIG.Value:
 			return result.Skipped.Because(ReasonMIGEnabled, "MIG turns NVLink off")
-		case !g.Links.Known():
-			return unlessSilent(g.Links.Code)
+		case !g.PeerLinks.Known():
+			return okIfAnswered(g.PeerLinks.Code)
 		case up == 0 && fabricDown:
 			return result.NotChecked("gpu.fabric")
 		case up < want && f.linksTraining:
-			return result.Waiting.Because(ReasonNVLinkDown, "has %d of its %d NVLinks up; they may still be training", up, want)
+			return result.Waiting.Because(ReasonNVLinkDown,
+				"has %d of its %d NVLinks up; they may still be training", up, want)
 		case up < want:
-			return result.Failed.Because(ReasonNVLinkDown, "has %d of its %d NVLinks up", up, want).Needs(result.Reboot).
-				Fix("Drain and reboot the node. If a link stays down, ask Oracle to service the host.")
-		case g.linkErrors > 0:
-			return result.Warning.Because(ReasonNVLinkErrors, "had to recover an NVLink within the last hour").Fix("If this returns, see `nvidia-smi nvlink --errorcounters` and tell Oracle.")
+			return result.Failed.Because(ReasonNVLinkDown, "has %d of its %d NVLinks up", up, want)
+		case g.recentLinkRecoveries > 0:
+			return result.Warning.Because(ReasonNVLinkErrors, "had to recover an NVLink within the last hour")
 		}
 		return result.Finding{State: result.OK}
 	})
+}
+
+func (f *Facts) expectedLinks() int {
+	if f.shape.NVLinks != instance.NotKnown {
+		return f.shape.NVLinks
+	}
+	// Only links that are up count: a PCIe card without a bridge lists all of its links, as down.
+	best := 0
+	for _, g := range f.gpus {
+		best = max(best, g.PeerLinksUp())
+	}
+	return best
 }

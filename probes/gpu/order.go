@@ -12,7 +12,7 @@ import (
 )
 
 // OrderCommand returns the command that carries out the orders, for a step to run as a job.
-// Like a look, it holds the lock for as long as the NVML child lives.
+// Like a sample, it holds the lock for as long as the NVML child lives.
 func (n *NVML) OrderCommand(orders []sample.Order) []string {
 	request := sample.Request{Orders: orders, Library: OperatorLibrary(n.Host)}
 	argument, _ := json.Marshal(request) // it holds nothing that cannot be marshalled

@@ -4,40 +4,79 @@ import (
 	"math"
 	"regexp"
 
+	"okenode/probes/check"
 	"okenode/probes/gpu/sample"
 	"okenode/probes/instance"
 	"okenode/probes/result"
 )
 
-// grace matches the superchips, whose data takes another path than PCIe.
-var grace = regexp.MustCompile(`\bG[BH]\d00\b`)
-
-func wantedWidth(shape instance.Shape, g sample.GPU) int {
-	if grace.MatchString(g.Name) {
-		return 0
-	} else if shape.PCIeWidth != instance.NotKnown {
-		return shape.PCIeWidth
-	}
-	return g.MaxWidth.Value
+// PCIeCheck is gpu.pcie.
+var PCIeCheck = check.Check[*Facts]{
+	Name:    "gpu.pcie",
+	Summary: "Every GPU's PCIe link has its full width and few replays.",
+	Reasons: withPerGPUReasons(ReasonPCIeNarrow, ReasonPCIeReplays),
+	Judge:   PCIe,
 }
 
-// PCIe is the gpu.pcie check. It leaves the link's generation alone, which falls while a GPU is idle.
+// The reasons of gpu.pcie.
+var (
+	ReasonPCIeNarrow = result.Reason{
+		Code: "PCIeNarrow",
+		Meaning: "The GPU's PCIe link has trained to fewer lanes than it should have, which slows every transfer. " +
+			"The daemon waits until it has seen this three times.",
+		Remedy: "Drain and reboot the node. If the link stays narrow, ask Oracle to service the host.",
+		Action: result.Reboot,
+	}
+	ReasonPCIeReplays = result.Reason{
+		Code: "PCIeReplays",
+		Meaning: "In ten minutes of the last hour, the GPU's PCIe link resent more packets " +
+			"than NVIDIA's DCGM allows for its generation and width.",
+		Remedy: "If this returns, ask Oracle to reseat the GPU.",
+	}
+)
+
+// graceSuperchip matches the GPUs that reach their CPU over NVLink-C2C, and not over PCIe.
+var graceSuperchip = regexp.MustCompile(`\bG[BH]\d00\b`)
+
+// PCIe judges gpu.pcie. It ignores the link's current generation, which drops while a GPU is idle.
 func PCIe(f *Facts) result.Finding {
-	return f.each("full width, and few replays", func(g seen) result.Finding {
-		want := wantedWidth(f.shape, g.GPU)
-		// DCGM's limit for a minute and a lane doubles with each generation.
-		limit := 0.48 * math.Exp2(float64(max(g.MaxGeneration.Value, 3)-3)) * float64(max(g.Width.Value, 1)) * rateWindow.Minutes()
+	return f.judgeEach("full width, and few replays", func(g observed) result.Finding {
+		width, want := g.PCIeWidth.Value, expectedWidth(f.shape, g.GPU)
+		narrow := isNarrow(f.shape, g.GPU)
+		confirmed := g.staysNarrow || f.singleRun
+		limit := replayLimit(g.GPU)
 		switch {
-		case grace.MatchString(g.Name):
+		case graceSuperchip.MatchString(g.Name):
 			return result.Skipped.Because(result.ReasonNotSupported, "this GPU's data does not go over PCIe")
-		case g.Width.Known() && g.Width.Value < want && (g.narrow || f.once):
-			return result.Failed.Because(ReasonPCIeNarrow, "has %d of its %d PCIe lanes", g.Width.Value, want).Needs(result.Reboot).
-				Fix("Drain and reboot the node. If the link stays narrow, ask Oracle to service the host.")
-		case g.Width.Known() && g.Width.Value < want:
-			return result.Waiting.Because(ReasonPCIeNarrow, "has %d of its %d PCIe lanes; looking again", g.Width.Value, want)
-		case float64(g.replays) > limit:
-			return result.Warning.Because(ReasonPCIeReplays, "had over %.0f PCIe replays in ten minutes", limit).Fix("If this returns, ask Oracle to reseat the GPU.")
+		case narrow && confirmed:
+			return result.Failed.Because(ReasonPCIeNarrow, "has %d of its %d PCIe lanes", width, want)
+		case narrow:
+			return result.Waiting.Because(ReasonPCIeNarrow, "has %d of its %d PCIe lanes; checking again", width, want)
+		case float64(g.recentReplays) > limit:
+			return result.Warning.Because(ReasonPCIeReplays, "had over %.0f PCIe replays in ten minutes", limit)
 		}
-		return unlessSilent(g.Width.Code, g.Replays.Code)
+		return okIfAnswered(g.PCIeWidth.Code, g.PCIeReplays.Code)
 	})
+}
+
+func isNarrow(shape instance.Shape, g sample.GPU) bool {
+	return g.PCIeWidth.Known() && g.PCIeWidth.Value < expectedWidth(shape, g)
+}
+
+func expectedWidth(shape instance.Shape, g sample.GPU) int {
+	switch {
+	case graceSuperchip.MatchString(g.Name):
+		return 0
+	case shape.PCIeWidth != instance.NotKnown:
+		return shape.PCIeWidth
+	}
+	return g.PCIeMaxWidth.Value
+}
+
+// replayLimit is DCGM's limit for a rateWindow. It doubles with each generation after the third.
+func replayLimit(g sample.GPU) float64 {
+	const perLaneAndMinute = 0.48
+	speed := math.Exp2(float64(max(g.PCIeMaxGeneration.Value, 3) - 3))
+	lanes := float64(max(g.PCIeWidth.Value, 1))
+	return perLaneAndMinute * speed * lanes * rateWindow.Minutes()
 }

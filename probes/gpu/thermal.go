@@ -3,56 +3,84 @@ package gpu
 import (
 	"fmt"
 
+	"okenode/probes/check"
 	"okenode/probes/gpu/sample"
 	"okenode/probes/result"
 )
 
-// Reasons for lowered clocks. The others, the power cap among them, only follow the load.
-const (
-	hardwareSlowdown = 0x8
-	softwareThermal  = 0x20
-	hardwareThermal  = 0x40
-	powerBrake       = 0x80
+// ThermalCheck is gpu.thermal.
+var ThermalCheck = check.Check[*Facts]{
+	Name:    "gpu.thermal",
+	Summary: "No GPU stays too hot, or stays slowed by its hardware.",
+	Reasons: withPerGPUReasons(ReasonSlowdown, ReasonHot),
+	Judge:   Thermal,
+}
+
+// The reasons of gpu.thermal.
+var (
+	ReasonSlowdown = result.Reason{
+		Code: "Slowdown",
+		Meaning: "The GPU's hardware has lowered its clocks, for heat or by the power brake, for over five minutes " +
+			"out of ten. The fault clears an hour later, or with `okenode pause`. The daemon waits on a GPU that has " +
+			"been slowed since its first sample, and a single `okenode check` only warns.",
+		Remedy: result.ServiceRemedy,
+		Action: result.Service,
+	}
+	ReasonHot = result.Reason{
+		Code: "Hot",
+		Meaning: "For five minutes the GPU or its memory has been above its own temperature limit, " +
+			"or the driver has lowered its clocks to keep it cool.",
+		Remedy: "If the other GPUs stay cool under the same load, ask Oracle to look at the cooling.",
+	}
 )
 
-func slowdown(g sample.GPU) string {
-	switch events := g.ClockEvents.Value; {
-	case events&powerBrake != 0:
+// Thermal judges gpu.thermal: no slowdown or heat that lasts.
+func Thermal(f *Facts) result.Finding {
+	return f.judgeEach("no lasting slowdown or heat", func(g observed) result.Finding {
+		cause, heat := slowdownCause(g.GPU), overheating(g.GPU)
+		hotInSingleRun := heat != "" && f.singleRun
+		switch {
+		case g.slowedBy != "":
+			return result.Failed.Because(ReasonSlowdown,
+				"was slowed by %s for over five minutes out of ten", g.slowedBy)
+		case cause != "" && f.singleRun:
+			finding := result.Warning.Because(ReasonSlowdown, "is slowed by %s right now", cause)
+			finding.Action = "" // one sample is no ground for a repair
+			return finding.Fix("It is a fault if it lasts five minutes; check again.")
+		case !g.seenFullSpeed: // or a GPU that is always slow would pass at each start, and at the join
+			return result.Waiting.Because(ReasonSlowdown,
+				"has been slowed by %s since the first sample; checking again", cause)
+		case g.staysHot || hotInSingleRun:
+			return result.Warning.Because(ReasonHot, "%s", heat)
+		}
+		return okIfAnswered(g.Throttle.Code, g.Temperature.Code)
+	})
+}
+
+// slowdownCause returns what makes the hardware lower the GPU's clocks, or "".
+func slowdownCause(g sample.GPU) string {
+	throttle := g.Throttle.Value
+	switch {
+	case throttle.Has(sample.ThrottlePowerBrake):
 		return "the power brake"
-	case events&hardwareThermal != 0:
+	case throttle.Has(sample.ThrottleHardwareThermal):
 		return "heat"
-	case events&hardwareSlowdown != 0:
+	case throttle.Has(sample.ThrottleHardware):
 		return "its hardware"
 	}
 	return ""
 }
 
-// heat goes by the GPU's own limits, of which 0 is none.
-func heat(g sample.GPU) string {
-	switch core, memory := g.TemperatureLimit.Value, g.MemoryLimit.Value; {
-	case core > 0 && g.Temperature.Value > core:
-		return fmt.Sprintf("is above its limit of %d C", core)
-	case memory > 0 && g.MemoryTemperature.Value > uint64(memory):
-		return fmt.Sprintf("has memory above its limit of %d C", memory)
-	case g.ClockEvents.Value&softwareThermal != 0:
+// overheating says how the GPU is too hot by its own limits, or returns "".
+func overheating(g sample.GPU) string {
+	coreLimit, memoryLimit := g.TemperatureLimit.Value, g.MemoryTemperatureLimit.Value
+	switch {
+	case coreLimit > 0 && g.Temperature.Value > coreLimit:
+		return fmt.Sprintf("is above its limit of %d C", coreLimit)
+	case memoryLimit > 0 && g.MemoryTemperature.Value > uint64(memoryLimit):
+		return fmt.Sprintf("has memory above its limit of %d C", memoryLimit)
+	case g.Throttle.Value.Has(sample.ThrottleSoftwareThermal):
 		return "lowers its clocks to stay cool"
 	}
 	return ""
-}
-
-// Thermal is the gpu.thermal check: no slowdown or heat that lasts.
-func Thermal(f *Facts) result.Finding {
-	return f.each("no lasting slowdown or heat", func(g seen) result.Finding {
-		switch slow, hot := slowdown(g.GPU), heat(g.GPU); {
-		case g.slowedBy != "":
-			return result.Failed.Because(ReasonSlowdown, "was slowed by %s for over five minutes out of ten", g.slowedBy).Needs(result.Service).Fix(result.ServiceRemedy)
-		case slow != "" && f.once:
-			return result.Warning.Because(ReasonSlowdown, "is slowed by %s right now", slow).Fix("It is a fault if it lasts five minutes; look again.")
-		case !g.ranFree: // or a GPU that is always slow would pass at each start, and at the join
-			return result.Waiting.Because(ReasonSlowdown, "has been slowed by %s since the first look; looking again", slow)
-		case g.hot || hot != "" && f.once:
-			return result.Warning.Because(ReasonHot, "%s", hot).Fix("If the other GPUs stay cool under the same load, ask Oracle to look at the cooling.")
-		}
-		return unlessSilent(g.ClockEvents.Code, g.Temperature.Code)
-	})
 }

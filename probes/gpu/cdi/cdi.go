@@ -2,12 +2,15 @@
 package cdi
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
+
+	specs "tags.cncf.io/container-device-interface/specs-go"
 
 	"okenode/probes/gpu/sample"
 	"okenode/probes/host"
@@ -24,7 +27,7 @@ const (
 	maxSpec = 1 << 20
 )
 
-// Spec is what can go stale of one file.
+// Spec holds the parts of a spec file that can go stale.
 type Spec struct {
 	Path    string
 	Devices []string
@@ -35,24 +38,15 @@ type Spec struct {
 	damaged bool
 }
 
-type edits struct {
-	DeviceNodes []struct {
-		Path     string
-		HostPath string `yaml:"hostPath"`
-	} `yaml:"deviceNodes"`
-	Mounts []struct {
-		HostPath string `yaml:"hostPath"`
-	}
-}
-
 // maxNodes is well above the keys and values that nvidia-ctk can write within maxSpec.
 const maxNodes = 200_000
 
-// ourKind is not the device plugin's, which ends in the same words.
+// ourKind does not match the device plugin's kind, k8s.device-plugin.nvidia.com/gpu.
 var ourKind = regexp.MustCompile(`[^.]` + regexp.QuoteMeta(kind))
 
 // Read returns the specs in CRI-O's order. JSON is YAML too.
-func Read(h *host.Host) (specs []Spec) {
+func Read(h *host.Host) []Spec {
+	var found []Spec
 	for _, name := range append(h.Glob("/etc/cdi/*"), h.Glob(RunDir+"/*")...) {
 		if extension := path.Ext(name); extension != ".yaml" && extension != ".json" {
 			continue
@@ -61,42 +55,47 @@ func Read(h *host.Host) (specs []Spec) {
 		if name != DefaultPath && !ourKind.Match(data) {
 			continue
 		}
-		var document struct {
-			Kind    string
-			Edits   edits `yaml:"containerEdits"`
-			Devices []struct {
-				Name  string
-				Edits edits `yaml:"containerEdits"`
-			}
+		var document specs.Spec
+		if err == nil {
+			err = yamldoc.Unmarshal(data, maxNodes, &document)
 		}
-		if err != nil || yamldoc.Unmarshal(data, maxNodes, &document) != nil || document.Kind == "" {
-			specs = append(specs, Spec{Path: name, damaged: true})
-		} else if document.Kind == kind {
-			spec := Spec{Path: name}
-			spec.take(h, document.Edits)
-			for _, d := range document.Devices {
-				spec.Devices = append(spec.Devices, d.Name)
-				spec.take(h, d.Edits)
-			}
-			specs = append(specs, spec)
+		switch {
+		case err != nil || document.Kind == "":
+			found = append(found, Spec{Path: name, damaged: true})
+		case document.Kind == kind:
+			found = append(found, summarise(h, name, document))
 		}
 	}
-	return specs
+	return found
+}
+
+func summarise(h *host.Host, file string, document specs.Spec) Spec {
+	spec := Spec{Path: file}
+	spec.addEdits(h, document.ContainerEdits)
+	for _, device := range document.Devices {
+		spec.Devices = append(spec.Devices, device.Name)
+		spec.addEdits(h, device.ContainerEdits)
+	}
+	return spec
 }
 
 var driverLibrary = regexp.MustCompile(`/lib(?:nvidia-ml|cuda)\.so\.(\d+\.[\d.]+)$`)
 
-func (s *Spec) take(h *host.Host, e edits) {
+// addEdits notes the driver's versions, and the first file that is gone. An empty list item decodes as nil.
+func (s *Spec) addEdits(h *host.Host, edits specs.ContainerEdits) {
 	var files []string
-	for _, m := range e.Mounts {
-		if version := driverLibrary.FindStringSubmatch(m.HostPath); version != nil {
+	for _, mount := range edits.Mounts {
+		if mount == nil {
+			continue
+		}
+		if version := driverLibrary.FindStringSubmatch(mount.HostPath); version != nil {
 			s.Drivers = append(s.Drivers, version[1])
 		}
-		files = append(files, m.HostPath)
+		files = append(files, mount.HostPath)
 	}
-	for _, node := range e.DeviceNodes {
-		if files = append(files, node.Path); node.HostPath != "" {
-			files[len(files)-1] = node.HostPath
+	for _, node := range edits.DeviceNodes {
+		if node != nil {
+			files = append(files, cmp.Or(node.HostPath, node.Path))
 		}
 	}
 	for _, file := range files {
@@ -106,7 +105,8 @@ func (s *Spec) take(h *host.Host, e edits) {
 	}
 }
 
-// Names returns the devices that a spec should have: by index, and their UUIDs. A GPU in MIG mode is there only through its instances.
+// Names maps the index of each device that a spec should have to its UUID.
+// A GPU in MIG mode appears only through its instances.
 func Names(s sample.Sample) map[string]string {
 	names := map[string]string{}
 	for i, g := range s.GPUs {
@@ -125,28 +125,44 @@ func (s Spec) Stale(now sample.Sample) string {
 	if s.damaged {
 		return "cannot be read as a CDI spec"
 	}
-	if i := slices.IndexFunc(s.Drivers, func(v string) bool { return v != now.Driver }); i >= 0 && now.Driver != "" {
-		return fmt.Sprintf("is for driver %s, and %s is loaded", s.Drivers[i], now.Driver)
+	for _, version := range s.Drivers {
+		if now.Driver != "" && version != now.Driver {
+			return fmt.Sprintf("is for driver %s, and %s is loaded", version, now.Driver)
+		}
 	}
-	if slices.ContainsFunc(now.GPUs, func(g sample.GPU) bool { return !g.MIGDevices.Known() || !g.MIG.Known() && !g.MIG.Code.Inapplicable() }) {
+	layoutUnknown := func(g sample.GPU) bool { return !g.MIGDevices.Known() || g.MIG.Failed() }
+	if slices.ContainsFunc(now.GPUs, layoutUnknown) {
 		return ""
 	}
-	// nvidia-ctk names a device by index, by UUID or both, and once wrote gpu0 and mig0:1.
-	names, given := Names(now), map[string]bool{}
-	for _, device := range s.Devices {
-		name := strings.TrimPrefix(strings.TrimPrefix(device, "gpu"), "mig")
-		if _, there := names[name]; !there && name != "all" && !slices.Contains(slices.Collect(maps.Values(names)), name) {
-			return fmt.Sprintf("names the device %.50s, which is gone", device)
-		}
-		given[name] = true
-	}
-	for _, index := range slices.Sorted(maps.Keys(names)) {
-		if !given[index] && !given[names[index]] {
-			return "lacks the device " + index
-		}
+	if difference := s.compareDevices(Names(now)); difference != "" {
+		return difference
 	}
 	if s.Missing != "" {
 		return fmt.Sprintf("names %.200s, which is gone", s.Missing)
+	}
+	return ""
+}
+
+// compareDevices returns the first difference from the devices that exist, or "".
+// nvidia-ctk names a device by index, by UUID or both, and its old versions wrote gpu0 and mig0:1.
+func (s Spec) compareDevices(uuidByIndex map[string]string) string {
+	valid := map[string]bool{"all": true}
+	for index, uuid := range uuidByIndex {
+		valid[index] = true
+		valid[uuid] = true
+	}
+	inSpec := map[string]bool{}
+	for _, device := range s.Devices {
+		name := strings.TrimPrefix(strings.TrimPrefix(device, "gpu"), "mig")
+		if !valid[name] {
+			return fmt.Sprintf("names the device %.50s, which is gone", device)
+		}
+		inSpec[name] = true
+	}
+	for _, index := range slices.Sorted(maps.Keys(uuidByIndex)) {
+		if !inSpec[index] && !inSpec[uuidByIndex[index]] {
+			return "lacks the device " + index
+		}
 	}
 	return ""
 }

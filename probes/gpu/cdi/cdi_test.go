@@ -50,7 +50,10 @@ var named = files{"/dev/nvidia0": "", "/driver/dev/nvidiactl": "", "/usr/lib64/l
 func machine() sample.Sample {
 	return sample.Sample{Driver: "570.148.08", GPUs: []sample.GPU{
 		{UUID: "GPU-a"},
-		{UUID: "GPU-b", MIG: sample.Answer[bool]{Value: true}, MIGDevices: sample.Answer[map[int]string]{Value: map[int]string{0: "MIG-c", 1: "MIG-d"}}},
+		{UUID: "GPU-b", NVIDIA: sample.NVIDIA{
+			MIG:        sample.Answer[bool]{Value: true},
+			MIGDevices: sample.Answer[map[int]string]{Value: map[int]string{0: "MIG-c", 1: "MIG-d"}},
+		}},
 	}}
 }
 
@@ -109,5 +112,14 @@ func TestOnlyTheSpecsOfNVIDIAsGPUsAreReadAndInCRIOsOrder(t *testing.T) {
 	}
 	if want := "[/etc/cdi/z.yaml /var/run/cdi/a.json /var/run/cdi/b.yaml]"; fmt.Sprint(got) != want {
 		t.Errorf("got %v, want %s", got, want)
+	}
+}
+
+func TestEmptyListItemsInASpecAreIgnored(t *testing.T) {
+	text := strings.NewReplacer("    mounts:\n", "    mounts:\n        -\n", "\n    deviceNodes:\n", "\n    deviceNodes:\n        -\n").
+		Replace(spec("0", "1:0", "1:1"))
+	found := cdi.Read(probetest.Host(t, named.With(files{cdi.DefaultPath: text})))
+	if len(found) != 1 || found[0].Stale(machine()) != "" {
+		t.Errorf("got %+v", found)
 	}
 }

@@ -30,11 +30,13 @@ type subscription struct {
 	lacks []string
 }
 
-func lookAtSubscription(h *host.Host, release string) (*subscription, error) {
+// readSubscription returns nil for a host that needs none.
+func readSubscription(h *host.Host, release string) (*subscription, error) {
 	id := distro.OSRelease(h)["ID"]
 	// A cloud's update service, RHUI, needs no entitlement.
 	isRHUI := func(repo string) bool { return strings.Contains(h.Text(repo), "rhui") }
-	if id != "rhel" && id != "rhcos" || slices.ContainsFunc(h.Glob("/etc/yum.repos.d/*.repo"), isRHUI) {
+	isRedHat := id == "rhel" || id == "rhcos"
+	if !isRedHat || slices.ContainsFunc(h.Glob("/etc/yum.repos.d/*.repo"), isRHUI) {
 		return nil, nil
 	}
 	var s subscription
@@ -48,21 +50,29 @@ func lookAtSubscription(h *host.Host, release string) (*subscription, error) {
 			continue
 		}
 		s.certificates++
-		switch current, labels, err := readEntitlement(h, file); {
-		case err != nil:
+		current, labels, err := readEntitlement(h, file)
+		if err != nil {
 			unreadable = fmt.Errorf("cannot read the entitlement %s: %w", file, err)
-		case current:
+			continue
+		}
+		if current {
 			s.current++
-			s.lacks = slices.DeleteFunc(s.lacks, func(repo string) bool {
-				// A content-access certificate may list nothing and grant everything.
-				return len(labels) == 0 || slices.ContainsFunc(labels, func(label string) bool { return strings.HasPrefix(label, repo) })
-			})
+			s.lacks = slices.DeleteFunc(s.lacks, func(repo string) bool { return grants(labels, repo) })
 		}
 	}
-	if unreadable != nil && len(s.obstacles()) > 0 { // it may be the one that counts
+	_, insufficient := s.obstacle()
+	if insufficient && unreadable != nil { // the unreadable certificate may be the one that grants access
 		return nil, unreadable
 	}
 	return &s, nil
+}
+
+// grants reports whether a certificate with these repository labels gives access to repo.
+func grants(labels []string, repo string) bool {
+	if len(labels) == 0 {
+		return true // a content-access certificate may list nothing and grant everything
+	}
+	return slices.ContainsFunc(labels, func(label string) bool { return strings.HasPrefix(label, repo) })
 }
 
 // readEntitlement returns whether a certificate has yet to expire, and the labels of its repositories.
@@ -101,17 +111,17 @@ func readEntitlement(h *host.Host, file string) (current bool, labels []string, 
 	return true, labels, nil
 }
 
-func (s subscription) obstacles() []result.Finding {
+// obstacle returns what keeps the host from Red Hat's repositories, if anything does.
+func (s subscription) obstacle() (finding result.Finding, found bool) {
 	switch {
 	case s.certificates == 0:
-		return []result.Finding{result.Warning.Because(ReasonEntitlementMissing, "this Red Hat host has no entitlement in /etc/pki/entitlement").
-			Fix("Run `subscription-manager register`, or put an entitlement certificate and its key there.")}
+		return result.Warning.Because(ReasonEntitlementMissing,
+			"this Red Hat host has no entitlement in /etc/pki/entitlement"), true
 	case s.current == 0:
-		return []result.Finding{result.Warning.Because(ReasonEntitlementExpired, "this host's Red Hat entitlement has expired").
-			Fix("Renew the subscription and run `subscription-manager refresh`.")}
+		return result.Warning.Because(ReasonEntitlementExpired, "this host's Red Hat entitlement has expired"), true
 	case len(s.lacks) > 0:
-		return []result.Finding{result.Warning.Because(ReasonEntitlementLacksRepos, "this host's Red Hat entitlement lacks %s", strings.Join(s.lacks, " and ")).
-			Fix("Use an entitlement for this release of RHEL; `rct cat-cert` lists a certificate's repositories.")}
+		return result.Warning.Because(ReasonEntitlementLacksRepos,
+			"this host's Red Hat entitlement lacks %s", strings.Join(s.lacks, " and ")), true
 	}
-	return nil
+	return result.Finding{}, false
 }

@@ -28,8 +28,8 @@ type headers struct {
 
 var missingHeadersQuery = host.Query[[]string]{ID: "dnf.missing-headers"}
 
-// lookAtHeaders goes by the programs that are there, since the checks also run where no node can be installed.
-func lookAtHeaders(ctx context.Context, h *host.Host, release string) (headers, error) {
+// probeHeaders picks apt or dnf by which is installed: the checks also run on distributions that cannot join.
+func probeHeaders(ctx context.Context, h *host.Host, release string) (headers, error) {
 	var found headers
 	var err error
 	switch {
@@ -40,14 +40,17 @@ func lookAtHeaders(ctx context.Context, h *host.Host, release string) (headers, 
 		found.unavailable, err = notInApt(ctx, h, release)
 	case h.Exists("/usr/bin/dnf"):
 		found.refresh = "dnf makecache"
-		found.unavailable, err = missingHeadersQuery.Get(h, release, func(h *host.Host) ([]string, error) { return notInDNF(ctx, h, release) })
+		found.unavailable, err = missingHeadersQuery.Get(h, release, func(h *host.Host) ([]string, error) {
+			return notInDNF(ctx, h, release)
+		})
 	default:
 		err = errors.New("there is neither apt nor dnf")
 	}
 	if err == nil {
 		return found, nil
 	}
-	unknown := result.Unknown.Because(result.ReasonCannotProbe, "cannot tell whether the headers of kernel %s can be installed: %v", release, err)
+	unknown := result.Unknown.Because(result.ReasonCannotProbe,
+		"cannot tell whether the headers of kernel %s can be installed: %v", release, err)
 	if errors.Is(err, errNoLists) {
 		unknown = unknown.Fix("Run `%s`.", found.refresh)
 	}
@@ -57,17 +60,22 @@ func lookAtHeaders(ctx context.Context, h *host.Host, release string) (headers, 
 // errNoLists is also for lists that hold only other repositories, which prove nothing.
 var errNoLists = errors.New("no package list of the kernel's repository is cached")
 
+// notInApt returns the headers package if the cached lists do not offer it.
 func notInApt(ctx context.Context, h *host.Host, release string) ([]string, error) {
-	const witness = "linux-libc-dev" // comes with the distribution's kernels
+	// This comes from the same repository as the kernels, so it shows whether that list is cached.
+	const control = "linux-libc-dev"
 	wanted := "linux-headers-" + release
-	// Unlike policy, madison shows only what a repository offers. The options keep apt from writing its binary caches.
-	out, err := h.Run(ctx, "apt-cache", "-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache=", "madison", wanted, witness)
-	switch words := strings.Fields(out); {
+	// Unlike policy, madison shows only what a repository offers.
+	// The options keep apt from writing its binary caches.
+	out, err := h.Run(ctx, "apt-cache", "-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache=",
+		"madison", wanted, control)
+	words := strings.Fields(out)
+	switch {
 	case err != nil:
 		return nil, err
 	case slices.Contains(words, wanted):
 		return nil, nil
-	case !slices.Contains(words, witness):
+	case !slices.Contains(words, control):
 		return nil, errNoLists
 	}
 	return []string{wanted}, nil
@@ -91,19 +99,23 @@ func notInDNF(ctx context.Context, h *host.Host, release string) ([]string, erro
 		for _, list := range h.Glob(repo + "/repodata/*primary.xml*") {
 			err := eachRPM(ctx, h.Path(list), func(rpm string) bool {
 				knowsFamily = knowsFamily || strings.HasPrefix(rpm, family)
-				missing = slices.DeleteFunc(missing, func(name string) bool { return rpm == name+".rpm" || strings.HasPrefix(rpm, name+"-") })
+				missing = slices.DeleteFunc(missing, func(name string) bool {
+					return rpm == name+".rpm" || strings.HasPrefix(rpm, name+"-")
+				})
 				return len(missing) > 0
 			})
 			if len(missing) == 0 {
 				return nil, nil
-			} else if err != nil && unreadable == nil {
+			}
+			if err != nil && unreadable == nil {
 				unreadable = fmt.Errorf("cannot read %s: %w", list, err)
 			}
 		}
 	}
 	if unreadable != nil {
 		return nil, unreadable
-	} else if !knowsFamily {
+	}
+	if !knowsFamily {
 		return nil, errNoLists
 	}
 	return missing, nil
@@ -125,11 +137,13 @@ func eachRPM(ctx context.Context, list string, visit func(rpm string) bool) erro
 		tag, err := tags.ReadSlice('>')
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil && !errors.Is(err, bufio.ErrBufferFull) { // a long description is no error
+		}
+		if err != nil && !errors.Is(err, bufio.ErrBufferFull) { // a long description is no error
 			return err
 		}
 		_, href, ok := bytes.Cut(tag, []byte(` href="`))
-		if href, _, _ = bytes.Cut(href, []byte(`"`)); ok && !visit(path.Base(string(href))) {
+		href, _, _ = bytes.Cut(href, []byte(`"`))
+		if ok && !visit(path.Base(string(href))) {
 			return nil
 		}
 	}

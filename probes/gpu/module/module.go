@@ -1,9 +1,8 @@
-// Package module tells whether the NVIDIA kernel module can be had on a machine, now and after a reboot.
+// Package module checks that the NVIDIA kernel module is there or can be built, now and after a reboot.
 package module
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -15,7 +14,7 @@ import (
 	"okenode/probes/host"
 )
 
-const lookTimeout = 15 * time.Second
+const probeTimeout = 15 * time.Second
 
 // Facts is what Look has found.
 type Facts struct {
@@ -28,44 +27,70 @@ type Facts struct {
 	headers             headers
 	// subscription is nil where none is needed, or where it cannot be read.
 	subscription *subscription
-	// blind holds what could not be told.
-	blind []error
+	// probeErrors says what could not be read.
+	probeErrors []error
 }
 
 // Look gathers the facts. It is for machines with NVIDIA GPUs.
 func Look(ctx context.Context, h *host.Host, loaded bool) Facts {
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	f := Facts{loaded: loaded, running: h.Text("/proc/sys/kernel/osrelease")}
 	if loaded {
-		// The GPU Operator builds its driver at each boot. Beside a host's driver, it leaves this directory empty.
-		if len(h.Glob("/run/nvidia/driver/*")) > 0 {
-			return f
-		}
-		next := NextKernel(ctx, h)
-		if next == "" || next == f.running {
-			return f
-		}
-		f.next = next
-	}
-	var diskErr, bootErr, headersErr, subscriptionErr error
-	if !loaded {
-		f.nouveau = h.Exists("/sys/module/nouveau")
-		f.secureBoot, bootErr = secureBoot(h)
-	}
-	if f.running == "" {
-		diskErr = errors.New("the running kernel's release cannot be read")
-	} else if f.onDisk, diskErr = hasModule(h, cmp.Or(f.next, f.running)); !loaded && !f.onDisk {
-		if f.headers, headersErr = lookAtHeaders(ctx, h, f.running); !f.headers.installed {
-			f.subscription, subscriptionErr = lookAtSubscription(h, f.running)
-		}
-	}
-	for _, err := range []error{diskErr, subscriptionErr, headersErr, bootErr} {
-		if err != nil {
-			f.blind = append(f.blind, err)
-		}
+		f.probeNextKernel(ctx, h)
+	} else {
+		f.probeObstacles(ctx, h)
 	}
 	return f
+}
+
+// probeNextKernel finds out whether a driver that works now would survive a reboot.
+func (f *Facts) probeNextKernel(ctx context.Context, h *host.Host) {
+	// The GPU Operator builds its driver at each boot. Beside a host's driver, it leaves this directory empty.
+	if len(h.Glob("/run/nvidia/driver/*")) > 0 {
+		return
+	}
+	next := NextKernel(ctx, h)
+	if next == "" || next == f.running {
+		return
+	}
+	f.next = next
+	if f.running == "" {
+		f.addErrors(errNoRelease)
+		return
+	}
+	var err error
+	f.onDisk, err = hasModule(h, next)
+	f.addErrors(err)
+}
+
+// probeObstacles finds out what could keep a driver from being built or loaded.
+func (f *Facts) probeObstacles(ctx context.Context, h *host.Host) {
+	var bootErr, diskErr, headersErr, subscriptionErr error
+	f.nouveau = h.Exists("/sys/module/nouveau")
+	f.secureBoot, bootErr = secureBoot(h)
+	if f.running == "" {
+		f.addErrors(errNoRelease, bootErr)
+		return
+	}
+	f.onDisk, diskErr = hasModule(h, f.running)
+	if !f.onDisk {
+		f.headers, headersErr = probeHeaders(ctx, h, f.running)
+		if !f.headers.installed {
+			f.subscription, subscriptionErr = readSubscription(h, f.running)
+		}
+	}
+	f.addErrors(diskErr, subscriptionErr, headersErr, bootErr)
+}
+
+var errNoRelease = errors.New("the running kernel's release cannot be read")
+
+func (f *Facts) addErrors(errs ...error) {
+	for _, err := range errs {
+		if err != nil {
+			f.probeErrors = append(f.probeErrors, err)
+		}
+	}
 }
 
 // NextKernel returns the release that a reboot would start, or "". Ubuntu links to it, and Oracle Linux has grubby.
@@ -89,7 +114,8 @@ func inModuleIndex(h *host.Host, release string) (bool, error) {
 	index, err := os.Open(h.Path("/lib/modules/" + release + "/modules.dep"))
 	if errors.Is(err, fs.ErrNotExist) && !h.Offline() { // a capture may just have left it out
 		return false, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, err
 	}
 	defer index.Close()
@@ -106,11 +132,14 @@ func inModuleIndex(h *host.Host, release string) (bool, error) {
 func secureBoot(h *host.Host) (bool, error) {
 	const variables = "/sys/firmware/efi/efivars/"
 	value, err := h.Read(variables + "SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c")
-	switch {
-	case len(value) == 5: // four bytes of attributes come first
+	if len(value) == 5 { // four bytes of attributes come first
 		return value[4] == 1, nil
-	case errors.Is(err, fs.ErrNotExist) && (!h.Exists("/sys/firmware/efi") || len(h.Glob(variables+"*")) > 0):
-		return false, nil // a BIOS, or firmware without Secure Boot
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		isBIOS := !h.Exists("/sys/firmware/efi")
+		if isBIOS || len(h.Glob(variables+"*")) > 0 { // with other variables there, this firmware has no Secure Boot
+			return false, nil
+		}
 	}
 	return false, errors.New("the state of Secure Boot cannot be read from " + variables)
 }

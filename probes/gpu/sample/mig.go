@@ -1,22 +1,22 @@
 package sample
 
-// Request is the child's one argument, as JSON. Without one it only looks.
+// Request is the child's one argument, as JSON. Without one it only takes a sample.
 type Request struct {
 	// Library is loaded in place of the system's.
 	Library string `json:"library,omitempty"`
 	// Profiles asks for those of a GPU whose MIG mode is off, too.
 	Profiles bool `json:"profiles,omitempty"`
-	// Orders are carried out before the look, until one fails.
+	// Orders are carried out before the sample is taken, until one fails.
 	Orders []Order `json:"orders,omitempty"`
 }
 
-// Order has a GPU's instances replaced. Where the mode does not take effect at once, none is made.
+// Order replaces a GPU's MIG mode and instances. If the mode does not take effect at once, no instance is created.
 type Order struct {
 	Address string `json:"address"`
 	Layout
 }
 
-// Layout is how one GPU is cut.
+// Layout is how one GPU is partitioned.
 type Layout struct {
 	Enabled   bool       `json:"enabled"`
 	Instances []Instance `json:"instances,omitempty"`
@@ -43,5 +43,5 @@ type Instance struct {
 	Compute []int `json:"compute"`
 }
 
-// Layout returns how the GPU is cut now.
+// Layout returns how the GPU is partitioned now.
 func (g GPU) Layout() Layout { return Layout{Enabled: g.MIG.Value, Instances: g.Instances.Value} }

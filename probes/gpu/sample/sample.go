@@ -1,61 +1,26 @@
-// Package sample is what okenode-nvml prints and okenode reads.
+// Package sample is what a vendor's child program, so far only okenode-nvml, prints and okenode reads.
+// This file and code.go hold what any vendor can report; nvidia.go and mig.go hold what only NVIDIA has.
+//
+// Bundles and last-sample.json store samples, so JSON names and numeric values must not change.
 package sample
 
-// Code is an NVML return code. Its text differs between libraries; the number does not.
-type Code int
-
-// The codes that change a verdict.
-const (
-	Success           Code = 0
-	InvalidArgument   Code = 2
-	NotSupported      Code = 3
-	InsufficientPower Code = 8
-	DriverNotLoaded   Code = 9
-	IRQIssue          Code = 11
-	LibraryNotFound   Code = 12
-	FunctionNotFound  Code = 13
-	CorruptedInfoROM  Code = 14
-	GPUIsLost         Code = 15
-	ResetRequired     Code = 16
-	VersionMismatch   Code = 18
-	StructMismatch    Code = 25
-	Deprecated        Code = 26
-	NotReady          Code = 27
-)
-
-// Inapplicable reports whether this GPU or driver simply has no such thing. A driver calls a field
-// or a link that it has never heard of an invalid argument.
-func (c Code) Inapplicable() bool {
-	return c == InvalidArgument || c == NotSupported || c == FunctionNotFound || c == StructMismatch || c == Deprecated
-}
-
-// Answer is one query's. Value means something only if Code is Success.
-type Answer[T any] struct {
-	Value T    `json:"value,omitzero"`
-	Code  Code `json:"code,omitzero"`
-}
-
-// Known reports whether there is a value.
-func (a Answer[T]) Known() bool { return a.Code == Success }
-
-// Sample is one look at the GPUs.
+// Sample is the state of the GPUs at one moment.
 type Sample struct {
-	// Code is the result of initialising NVML and counting the GPUs.
+	// Code is the result of starting the vendor's library and counting the GPUs.
 	Code   Code   `json:"code"`
 	Driver string `json:"driver,omitempty"`
-	// CUDA is the newest version that the driver serves, as 12080 for 12.8.
-	CUDA int   `json:"cuda,omitempty"`
-	GPUs []GPU `json:"gpus"`
-	// Refusal says which call of an Order failed.
-	Refusal string `json:"refusal,omitempty"`
+	GPUs   []GPU  `json:"gpus"`
+
+	NVIDIADriver
 }
 
-// GPU is one that NVML counts. Without an Address, only Code is known of it.
+// GPU is one that the driver counts. Without an Address, only Code is known of it.
 type GPU struct {
-	// Code is the gravest thing that any query said of the GPU itself, such as GPUIsLost.
+	// Code is the worst fault of the GPU itself that any query has met, such as Lost.
 	Code Code `json:"code"`
 	// Unanswered counts the queries that apply and failed.
 	Unanswered int `json:"unanswered,omitempty"`
+
 	// Address is in sysfs's form, 0000:0f:00.0.
 	Address string `json:"address,omitempty"`
 	Name    string `json:"name,omitempty"`
@@ -63,55 +28,65 @@ type GPU struct {
 	Serial  string `json:"serial,omitempty"`
 	// PCIID is the device's id and then the vendor's, as 0x233010de.
 	PCIID uint32 `json:"pciID,omitempty"`
-	// MemoryMiB and Capability, the compute capability, are zero if they are not known.
-	MemoryMiB  uint64 `json:"memoryMiB,omitempty"`
-	Capability [2]int `json:"capability,omitzero"`
+	// MemoryMiB is zero if it is not known.
+	MemoryMiB uint64 `json:"memoryMiB,omitempty"`
 
-	Recovery    Answer[uint64] `json:"recovery,omitzero"`
-	Persistence Answer[bool]   `json:"persistence,omitzero"`
+	// UncorrectableErrors counts memory errors since the last reset.
+	UncorrectableErrors Answer[uint64] `json:"uncorrected,omitzero"`
+	// RetiredPages are the bad pages that the driver has taken out of use.
+	RetiredPages Answer[Spares] `json:"pages,omitzero"`
 
-	MIG Answer[bool] `json:"mig,omitzero"`
-	// MIGAfterReset is the pending mode.
-	MIGAfterReset bool               `json:"migAfterReset,omitempty"`
-	Profiles      []Profile          `json:"profiles,omitempty"`
-	Instances     Answer[[]Instance] `json:"instances,omitzero"`
-	// MIGDevices has the UUID of each compute instance, by NVML's index.
-	MIGDevices Answer[map[int]string] `json:"migDevices,omitzero"`
+	// PeerLinks says of each link to other GPUs (NVLink, xGMI) whether it is up.
+	PeerLinks Answer[[]bool] `json:"links,omitzero"`
+	// PeerLinkRecoveries counts how often those links went down and were retrained.
+	PeerLinkRecoveries Answer[uint64] `json:"linkErrors,omitzero"`
 
-	// Uncorrected counts ECC errors since the last reset.
-	Uncorrected   Answer[uint64] `json:"uncorrected,omitzero"`
-	SRAMExceeded  Answer[bool]   `json:"sramExceeded,omitzero"`
-	RepairPending Answer[bool]   `json:"repairPending,omitzero"`
-	Rows          Answer[Spares] `json:"rows,omitzero"`
-	Pages         Answer[Spares] `json:"pages,omitzero"`
+	PCIeWidth         Answer[int] `json:"width,omitzero"`
+	PCIeMaxWidth      Answer[int] `json:"maxWidth,omitzero"`
+	PCIeMaxGeneration Answer[int] `json:"maxGeneration,omitzero"`
+	PCIeReplays       Answer[int] `json:"replays,omitzero"`
 
-	// Links says of each NVLink that exists whether it is up.
-	Links      Answer[[]bool] `json:"links,omitzero"`
-	LinkErrors Answer[uint64] `json:"linkErrors,omitzero"`
-	Fabric     Answer[Fabric] `json:"fabric,omitzero"`
+	Throttle Answer[Throttle] `json:"clockEvents,omitzero"`
+	// Temperatures are in degrees Celsius. A limit of zero is none.
+	Temperature            Answer[uint32] `json:"temperature,omitzero"`
+	TemperatureLimit       Answer[uint32] `json:"temperatureLimit,omitzero"`
+	MemoryTemperature      Answer[uint64] `json:"memoryTemperature,omitzero"`
+	MemoryTemperatureLimit Answer[uint32] `json:"memoryLimit,omitzero"`
 
-	Width         Answer[int] `json:"width,omitzero"`
-	MaxWidth      Answer[int] `json:"maxWidth,omitzero"`
-	MaxGeneration Answer[int] `json:"maxGeneration,omitzero"`
-	Replays       Answer[int] `json:"replays,omitzero"`
-
-	ClockEvents       Answer[uint64] `json:"clockEvents,omitzero"`
-	Temperature       Answer[uint32] `json:"temperature,omitzero"`
-	TemperatureLimit  Answer[uint32] `json:"temperatureLimit,omitzero"`
-	MemoryTemperature Answer[uint64] `json:"memoryTemperature,omitzero"`
-	MemoryLimit       Answer[uint32] `json:"memoryLimit,omitzero"`
+	NVIDIA
 }
 
-// Spares is the state of remapped rows or of retired pages.
+// Answers reports whether the driver reaches the GPU.
+func (g GPU) Answers() bool { return g.Address != "" && g.Code != Lost }
+
+// PeerLinksUp counts the links to other GPUs that are up.
+func (g GPU) PeerLinksUp() int {
+	count := 0
+	for _, up := range g.PeerLinks.Value {
+		if up {
+			count++
+		}
+	}
+	return count
+}
+
+// Spares is the state of the memory that replaces bad pages or rows.
 type Spares struct {
 	Used    int  `json:"used,omitzero"`
 	Pending bool `json:"pending,omitzero"`
 	Failed  bool `json:"failed,omitzero"`
 }
 
-// Fabric is a GPU's registration with the NVLink fabric, in NVML's numbers.
-type Fabric struct {
-	State  uint8  `json:"state"`
-	Status uint32 `json:"status,omitzero"`
-	Health uint32 `json:"health,omitzero"`
-}
+// Throttle is the set of causes for which a GPU runs at lowered clocks.
+type Throttle uint64
+
+// The causes that can be a fault. The other bits, the power cap among them, only follow the load.
+const (
+	ThrottleHardware        Throttle = 0x8
+	ThrottleSoftwareThermal Throttle = 0x20
+	ThrottleHardwareThermal Throttle = 0x40
+	ThrottlePowerBrake      Throttle = 0x80
+)
+
+// Has reports whether the cause is in the set.
+func (t Throttle) Has(cause Throttle) bool { return t&cause != 0 }
