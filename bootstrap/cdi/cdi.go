@@ -1,8 +1,8 @@
-// Package cdi has the host's nvidia-ctk write what a container needs to get a GPU, and to keep it.
+// Package cdi runs the host's nvidia-ctk to create what a container needs to get a GPU and keep it:
+// the CDI spec, the device nodes, and their links.
 package cdi
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -22,6 +22,9 @@ import (
 	"okenode/probes/result"
 )
 
+// StepName is the name of the cdi step.
+const StepName = "cdi"
+
 const (
 	toolkit = "nvidia-ctk"
 	uvm     = "/dev/nvidia-uvm"
@@ -38,84 +41,106 @@ type Step struct {
 	Managed bool
 }
 
-func (s Step) aside(h *host.Host) (result.Finding, bool) {
+// skip returns why the step has nothing to do on this machine, if it has not.
+func (s Step) skip(h *host.Host) (finding result.Finding, skipped bool) {
 	switch {
 	case !s.Wanted:
 		return result.Skipped.Because(step.ReasonNotOurs, "there is no NVIDIA runtime for okenode to set up"), true
 	case gpu.OperatorLibrary(h) != "":
-		return result.Skipped.Because(step.ReasonNotOurs, "the driver is the GPU Operator's, and so is its CDI spec"), true
+		const message = "the driver is the GPU Operator's, and so is its CDI spec"
+		return result.Skipped.Because(step.ReasonNotOurs, message), true
 	case h.Program(toolkit) == "":
 		return result.Skipped.Because(crioconf.ReasonToolkitMissing, "%s is not installed", toolkit), true
 	}
 	return result.Finding{}, false
 }
 
-// Plan stays away from the GPUs during a pause.
+// Plan does not touch the GPUs during a pause.
 func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
-	if finding, aside := s.aside(h); aside {
+	if finding, skipped := s.skip(h); skipped {
 		return step.Only(finding)
-	} else if err := gpu.Paused(h); err != nil {
+	}
+	if err := gpu.Paused(h); err != nil {
 		return step.Only(result.Skipped.Because(gpu.ReasonPaused, "%v", err))
 	}
 	now, err := s.NVML.Look(ctx)
 	if err != nil {
 		return step.Plan{}, err
-	} else if gpu.NoDriver(now) {
+	}
+	if gpu.NoDriver(now) {
 		return step.Only(result.Skipped.Because(gpu.ReasonDriverNotLoaded, "the spec follows when there is a driver"))
-	} else if err := gpu.Whole(h, now); err != nil {
+	}
+	if err := gpu.Whole(h, now); err != nil {
 		plan := step.Plan{Finding: result.Skipped.Because(ReasonGPUsUnwell, "%v", err)}
-		link(h, &plan) // pods can still get the other GPUs
+		addDeviceNodes(h, &plan) // pods can still get the other GPUs
 		return plan, nil
 	}
 	return s.Renew(h, now), nil
 }
 
-// Renew plans for the GPUs of a sample.
+// Renew plans the device nodes and the spec for the GPUs of a sample.
 func (s Step) Renew(h *host.Host, now sample.Sample) step.Plan {
-	if finding, aside := s.aside(h); aside {
+	if finding, skipped := s.skip(h); skipped {
 		return step.Plan{Finding: finding}
 	}
 	spec, devices := current(h), cdi.Names(now)
-	plan := step.Plan{Finding: result.OK.Say("%s has %d devices, for driver %s", spec.Path, len(devices), now.Driver), Goal: fmt.Sprint(now.Driver, devices)}
-	link(h, &plan)
-	why := "there is no spec"
-	if h.Exists(spec.Path) {
-		if why = spec.Stale(now); why != "" {
-			why = "the spec " + why
-		}
+	plan := step.Plan{
+		Finding: result.OK.Say("%s has %d devices, for driver %s", spec.Path, len(devices), now.Driver),
+		Goal:    fmt.Sprint(now.Driver, devices),
 	}
-	switch {
-	case len(devices) == 0: // nvidia-ctk would refuse
-		if plan.Message = "there is no device for a spec"; h.Exists(spec.Path) {
-			plan.Add(result.Safe, "remove "+spec.Path+": its devices are gone", func(_ context.Context, m *step.Machine) error { return s.Withdraw(m) })
+	addDeviceNodes(h, &plan)
+	if len(devices) == 0 { // nvidia-ctk would refuse to write a spec
+		plan.Message = "there is no device for a spec"
+		if h.Exists(spec.Path) {
+			remove := func(_ context.Context, m *step.Machine) error { return s.Withdraw(m) }
+			plan.Add(result.Safe, "remove "+spec.Path+": its devices are gone", remove)
 		}
-	case why != "" || !namesUVM.MatchString(h.Text(spec.Path)):
-		run(&plan, cmp.Or(why, "the spec lacks "+uvm), "cdi", "generate", "--output="+spec.Path)
+		return plan
+	}
+	if why := whyOutdated(h, spec, now); why != "" {
+		addToolkitRun(&plan, why, "cdi", "generate", "--output="+spec.Path)
 	}
 	return plan
 }
 
-func run(plan *step.Plan, why string, args ...string) {
-	plan.Add(result.Safe, "run "+toolkit+" "+strings.Join(args, " ")+": "+why, func(ctx context.Context, m *step.Machine) error {
-		_, err := m.Run(ctx, append([]string{toolkit}, args...)...)
+// whyOutdated returns why the spec must be written again, or "".
+func whyOutdated(h *host.Host, spec cdi.Spec, now sample.Sample) string {
+	if !h.Exists(spec.Path) {
+		return "there is no spec"
+	}
+	if why := spec.Stale(now); why != "" {
+		return "the spec " + why
+	}
+	if !namesUVM.MatchString(h.Text(spec.Path)) {
+		return "the spec lacks " + uvm
+	}
+	return ""
+}
+
+func addToolkitRun(plan *step.Plan, why string, args ...string) {
+	argv := append([]string{toolkit}, args...)
+	plan.Add(result.Safe, "run "+strings.Join(argv, " ")+": "+why, func(ctx context.Context, m *step.Machine) error {
+		_, err := m.Run(ctx, argv...)
 		return err
 	})
 }
 
-// link adds the device nodes and their links, which need no sample.
-func link(h *host.Host, plan *step.Plan) {
+// addDeviceNodes adds the device nodes and their links in /dev/char, which need no sample.
+func addDeviceNodes(h *host.Host, plan *step.Plan) {
 	noUVM := !h.Exists(uvm)
 	if noUVM {
-		run(plan, "CUDA needs "+uvm, "system", "create-device-nodes", "--control-devices", "--load-kernel-modules")
+		addToolkitRun(plan, "CUDA needs "+uvm,
+			"system", "create-device-nodes", "--control-devices", "--load-kernel-modules")
 	}
 	if noUVM || !linked(h) {
-		run(plan, "without the links a reload of systemd takes GPUs from containers", "system", "create-dev-char-symlinks", "--create-all")
+		addToolkitRun(plan, "without the links a reload of systemd takes GPUs from containers",
+			"system", "create-dev-char-symlinks", "--create-all")
 	}
 }
 
 // Withdraw removes the spec, whose devices are about to go.
 func (s Step) Withdraw(m *step.Machine) error {
-	if _, aside := s.aside(m.Host); aside || !s.Managed {
+	if _, skipped := s.skip(m.Host); skipped || !s.Managed {
 		return nil
 	}
 	return m.Remove(current(m.Host).Path)

@@ -20,12 +20,10 @@ import (
 var progressFile = state.Of[progress](state.MIGChange)
 
 const (
-	// changePause bounds how long a change that died keeps the checks away.
+	// changePause limits how long the checks stay paused if the daemon dies during a change.
 	changePause = 20 * time.Minute
-	changer     = "okenode's MIG change"
+	pausedBy    = "okenode's MIG change"
 
-	// stepName names the unit of this step's jobs.
-	stepName = "mig"
 	// orderTimeout allows each of 56 instances several seconds.
 	orderTimeout = 5 * time.Minute
 
@@ -34,9 +32,10 @@ const (
 	poll        = time.Second
 )
 
+// progress lets a later daemon finish or undo a change.
 type progress struct {
 	host.Versioned
-	// Before is what a failure goes back to.
+	// Before is what a failure rolls back to.
 	Before []*sample.Layout `json:"before"`
 	// Stopped are the services that were stopped for a reset.
 	Stopped []string `json:"stopped,omitempty"`
@@ -45,44 +44,51 @@ type progress struct {
 // UnderWay reports whether a change has begun in this boot, and has not ended.
 func UnderWay(h *host.Host) bool { return h.Exists(progressFile.Path) }
 
-// until polls, and reports whether it was done in time.
-func until(ctx context.Context, limit, every time.Duration, done func() bool) bool {
-	for deadline := time.Now().Add(limit); !done(); {
-		if time.Now().After(deadline) || !host.Sleep(ctx, every) {
+// waitUntil polls, and reports whether done became true within the limit.
+func waitUntil(ctx context.Context, limit, interval time.Duration, done func() bool) bool {
+	deadline := time.Now().Add(limit)
+	for !done() {
+		if time.Now().After(deadline) || !host.Sleep(ctx, interval) {
 			return false
 		}
 	}
 	return true
 }
 
-func (s *Step) change(plan *step.Plan, o *outlook) {
-	if pause := relabel(o.labels, "true", pausedValue); len(pause) > 0 {
-		plan.Add(result.Disruptive, "pause the GPU Operator's "+short(pause), func(ctx context.Context, _ *step.Machine) error { return s.Cluster.Label(ctx, pause) })
+func (s *Step) addChange(plan *step.Plan, sit *situation) {
+	if pause := relabel(sit.labels, "true", pausedValue); len(pause) > 0 {
+		s.addRelabel(plan, result.Disruptive, "pause the GPU Operator's "+operandNames(pause), pause)
 	}
-	plan.Add(result.Disruptive, "apply "+o.goal()+": in place of "+layout.Summary(layout.Current(o.now)), func(ctx context.Context, m *step.Machine) error {
-		left, err := s.awaitOperands(ctx, o)
-		if err != nil {
-			return o.podsUnknown(err).Err()
-		} else if wait, inUse := s.inUse(ctx, m.Host, o); inUse { // a pod may have landed before the cordon did
-			return wait.Err()
-		}
-		if len(left) > 0 {
-			err = fmt.Errorf("the GPU Operator's pods have not left within %v: %s", operandWait, host.Some(left))
-		} else {
-			if err := s.begin(m, o); err != nil {
-				return err
-			}
-			err = s.arrange(ctx, m, o, withCurrent(o.want, o.now))
-		}
-		if err != nil && ctx.Err() == nil {
-			s.failure.Finding = s.goBack(ctx, m, o, err)
-			s.failure.config, s.failure.goal = o.Config, o.goal()
-		}
-		return ctx.Err()
+	summary := "apply " + sit.goal() + ": in place of " + layout.Summary(layout.Current(sit.now))
+	plan.Add(result.Disruptive, summary, func(ctx context.Context, m *step.Machine) error {
+		return s.change(ctx, m, sit)
 	})
 }
 
-// withCurrent fills in the GPUs that a layout leaves as they are, since a reset takes their instances too.
+// change returns an error only for what is worth trying again. If the change itself fails, it is rolled
+// back and remembered, and the next plan reports it.
+func (s *Step) change(ctx context.Context, m *step.Machine, sit *situation) error {
+	remaining, err := s.awaitOperands(ctx, sit)
+	if err != nil {
+		return sit.podsUnknown(err).Err()
+	}
+	if waiting, inUse := s.inUse(ctx, m.Host, sit); inUse { // a pod may have landed before the cordon did
+		return waiting.Err()
+	}
+	if len(remaining) > 0 {
+		return s.fail(ctx, m, sit,
+			fmt.Errorf("the GPU Operator's pods have not left within %v: %s", operandWait, host.Some(remaining)))
+	}
+	if err := s.begin(m, sit); err != nil {
+		return err
+	}
+	if err := s.apply(ctx, m, sit, withCurrent(sit.want, sit.now)); err != nil {
+		return s.fail(ctx, m, sit, err)
+	}
+	return ctx.Err()
+}
+
+// withCurrent fills in the GPUs that a layout leaves as they are, since a reset removes their instances too.
 func withCurrent(want []*sample.Layout, now sample.Sample) []*sample.Layout {
 	all := layout.Current(now)
 	for i, l := range want {
@@ -93,126 +99,126 @@ func withCurrent(want []*sample.Layout, now sample.Sample) []*sample.Layout {
 	return all
 }
 
-// awaitOperands returns those that have not left in time.
-func (s *Step) awaitOperands(ctx context.Context, o *outlook) (left []Pod, err error) {
-	if o.labels == nil {
+// awaitOperands waits for the Operator's paused pods to leave, and returns those that have not in time.
+func (s *Step) awaitOperands(ctx context.Context, sit *situation) (remaining []Pod, err error) {
+	if sit.labels == nil {
 		return nil, nil
 	}
-	until(ctx, cordonWait, poll/4, func() bool { // health.cordon may be never
+	// The wait for the cordon is short, because none comes if health.cordon is never.
+	waitUntil(ctx, cordonWait, poll/4, func() bool {
 		_, cordoned, _ := s.Cluster.Labels(ctx)
 		return cordoned
 	})
-	until(ctx, operandWait, poll, func() bool {
-		left, err = s.Cluster.Pods(ctx)
-		left = slices.DeleteFunc(left, func(p Pod) bool { return !p.operand() })
-		return err == nil && len(left) == 0
+	waitUntil(ctx, operandWait, poll, func() bool {
+		remaining, err = s.Cluster.Pods(ctx)
+		remaining = slices.DeleteFunc(remaining, func(p Pod) bool { return !p.isOperand() })
+		return err == nil && len(remaining) == 0
 	})
-	return left, err
+	return remaining, err
 }
 
-func (s *Step) begin(m *step.Machine, o *outlook) error {
-	if o.progress.Before == nil {
-		o.progress.Versioned, o.progress.Before = host.V1, layout.Current(o.now)
+// begin records the layout to roll back to, pauses the checks, and removes the CDI spec.
+func (s *Step) begin(m *step.Machine, sit *situation) error {
+	if sit.progress.Before == nil {
+		sit.progress.Before = layout.Current(sit.now)
 	}
-	if err := errors.Join(progressFile.Save(m, o.progress), gpu.ChangePauseFile.Save(m, gpu.NewPause(m.Host, changePause, changer))); err != nil {
-		return err // The spec stays: a full /run could not take it back.
+	if err := errors.Join(progressFile.Save(m, sit.progress), pauseChecks(m, changePause, pausedBy)); err != nil {
+		return err // The spec stays: if /run is full, it could not be written again.
 	}
 	return s.CDI.Withdraw(m)
 }
 
-// arrange makes the GPUs so. A mode that does not take effect at once, as on an A100, gets one reset and never a reboot.
-func (s *Step) arrange(ctx context.Context, m *step.Machine, o *outlook, want []*sample.Layout) error {
-	var now sample.Sample
-	order := func() (err error) {
-		if now, err = s.NVML.LookAnew(ctx); err == nil {
-			err = gpu.Whole(m.Host, now)
-		}
-		if todo := orders(now, want); err == nil && len(todo) > 0 {
-			if err = s.carryOut(ctx, m, todo); err == nil {
-				now, err = s.NVML.LookAnew(ctx)
-			}
-		}
-		return err
-	}
-	wrongMode := func() bool {
-		return slices.ContainsFunc(orders(now, want), func(todo sample.Order) bool {
-			return slices.ContainsFunc(now.GPUs, func(g sample.GPU) bool { return g.Address == todo.Address && g.MIG.Value != todo.Enabled })
-		})
-	}
-	err := order()
-	if err == nil && wrongMode() {
-		if err = s.release(ctx, m, o); err == nil {
-			err = order()
-		}
-		if err == nil && wrongMode() {
-			err = reset(ctx, m, now, o.progress.Stopped)
-		}
-		if err = errors.Join(err, startServices(ctx, m, &o.progress)); err == nil {
-			err = order()
-		}
-	}
-	if left := orders(now, want); err == nil && len(left) > 0 {
-		err = fmt.Errorf("GPU %s does not have %s, although the driver has refused nothing", left[0].Address, layout.Describe(left[0].Layout))
-	} else if err == nil {
-		err = gpu.Whole(m.Host, now)
-	}
-	return err
-}
-
-// carryOut runs the NVML child as a job: a stop of the daemon must not end it halfway through a GPU.
-func (s *Step) carryOut(ctx context.Context, m *step.Machine, todo []sample.Order) error {
-	out, err := m.RunJob(ctx, step.Job{Step: stepName, Argv: s.NVML.OrderCommand(todo), Timeout: s.NVML.Timeout + orderTimeout})
+// apply gives the GPUs their layouts, and verifies them.
+func (s *Step) apply(ctx context.Context, m *step.Machine, sit *situation, want []*sample.Layout) error {
+	now, err := s.sendOrders(ctx, m, want)
 	if err != nil {
 		return err
 	}
-	return gpu.OrderOutcome(out)
-}
-
-// goBack restores the earlier layout, and words the failure.
-func (s *Step) goBack(ctx context.Context, m *step.Machine, o *outlook, cause error) result.Finding {
-	outcome := "nothing was changed"
-	if o.progress.Before != nil {
-		outcome = "the earlier layout is back: " + layout.Summary(o.progress.Before)
-		if err := s.arrange(ctx, m, o, o.progress.Before); err != nil {
-			outcome = fmt.Sprintf("the earlier layout could not be restored either: %v", err)
+	if modeIsPending(now, want) {
+		err := s.activateMode(ctx, m, sit, want)
+		if err := errors.Join(err, startServices(ctx, m, &sit.progress)); err != nil {
+			return err
+		}
+		if now, err = s.sendOrders(ctx, m, want); err != nil {
+			return err
 		}
 	}
-	finding := result.Of(cause, result.Warning, ReasonMIGChangeFailed)
-	return result.Warning.Because(ReasonMIGChangeFailed, "%s failed: %s; %s", o.Config, finding.Message, strings.ReplaceAll(outcome, "\n", "; ")).
-		Fix("%s", strings.TrimSpace(finding.Remedy+" To try again, `systemctl restart okenode`, or name another layout."))
+	if unmet := neededOrders(now, want); len(unmet) > 0 {
+		return fmt.Errorf("GPU %s does not have %s, although the driver has refused nothing",
+			unmet[0].Address, layout.Describe(unmet[0].Layout))
+	}
+	return gpu.Whole(m.Host, now)
 }
 
-// settle adds what is left to do once the GPUs are as they will stay.
-func (s *Step) settle(h *host.Host, plan *step.Plan, o *outlook, state string) {
-	underWay := o.progress.Version != 0
-	if len(o.progress.Stopped) > 0 {
-		plan.Add(result.Safe, "start "+strings.Join(o.progress.Stopped, ", "), func(ctx context.Context, m *step.Machine) error { return startServices(ctx, m, &o.progress) })
+// activateMode is for a MIG mode that does not take effect at once, as on an A100. It frees the GPUs and tries
+// again, and then resets them once. It never reboots. The caller starts the stopped services again.
+func (s *Step) activateMode(ctx context.Context, m *step.Machine, sit *situation, want []*sample.Layout) error {
+	if err := s.freeGPUs(ctx, m, sit); err != nil {
+		return err
 	}
-	if underWay && s.CDI.Managed && gpu.Whole(h, o.now) == nil {
-		for _, c := range s.CDI.Renew(h, o.now).Changes {
-			plan.Add(c.Risk, c.Summary, func(ctx context.Context, m *step.Machine) error {
-				_ = c.Apply(ctx, m) // it must not keep the pods paused, and the cdi step says what is wrong
-				return nil
-			})
+	now, err := s.sendOrders(ctx, m, want)
+	if err != nil || !modeIsPending(now, want) {
+		return err
+	}
+	return reset(ctx, m, now, sit.progress.Stopped)
+}
+
+// modeIsPending reports whether a GPU's MIG mode is still not the wanted one.
+func modeIsPending(now sample.Sample, want []*sample.Layout) bool {
+	for _, order := range neededOrders(now, want) {
+		wrongMode := func(g sample.GPU) bool { return g.Address == order.Address && g.MIG.Value != order.Enabled }
+		if slices.ContainsFunc(now.GPUs, wrongMode) {
+			return true
 		}
 	}
-	var restarted time.Time
-	if underWay {
-		plan.Add(result.Safe, "restart the pods that have listed the GPUs, and the checks", func(ctx context.Context, m *step.Machine) error {
-			restarted = time.Now()
-			return errors.Join(s.restartEnumerators(ctx, o), gpu.ChangePauseFile.Save(m, gpu.NewPause(m.Host, 0, changer)))
-		})
+	return false
+}
+
+// sendOrders changes the GPUs that are not as wanted, and returns a sample from afterwards.
+func (s *Step) sendOrders(ctx context.Context, m *step.Machine, want []*sample.Layout) (sample.Sample, error) {
+	now, err := s.NVML.LookAnew(ctx)
+	if err != nil {
+		return now, err
 	}
-	if resume := relabel(o.labels, pausedValue, "true"); len(resume) > 0 && (o.Aside == "" || underWay) {
-		plan.Add(result.Safe, "resume the GPU Operator's "+short(resume), func(ctx context.Context, _ *step.Machine) error { return s.Cluster.Label(ctx, resume) })
+	if err := gpu.Whole(m.Host, now); err != nil {
+		return now, err
 	}
-	s.label(plan, o, state) // a plugin may keep away until it is no longer pending
-	if underWay {
-		plan.Add(result.Safe, "end the change once the device plugin, if there is one, offers the new devices", func(ctx context.Context, m *step.Machine) error {
-			if s.awaitPlugin(ctx, m.Host, o, restarted); ctx.Err() != nil {
-				return ctx.Err()
-			}
-			return m.Remove(progressFile.Path)
-		})
+	orders := neededOrders(now, want)
+	if len(orders) == 0 {
+		return now, nil
 	}
+	// The NVML child runs as a job, so that a stop of the daemon cannot end it halfway through a GPU.
+	job := step.Job{Step: StepName, Argv: s.NVML.OrderCommand(orders), Timeout: s.NVML.Timeout + orderTimeout}
+	output, err := m.RunJob(ctx, job)
+	if err != nil {
+		return now, err
+	}
+	if err := gpu.OrderOutcome(output); err != nil {
+		return now, err
+	}
+	return s.NVML.LookAnew(ctx)
+}
+
+// fail rolls a change back, and remembers why. If the daemon is stopping, the next one resumes the change.
+func (s *Step) fail(ctx context.Context, m *step.Machine, sit *situation, cause error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	outcome := s.rollBack(ctx, m, sit)
+	message := result.Of(cause, result.Warning, ReasonMIGChangeFailed).Message
+	remedy := strings.TrimSpace(result.In(cause).Remedy + " " + ReasonMIGChangeFailed.Remedy)
+	finding := result.Warning.Because(ReasonMIGChangeFailed, "%s failed: %s; %s", sit.Config, message, outcome)
+	s.failure = &failedChange{config: sit.Config, goal: sit.goal(), finding: finding.Fix("%s", remedy)}
+	return ctx.Err()
+}
+
+// rollBack restores the earlier layout, and says how that went.
+func (s *Step) rollBack(ctx context.Context, m *step.Machine, sit *situation) string {
+	if sit.progress.Before == nil {
+		return "nothing was changed"
+	}
+	if err := s.apply(ctx, m, sit, sit.progress.Before); err != nil {
+		return "the earlier layout could not be restored either: " + strings.ReplaceAll(err.Error(), "\n", "; ")
+	}
+	return "the earlier layout is back: " + layout.Summary(sit.progress.Before)
 }

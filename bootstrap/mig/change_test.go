@@ -39,16 +39,16 @@ func TestConverges(t *testing.T) {
 func TestOperatorsPodsAreAwayForTheChangeAndAFalseStays(t *testing.T) {
 	onTwo(t, "", func(t *testing.T, m *machine) {
 		m.set(exporterLabel, "true")
-		m.set(deployPrefix+"dcgm", "false")
+		m.set(layout.DeployPrefix+"dcgm", "false")
 		m.pods = []Pod{exporter}
 		m.Once("nvidia-ctk cdi", func(argv []string) (string, error) {
-			if labels := m.labels(); labels[exporterLabel] != pausedValue || labels[deployPrefix+"dcgm"] != "false" || gpu.PausedForChange(m.Host.Host) == nil {
+			if labels := m.labels(); labels[exporterLabel] != pausedValue || labels[layout.DeployPrefix+"dcgm"] != "false" || gpu.PausedForChange(m.Host.Host) == nil {
 				t.Errorf("before the spec is there, the probes run or the labels are %q", labels)
 			}
 			return m.Tool(argv)
 		})
 		m.ask("all-1g.10gb", "ok", sevens)
-		if labels := m.labels(); labels[exporterLabel] != "true" || labels[deployPrefix+"dcgm"] != "false" || len(labels) != 5 || len(m.Called("nvidia-ctk cdi")) != 1 {
+		if labels := m.labels(); labels[exporterLabel] != "true" || labels[layout.DeployPrefix+"dcgm"] != "false" || len(labels) != 5 || len(m.Called("nvidia-ctk cdi")) != 1 {
 			t.Errorf("got %q after %q", labels, m.Calls)
 		}
 		m.did()
@@ -310,7 +310,7 @@ func TestNoServiceStopsUnderAJobThatBeganInMidChange(t *testing.T) {
 		m.startMonitor()
 		m.needReset()
 		m.process("python3", "/dev/nvidia-uvm")
-		err := m.step(m.node).release(t.Context(), &step.Machine{Host: m.Host.Host}, &outlook{})
+		err := m.step(m.node).freeGPUs(t.Context(), &step.Machine{Host: m.Host.Host}, &situation{})
 		if m.did(); err == nil || !strings.Contains(err.Error(), "python3 (pid 4242)") {
 			t.Errorf("got %v", err)
 		}

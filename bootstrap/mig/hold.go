@@ -14,7 +14,7 @@ import (
 // This file has the rules that the daemon's loop asks about MIG. None of them has state or does I/O.
 
 // StepName is the name of the mig step, and of its jobs' unit.
-const StepName = "mig"
+const StepName = layout.StepName
 
 // NeedsEmptyNode reports whether a MIG change of okenode's holds the node. The hold starts when the state
 // label is pending, and outlasts the label until the step passes: the device plugin needs time to offer

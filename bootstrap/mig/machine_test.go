@@ -33,10 +33,12 @@ const (
 	sevens = "7 x 1g.10gb on 2 GPUs"
 	halves = "2 x 3g.40gb on 2 GPUs"
 
+	pending, success, failed = "pending", "success", "failed"
+
 	a100 = "model=a100-80"
 
 	monitor       = "nvidia-dcgm.service"
-	exporterLabel = deployPrefix + "dcgm-exporter"
+	exporterLabel = layout.DeployPrefix + "dcgm-exporter"
 )
 
 var (

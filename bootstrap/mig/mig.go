@@ -1,12 +1,10 @@
-// Package mig cuts the GPUs into the layout that the config or the Node's label names.
+// Package mig owns MIG on a node. Its Step partitions the GPUs into the layout that the Node's label or the
+// config names. Its Owner follows the labels for the daemon, and hold.go says when MIG needs the node empty.
 package mig
 
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -24,7 +22,7 @@ import (
 
 var reachedFile = state.Of[reached](state.MIGReached)
 
-// Gate is the unit that has this step done at boot, before kubelet starts.
+// Gate is the unit that runs this step at boot, before kubelet starts.
 const Gate = "okenode-gate.service"
 
 // Step is the mig step.
@@ -35,26 +33,29 @@ type Step struct {
 	Kubelet  cluster.Kubelet
 	// Cluster is nil in the gate, which runs before kubelet.
 	Cluster Cluster
-	// NVIDIA is set if the machine has its GPUs.
+	// NVIDIA is set if the machine has NVIDIA GPUs.
 	NVIDIA bool
 
-	// failure keeps a change that has failed from being tried again, until another is asked for or the daemon restarts.
-	failure struct {
-		config, goal string
-		result.Finding
-	}
-	// fallBack is set once the gate has given up on what is asked for.
+	// failure keeps a failed change from being tried again, until another is requested or the daemon restarts.
+	failure *failedChange
+	// fallBack is set once the gate has given up on the requested layout.
 	fallBack bool
-	// lateSince is when a device plugin was restarted that has not offered the new devices in time.
-	lateSince time.Time
+	// pluginLateSince is when a device plugin was restarted that has not offered the new devices in time.
+	pluginLateSince time.Time
 }
 
+type failedChange struct {
+	config, goal string
+	finding      result.Finding
+}
+
+// reached names the last layout that was applied in full.
 type reached struct {
 	host.Versioned
 	Config string `json:"config"`
 }
 
-// Cut returns the last layout that okenode has reached, or "" if that has left the GPUs whole.
+// Cut returns the last layout that okenode has applied, or "" if that has left the GPUs whole.
 func Cut(h *host.Host) string {
 	if last := reachedFile.LoadOrZero(h); last.Config != layout.Disabled {
 		return last.Config
@@ -62,170 +63,140 @@ func Cut(h *host.Host) string {
 	return ""
 }
 
-// outlook is one look at what is asked for and what is there.
-type outlook struct {
+// situation is what one plan knows: what is requested, and what the GPUs have.
+type situation struct {
 	Standing
 	progress progress
-	reached  reached
-	now      sample.Sample
+	// changeStarted is set if a change has begun in this boot, and has not been ended.
+	changeStarted bool
+	lastReached   string
+	now           sample.Sample
 	// want has a layout for each GPU with MIG, once the name has been resolved.
 	want []*sample.Layout
 }
 
-// Plan is either a change of layout, or all that must follow one however it ended.
+func (sit *situation) goal() string { return sit.Config + " (" + layout.Summary(sit.want) + ")" }
+
+func (s *Step) inGate() bool { return s.Cluster == nil }
+
+// Plan returns either a change of layout, or all that must follow one however it ended.
 func (s *Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if !s.NVIDIA {
 		return step.Only(result.Skipped.Because(ReasonNoMIG, "this machine has no NVIDIA GPU"))
 	}
-	if gate, _ := h.Unit(ctx, Gate); s.Cluster != nil && gate.Live() && gate.State != "active" {
-		return step.Only(result.Waiting.Because(step.ReasonGateRunning, "%s is still preparing the GPUs for this boot", Gate))
+	gate, _ := h.Unit(ctx, Gate)
+	gateIsRunning := gate.Live() && gate.State != "active"
+	if gateIsRunning && !s.inGate() {
+		return step.Only(result.Waiting.Because(step.ReasonGateRunning,
+			"%s is still preparing the GPUs for this boot", Gate))
 	}
-	o := &outlook{Standing: s.Standing(ctx, h)}
-	if o.reached = reachedFile.LoadOrZero(h); s.fallBack { // without it there is nothing to fall back on
-		o.Config = o.reached.Config
+
+	sit := s.readSituation(ctx, h)
+	if s.failure != nil && s.failure.config != sit.Config {
+		s.failure = nil
 	}
-	if o.Config != s.failure.config {
-		s.failure.goal = ""
-	}
-	var err error
-	if o.progress, err = progressFile.Load(h); err != nil {
-		o.progress.Versioned = host.V1 // The change is still to be ended, though a failure cannot go back as far.
-	}
-	verdict, state := s.judge(ctx, h, o)
-	if state == failed && s.Cluster == nil && !s.fallBack && o.reached.Config != "" && o.reached.Config != o.Config {
-		s.fallBack = true // a boot has taken the earlier layout, which a failure should leave in place
+	verdict, stateLabel := s.judge(ctx, h, sit)
+	if stateLabel == layout.StateFailed && s.canFallBack(sit) {
+		s.fallBack = true
 		return s.Plan(ctx, h)
 	}
-	plan := step.Plan{Finding: verdict, Goal: o.goal()}
+	plan := step.Plan{Finding: verdict, Goal: sit.goal()}
 	if verdict.State == result.Pending {
-		return s.planChange(ctx, h, o, plan)
+		s.planChange(ctx, h, &plan, sit)
+		return plan, nil
 	}
-	if state == success {
-		s.advise(&plan, o)
-		s.noteLatePlugin(ctx, h, &plan, o)
+	if stateLabel == layout.StateSuccess {
+		s.addAdvice(&plan, sit)
+		s.warnOfLatePlugin(ctx, h, &plan, sit)
+		if sit.lastReached != sit.Config {
+			plan.Add(result.Safe, "note in "+reachedFile.Path+" that the GPUs have "+sit.Config,
+				step.Storing(reachedFile, reached{Config: sit.Config}))
+		}
 	}
-	if state == success && o.reached.Config != o.Config {
-		plan.Add(result.Safe, "note in "+reachedFile.Path+" that the GPUs have "+o.Config, step.Storing(reachedFile, reached{host.V1, o.Config}))
-	}
-	s.settle(h, &plan, o, state)
+	s.addCleanup(h, &plan, sit, stateLabel)
 	return plan, nil
 }
 
-// judge returns Pending if the GPUs are to be cut, and the value for the state label if it is to have one.
-func (s *Step) judge(ctx context.Context, h *host.Host, o *outlook) (result.Finding, string) {
-	if o.Aside != "" {
-		return result.Skipped.Because(step.ReasonNotOurs, "%s", o.Aside), ""
+func (s *Step) readSituation(ctx context.Context, h *host.Host) *situation {
+	sit := &situation{Standing: s.Standing(ctx, h), lastReached: reachedFile.LoadOrZero(h).Config}
+	if s.fallBack {
+		sit.Config = sit.lastReached
 	}
-	if joined, _ := s.Kubelet.Joined(); o.Config == "" && o.progress.Version == 0 && (joined || h.FilesOnly()) {
-		return result.OK.Say("no layout is asked for"), ""
-	}
-	undecided := pending
-	if o.Config == "" || o.Config == o.reached.Config {
-		undecided = ""
-	}
+	// A damaged file still shows a change that must be ended, though a failure cannot roll back as far.
 	var err error
-	if o.now, err = s.NVML.Look(ctx); err == nil && !gpu.NoDriver(o.now) {
-		err = gpu.Whole(h, o.now)
-	}
-	unanswered := func(g sample.GPU) bool { return !g.Instances.Known() || !g.MIG.Known() && !g.MIG.Code.Inapplicable() }
-	if i := slices.IndexFunc(o.now.GPUs, unanswered); err == nil && i >= 0 {
-		err = fmt.Errorf("GPU %s does not tell its MIG layout; only root may ask", o.now.GPUs[i].Address)
-	}
-	switch {
-	case o.Config == "" && (err != nil || !slices.ContainsFunc(o.now.GPUs, func(g sample.GPU) bool { return g.MIG.Value })):
-		return result.OK.Say("no layout is asked for"), ""
-	case o.Config == "":
-		return result.OK.Say("no layout is asked for, so this one stays: %s", layout.Summary(layout.Current(o.now))), ""
-	case errors.Is(err, host.ErrUnavailable):
-		return result.Unknown.Because(result.ReasonCannotPlan, "%s asks for %s; %v", o.Source, o.Config, err), ""
-	case s.failure.goal != "" && (err != nil || gpu.NoDriver(o.now)): // the change may be what lost them
-		return s.failure.Finding, failed
-	case err != nil && result.In(err).Is(gpu.ReasonPaused):
-		return result.Skipped.Because(gpu.ReasonPaused, "%v", err), undecided
-	case err != nil:
-		return result.Warning.Because(cdi.ReasonGPUsUnwell, "%s cannot be confirmed or applied: %v", o.Config, err).Fix("Mend the GPUs first; okenode then goes on by itself."), undecided
-	case gpu.NoDriver(o.now):
-		return result.Skipped.Because(gpu.ReasonDriverNotLoaded, "%s follows when there is a driver", o.Config), pending
-	}
-	file, err := s.Settings.File(h)
-	if err == nil {
-		o.want, err = file.Resolve(o.Config, layout.OfSample(o.now))
-	}
-	if err != nil {
-		return result.Warning.Because(ReasonMIGConfigRefused, "%s is refused, and the GPUs stay as they are: %v", o.Source, err).Fix("Correct %s.", o.Source), failed
-	}
-	if s.failure.goal != o.goal() {
-		s.failure.goal = ""
-	}
-	switch {
-	case len(orders(o.now, o.want)) == 0:
-		return result.OK.Say("%s: %s", o.Config, layout.Summary(o.want)), success
-	case s.failure.goal != "":
-		return s.failure.Finding, failed
-	}
-	return result.Finding{State: result.Pending}, pending
+	sit.progress, err = progressFile.Load(h)
+	sit.changeStarted = err != nil || sit.progress.Version != 0
+	return sit
 }
 
-func (o *outlook) goal() string { return o.Config + " (" + layout.Summary(o.want) + ")" }
-
-// orders returns one for each GPU that is not as wanted.
-func orders(now sample.Sample, want []*sample.Layout) (orders []sample.Order) {
-	for i, g := range now.GPUs {
-		if i < len(want) && want[i] != nil && (layout.Describe(g.Layout()) != layout.Describe(*want[i]) || g.MIGAfterReset != want[i].Enabled) {
-			orders = append(orders, sample.Order{Address: g.Address, Layout: *want[i]})
-		}
+// canFallBack reports whether the gate should apply the last good layout in place of one that has failed.
+// A reboot removes the instances, and a failed change should not leave the node without its earlier layout.
+func (s *Step) canFallBack(sit *situation) bool {
+	if !s.inGate() || s.fallBack {
+		return false
 	}
-	return orders
+	return sit.lastReached != "" && sit.lastReached != sit.Config
 }
 
-// advise tells of what makes a right layout useless.
-func (s *Step) advise(plan *step.Plan, o *outlook) {
-	if s.Settings.Config != "" && !strings.EqualFold(s.Settings.Config, o.Config) {
+// addAdvice notes what makes a correct layout useless.
+func (s *Step) addAdvice(plan *step.Plan, sit *situation) {
+	if s.Settings.Config != "" && !strings.EqualFold(s.Settings.Config, sit.Config) {
 		plan.Note("gpu.mig.config is %s, and the Node's label wins", s.Settings.Config)
 	}
-	var kinds []string
-	for _, g := range o.now.GPUs {
+	sizes := map[string]bool{}
+	for _, g := range sit.now.GPUs {
 		if !g.MIG.Value {
-			kinds = append(kinds, "whole")
+			sizes["whole"] = true
 		}
 		for name := range layout.Devices(g.Layout()) {
-			kinds = append(kinds, name)
+			sizes[name] = true
 		}
 	}
-	if slices.Sort(kinds); s.Settings.Strategy == "single" && len(slices.Compact(kinds)) > 1 {
-		plan.Note("the device plugin's strategy single refuses devices of several sizes; set it and gpu.mig.strategy to mixed")
+	if s.Settings.Strategy == "single" && len(sizes) > 1 {
+		plan.Note("the device plugin's strategy single refuses devices of several sizes; " +
+			"set it and gpu.mig.strategy to mixed")
 	}
 }
 
-func (s *Step) planChange(ctx context.Context, h *host.Host, o *outlook, plan step.Plan) (step.Plan, error) {
+func (s *Step) planChange(ctx context.Context, h *host.Host, plan *step.Plan, sit *situation) {
 	plan.Finding = result.Finding{State: result.OK}
-	wait, inUse := s.inUse(ctx, h, o)
+	waiting, inUse := s.inUse(ctx, h, sit)
 	if !inUse {
-		s.label(&plan, o, pending)
-		s.change(&plan, o)
-		return plan, nil
+		s.addLabels(plan, sit, layout.StatePending)
+		s.addChange(plan, sit)
+		return
 	}
-	if s.settle(h, &plan, o, pending); len(plan.Changes) > 0 {
-		plan.Note("%s", wait.Message)
-		return plan, nil
+	// Before the wait, end any earlier change and set the label that cordons the node.
+	s.addCleanup(h, plan, sit, layout.StatePending)
+	if len(plan.Changes) > 0 {
+		plan.Note("%s", waiting.Message)
+		return
 	}
-	plan.Finding = wait
-	s.change(&plan, o)
-	return plan, nil
+	plan.Finding = waiting
+	s.addChange(plan, sit) // only shown: a plan that waits is not applied
 }
 
-// label adds the change of the state label. It also names a layout of the config's, for node affinity to find.
-func (s *Step) label(plan *step.Plan, o *outlook, state string) {
+// addLabels sets the state label. It also puts a layout that the config names on the Node, for node affinity.
+func (s *Step) addLabels(plan *step.Plan, sit *situation, stateLabel string) {
+	if sit.labels == nil {
+		return
+	}
 	labels := map[string]string{}
-	if unasked := o.Config == "" && o.Aside == ""; state != o.State && (state != "" || unasked) {
-		labels[StateLabel] = state
+	// No verdict leaves the label alone, unless MIG is ours and no layout is requested. That removes it.
+	nothingRequested := sit.Config == "" && sit.Aside == ""
+	decided := stateLabel != "" || nothingRequested
+	if decided && stateLabel != sit.State {
+		labels[layout.StateLabel] = stateLabel
 	}
-	if o.labels[ConfigLabel] == "" && state == success {
-		labels[ConfigLabel] = o.Config
+	if sit.labels[layout.ConfigLabel] == "" && stateLabel == layout.StateSuccess {
+		labels[layout.ConfigLabel] = sit.Config
 	}
-	if o.labels != nil && len(labels) > 0 {
-		plan.Add(result.Safe, "label the Node "+strings.Join(oke.Pairs(labels), " ")+": for "+cmp.Or(o.Config, "no layout"), func(ctx context.Context, _ *step.Machine) error {
-			return s.Cluster.Label(ctx, labels)
-		})
+	if len(labels) > 0 {
+		pairs := strings.Join(oke.Pairs(labels), " ")
+		s.addRelabel(plan, result.Safe, "label the Node "+pairs+": for "+cmp.Or(sit.Config, "no layout"), labels)
 	}
+}
+
+func (s *Step) addRelabel(plan *step.Plan, risk result.Risk, summary string, labels map[string]string) {
+	plan.Add(risk, summary, func(ctx context.Context, _ *step.Machine) error { return s.Cluster.Label(ctx, labels) })
 }

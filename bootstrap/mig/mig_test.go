@@ -11,6 +11,7 @@ import (
 	"okenode/probes/cluster"
 	"okenode/probes/gpu"
 	specs "okenode/probes/gpu/cdi"
+	"okenode/probes/gpu/layout"
 	"okenode/probes/host"
 	"okenode/test/fakegpu"
 )
@@ -127,7 +128,7 @@ func TestWaitsForAPodThatLandsLate(t *testing.T) {
 	for name, labels := range map[string]map[string]string{
 		"at once":             nil,
 		"after a wait":        {StateLabel: pending},
-		"beside the Operator": {deployPrefix + "device-plugin": "true"},
+		"beside the Operator": {layout.DeployPrefix + "device-plugin": "true"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onTwo(t, "", func(_ *testing.T, m *machine) {
@@ -182,7 +183,7 @@ func TestStandsDownWhereMIGIsSomeoneElses(t *testing.T) {
 			m.set(ManagerLabel, c.manager)
 			m.set(ConfigLabel, "all-1g.10gb")
 			m.set(StateLabel, pending)
-			m.set(deployPrefix+"device-plugin", pausedValue)
+			m.set(layout.DeployPrefix+"device-plugin", pausedValue)
 			m.see(m.follower())
 			m.Unchanged(c.why, func() {
 				m.pass("skipped NotOurs", c.why)

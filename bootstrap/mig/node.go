@@ -12,16 +12,15 @@ import (
 	"okenode/probes/result"
 )
 
-// The GPU Operator's labels.
+// The GPU Operator's labels, for those who already import this package.
 const (
 	ConfigLabel  = layout.ConfigLabel
 	StateLabel   = layout.StateLabel
-	ManagerLabel = deployPrefix + "mig-manager"
-	deployPrefix = "nvidia.com/gpu.deploy."
-
-	pending, success, failed = "pending", "success", "failed"
-	pausedValue              = "paused-for-mig-change"
+	ManagerLabel = layout.ManagerLabel
 )
+
+// pausedValue replaces "true" in an operand's label during a change, as it does under the Operator's mig-manager.
+const pausedValue = "paused-for-mig-change"
 
 // operands are the Operator's pods that hold GPUs. Each leaves a Node whose label for it is not true.
 var operands = []string{"device-plugin", "gpu-feature-discovery", "dcgm-exporter", "dcgm", "nvsm", "client"}
@@ -30,7 +29,7 @@ var operands = []string{"device-plugin", "gpu-feature-discovery", "dcgm-exporter
 type Cluster interface {
 	// Labels fails with cluster.ErrNotJoined on a machine that is no node.
 	Labels(context.Context) (labels map[string]string, cordoned bool, err error)
-	// Label removes one whose value is empty.
+	// Label sets labels, and removes those whose value is empty.
 	Label(context.Context, map[string]string) error
 	// Pods leaves out those that have ended.
 	Pods(context.Context) ([]Pod, error)
@@ -39,7 +38,7 @@ type Cluster interface {
 	Allocatable(context.Context) (int, error)
 }
 
-// Pod is what a MIG change must know of one.
+// Pod is what a MIG change must know of a pod.
 type Pod struct {
 	Namespace, Name string
 	// DaemonSet names its owner, if that is one.
@@ -51,27 +50,27 @@ type Pod struct {
 
 func (p Pod) String() string { return p.Namespace + "/" + p.Name }
 
-func (p Pod) operand() bool {
-	return p.DaemonSet != "" && slices.ContainsFunc(operands, func(name string) bool { return p.Selector[deployPrefix+name] == "true" })
+func (p Pod) isOperand() bool {
+	selects := func(name string) bool { return p.Selector[layout.DeployPrefix+name] == "true" }
+	return p.DaemonSet != "" && slices.ContainsFunc(operands, selects)
 }
 
-var enumerators = regexp.MustCompile(`nvidia.*device-plugin|gpu-feature-discovery|dcgm-exporter|nvidia-operator-validator`)
+var enumerators = regexp.MustCompile(
+	`nvidia.*device-plugin|gpu-feature-discovery|dcgm-exporter|nvidia-operator-validator`)
 
 // enumerates reports whether the pod lists the GPUs when it starts, and comes back if it is deleted.
 func (p Pod) enumerates() bool { return !p.HasGPU && enumerators.MatchString(p.DaemonSet) }
 
-// relabel returns the operands' labels that have one value, with another.
+// relabel returns the operands' labels whose value is from, set to the value to.
 func relabel(labels map[string]string, from, to string) map[string]string {
 	changed := map[string]string{}
 	for _, name := range operands {
-		if labels[deployPrefix+name] == from {
-			changed[deployPrefix+name] = to
+		if labels[layout.DeployPrefix+name] == from {
+			changed[layout.DeployPrefix+name] = to
 		}
 	}
 	return changed
 }
-
-func managed(labels map[string]string) bool { return layout.ManagerIsOn(labels) }
 
 // Follower is an Owner for callers that build it as a literal.
 type Follower struct {
@@ -95,6 +94,7 @@ func (f *Follower) Changing(labels map[string]string) bool {
 	return NeedsEmptyNode(f.Operator, labels, result.Result{}, false)
 }
 
-func short(labels map[string]string) string {
-	return strings.ReplaceAll(strings.Join(slices.Sorted(maps.Keys(labels)), ", "), deployPrefix, "")
+// operandNames lists the operands that the labels are for.
+func operandNames(labels map[string]string) string {
+	return strings.ReplaceAll(strings.Join(slices.Sorted(maps.Keys(labels)), ", "), layout.DeployPrefix, "")
 }

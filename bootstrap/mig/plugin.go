@@ -12,6 +12,7 @@ import (
 	"okenode/bootstrap/step"
 	"okenode/probes/gpu"
 	"okenode/probes/gpu/cdi"
+	"okenode/probes/gpu/layout"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -28,10 +29,12 @@ func IsGPU(resource string) bool {
 	return strings.HasPrefix(resource, gpu.NVIDIA) || strings.HasPrefix(resource, "nvidia.com/mig-")
 }
 
-func (s *Step) restartEnumerators(ctx context.Context, o *outlook) error {
-	if o.labels == nil {
-		if kubelet, _ := s.Kubelet.Host.Unit(ctx, "kubelet.service"); s.Cluster != nil && kubelet.State == "active" {
-			return o.away
+// restartEnumerators deletes the pods that list the GPUs when they start, so that they list them again.
+func (s *Step) restartEnumerators(ctx context.Context, sit *situation) error {
+	if sit.labels == nil {
+		kubelet, _ := s.Kubelet.Host.Unit(ctx, "kubelet.service")
+		if !s.inGate() && kubelet.State == "active" {
+			return sit.nodeErr
 		}
 		return nil
 	}
@@ -44,7 +47,7 @@ func (s *Step) restartEnumerators(ctx context.Context, o *outlook) error {
 	return err
 }
 
-// offered returns the UUID behind each of those devices, and when kubelet wrote them down.
+// offered returns the UUID behind each device that a plugin has offered, and when kubelet recorded them.
 func offered(h *host.Host) (uuids []string, at time.Time) {
 	var checkpoint struct {
 		Data struct{ RegisteredDevices map[string][]string }
@@ -55,7 +58,8 @@ func offered(h *host.Host) (uuids []string, at time.Time) {
 	}
 	for resource, ids := range checkpoint.Data.RegisteredDevices {
 		for _, id := range ids {
-			if uuid, _, _ := strings.Cut(id, "::"); IsGPU(resource) { // a share's number follows
+			uuid, _, _ := strings.Cut(id, "::") // a shared GPU's replica number follows
+			if IsGPU(resource) {
 				uuids = append(uuids, uuid)
 			}
 		}
@@ -65,30 +69,40 @@ func offered(h *host.Host) (uuids []string, at time.Time) {
 
 // awaitPlugin keeps the cordon on until the scheduler counts the new devices. A pod that landed
 // sooner would be given one that is gone, or be turned away by kubelet for good.
-func (s *Step) awaitPlugin(ctx context.Context, h *host.Host, o *outlook, restarted time.Time) {
-	if before, _ := offered(h); o.labels == nil || len(before) == 0 || len(cdi.Names(o.now)) == 0 {
+func (s *Step) awaitPlugin(ctx context.Context, h *host.Host, sit *situation, restarted time.Time) {
+	offeredBefore, _ := offered(h)
+	hasPlugin := sit.labels != nil && len(offeredBefore) > 0
+	if !hasPlugin || len(cdi.Names(sit.now)) == 0 {
 		return
 	}
-	if !until(ctx, pluginWait, poll, func() bool { return s.offersAnew(ctx, h, o, restarted) }) {
-		s.lateSince = restarted
+	if !waitUntil(ctx, pluginWait, poll, func() bool { return s.offersNewDevices(ctx, h, sit, restarted) }) {
+		s.pluginLateSince = restarted
 	}
 }
 
-func (s *Step) offersAnew(ctx context.Context, h *host.Host, o *outlook, since time.Time) bool {
-	devices := slices.Collect(maps.Values(cdi.Names(o.now)))
-	uuids, at := offered(h)
-	if len(uuids) == 0 || at.Before(since) || slices.ContainsFunc(uuids, func(uuid string) bool { return !slices.Contains(devices, uuid) }) {
+// offersNewDevices reports whether a plugin has registered since the given time, with only devices that exist,
+// and the Node counts them.
+func (s *Step) offersNewDevices(ctx context.Context, h *host.Host, sit *situation, since time.Time) bool {
+	uuids, recorded := offered(h)
+	if len(uuids) == 0 || recorded.Before(since) {
 		return false
+	}
+	existing := slices.Collect(maps.Values(cdi.Names(sit.now)))
+	for _, uuid := range uuids {
+		if !slices.Contains(existing, uuid) {
+			return false
+		}
 	}
 	allocatable, _ := s.Cluster.Allocatable(ctx)
 	return allocatable == len(uuids)
 }
 
-func (s *Step) noteLatePlugin(ctx context.Context, h *host.Host, plan *step.Plan, o *outlook) {
-	if s.lateSince.IsZero() || len(cdi.Names(o.now)) == 0 || s.offersAnew(ctx, h, o, s.lateSince) {
-		s.lateSince = time.Time{}
+func (s *Step) warnOfLatePlugin(ctx context.Context, h *host.Host, plan *step.Plan, sit *situation) {
+	awaited := !s.pluginLateSince.IsZero() && len(cdi.Names(sit.now)) > 0
+	if !awaited || s.offersNewDevices(ctx, h, sit, s.pluginLateSince) {
+		s.pluginLateSince = time.Time{}
 		return
 	}
-	plan.Finding = result.Warning.Because(ReasonDevicesNotOffered, "%s, and the device plugin does not offer these devices", plan.Message).
-		Fix("Delete the plugin's pod on this node, and read its log: its MIG strategy may refuse the layout.")
+	plan.Finding = result.Warning.Because(layout.ReasonDevicesNotOffered,
+		"%s, and the device plugin does not offer these devices", plan.Message)
 }

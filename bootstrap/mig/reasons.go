@@ -1,18 +1,48 @@
 package mig
 
-import "okenode/probes/result"
-
-// The reasons that this package declares.
-var (
-	ReasonDevicesNotOffered = result.Reason{Code: "DevicesNotOffered"}
-	ReasonGPUsInUse         = result.Reason{Code: "GPUsInUse"}
-	ReasonMIGChangeFailed   = result.Reason{Code: "MIGChangeFailed"}
-	ReasonMIGConfigRefused  = result.Reason{Code: "MIGConfigRefused"}
-	ReasonNoMIG             = result.Reason{Code: "NoMIG"}
-	ReasonPodsUnknown       = result.Reason{Code: "PodsUnknown"}
+import (
+	"okenode/probes/gpu/layout"
+	"okenode/probes/result"
 )
 
-// Reasons are all that this package declares.
+// The reasons of the mig step.
+var (
+	ReasonGPUsInUse = result.Reason{
+		Code: "GPUsInUse",
+		Meaning: "A new MIG layout is requested, and a pod or a process still uses a GPU. " +
+			"A change would kill that work, so it waits.",
+		Remedy: "okenode ends no work. Let it finish or evict it; okenode lifts its cordon after the change, " +
+			"even after `kubectl drain`. To call the change off, put the label " + layout.ConfigLabel + " back.",
+	}
+	ReasonPodsUnknown = result.Reason{
+		Code: "PodsUnknown",
+		Meaning: "A new MIG layout is requested, but the cluster cannot be asked which pods have a GPU. " +
+			"The change waits until it can.",
+		Remedy: "Restore the node's connection to the API server. `okenode check` shows where it breaks.",
+	}
+	ReasonMIGConfigRefused = result.Reason{
+		Code: "MIGConfigRefused",
+		Meaning: "The requested MIG layout does not exist or does not fit these GPUs, or gpu.mig.layouts cannot " +
+			"be read. The GPUs stay as they are.",
+		Remedy: "Correct the label " + layout.ConfigLabel + ", or gpu.mig.config. " +
+			"`okenode mig profiles` lists the layouts that fit.",
+	}
+	ReasonMIGChangeFailed = result.Reason{
+		Code: "MIGChangeFailed",
+		Meaning: "A MIG change failed, and okenode has tried to restore the earlier layout. " +
+			"It does not try the same change again by itself.",
+		Remedy: "To try again, `systemctl restart okenode`, or name another layout.",
+	}
+	ReasonNoMIG = result.Reason{
+		Code:    "NoMIG",
+		Meaning: "This machine has no NVIDIA GPU, so there is nothing to partition.",
+		Remedy:  "Nothing needs doing.",
+	}
+	ReasonDevicesNotOffered = layout.ReasonDevicesNotOffered
+)
+
+// Reasons lists the reasons that this package declares.
 var Reasons = []result.Reason{
-	ReasonDevicesNotOffered, ReasonGPUsInUse, ReasonMIGChangeFailed, ReasonMIGConfigRefused, ReasonNoMIG, ReasonPodsUnknown,
+	ReasonGPUsInUse, ReasonPodsUnknown, ReasonMIGConfigRefused, ReasonMIGChangeFailed, ReasonDevicesNotOffered,
+	ReasonNoMIG,
 }

@@ -10,6 +10,7 @@ import (
 
 	"okenode/bootstrap/step"
 	"okenode/probes/gpu"
+	"okenode/probes/gpu/layout"
 	"okenode/probes/gpu/sample"
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -17,9 +18,10 @@ import (
 
 // services hold GPUs open, in the order in which they stop.
 var services = []string{
-	"nvidia-cdi-refresh.path", "dcgm-exporter.service", "nvidia-dcgm-exporter.service", "nvidia-dcgm.service", "dcgm.service",
-	"nvsm.service", "nvsm-core.service", "nvsm-api-gateway.service", "nvsm-mqtt.service", "nvsm-notifier.service", "nv_peer_mem.service",
-	"nvidia-fabricmanager.service", "nvidia-persistenced.service",
+	"nvidia-cdi-refresh.path",
+	"dcgm-exporter.service", "nvidia-dcgm-exporter.service", "nvidia-dcgm.service", "dcgm.service",
+	"nvsm.service", "nvsm-core.service", "nvsm-api-gateway.service", "nvsm-mqtt.service", "nvsm-notifier.service",
+	"nv_peer_mem.service", "nvidia-fabricmanager.service", "nvidia-persistenced.service",
 }
 
 const (
@@ -28,35 +30,39 @@ const (
 	resetTimeout = 10 * time.Minute
 )
 
-// release has the monitors let go of the GPUs. Each service is noted before it stops, so that it starts again after a crash.
-func (s *Step) release(ctx context.Context, m *step.Machine, o *outlook) error {
-	if computing, _ := gpu.Users(m.Host); len(computing) > 0 { // it would not outlive Fabric Manager
+// freeGPUs stops the services and pods that hold the GPUs open.
+// Each service is recorded before it stops, so that it is started again after a crash.
+func (s *Step) freeGPUs(ctx context.Context, m *step.Machine, sit *situation) error {
+	if computing, _ := gpu.Users(m.Host); len(computing) > 0 { // stopping Fabric Manager would kill it
 		return fmt.Errorf("%s has taken a GPU since the change began", host.Some(computing))
 	}
 	var running []string
 	for _, name := range slices.Concat(s.Settings.Services, services) {
-		if u, err := m.Unit(ctx, name); err != nil {
+		unit, err := m.Unit(ctx, name)
+		if err != nil {
 			return err
-		} else if u.State == "active" {
+		}
+		if unit.State == "active" {
 			running = append(running, name)
 		}
 	}
 	for _, name := range running {
-		if !slices.Contains(o.progress.Stopped, name) {
-			o.progress.Stopped = append(o.progress.Stopped, name)
+		if !slices.Contains(sit.progress.Stopped, name) {
+			sit.progress.Stopped = append(sit.progress.Stopped, name)
 		}
 	}
-	if err := progressFile.Save(m, o.progress); err != nil {
+	if err := progressFile.Save(m, sit.progress); err != nil {
 		return err
 	}
 	if err := m.Control(ctx, step.Stop, running...); err != nil {
 		return err
 	}
 	// A device plugin that no label pauses is away only for moments, so this comes last.
-	if err := s.restartEnumerators(ctx, o); err != nil {
+	if err := s.restartEnumerators(ctx, sit); err != nil {
 		return err
 	}
-	until(ctx, holderWait, poll/10, func() bool { return len(holders(m.Host)) == 0 }) // the reset tells whether one that stays matters
+	// A process that stays is no error here: the reset shows whether it matters.
+	waitUntil(ctx, holderWait, poll/10, func() bool { return len(holders(m.Host)) == 0 })
 	return ctx.Err()
 }
 
@@ -77,11 +83,11 @@ func startServices(ctx context.Context, m *step.Machine, p *progress) (err error
 		}
 		return ctx.Err()
 	}
-	p.Stopped = nil // one that does not start is for a person, and for the checks to tell of
+	p.Stopped = nil // one that fails to start is not retried; the checks report it
 	return errors.Join(err, progressFile.Save(m, *p))
 }
 
-// reset takes all of the GPUs at once, as those that NVSwitches join must be while Fabric Manager is stopped.
+// reset resets all of the GPUs at once, which GPUs on NVSwitches require while Fabric Manager is stopped.
 // nvidia-smi refuses a GPU that is in use. It runs as a job, which outlives the daemon and keeps the
 // stopped services from starting until it has ended.
 func reset(ctx context.Context, m *step.Machine, now sample.Sample, stopped []string) error {
@@ -94,15 +100,19 @@ func reset(ctx context.Context, m *step.Machine, now sample.Sample, stopped []st
 		argv = append([]string{"chroot", gpu.OperatorRoot}, argv...)
 	}
 	// A path unit starts before any job can, so it cannot be ordered after one.
-	heldBack := slices.DeleteFunc(slices.Clone(stopped), func(name string) bool { return !strings.HasSuffix(name, ".service") })
-	_, err := m.RunJob(ctx, step.Job{Step: stepName, Argv: argv, Timeout: resetTimeout, Before: heldBack})
+	heldBack := slices.DeleteFunc(slices.Clone(stopped), func(name string) bool {
+		return !strings.HasSuffix(name, ".service")
+	})
+	_, err := m.RunJob(ctx, step.Job{Step: StepName, Argv: argv, Timeout: resetTimeout, Before: heldBack})
 	if err == nil {
 		return nil
 	}
 	if held := holders(m.Host); len(held) > 0 {
 		return result.Warning.Say("the new mode needs a reset, and the GPUs are held by %s (%v)", host.Some(held), err).
-			Fix("Add a service of yours to gpu.mig.services, and have a pod leave while %s is pending.", StateLabel).Err()
+			Fix("Add a service of yours to gpu.mig.services, and have a pod leave while %s is pending.",
+				layout.StateLabel).Err()
 	}
 	return result.Warning.Say("the new mode needs a reset, which was refused (%v)", err).
-		Fix("Where only a reboot resets a GPU, as in a virtual machine, set the mode with `nvidia-smi -mig` and reboot; okenode does the rest.").Err()
+		Fix("Where only a reboot resets a GPU, as in a virtual machine, " +
+			"set the mode with `nvidia-smi -mig` and reboot; okenode does the rest.").Err()
 }

@@ -9,41 +9,58 @@ import (
 	"okenode/probes/result"
 )
 
-// inUse returns what a change has to wait for, if anything.
-func (s *Step) inUse(ctx context.Context, h *host.Host, o *outlook) (result.Finding, bool) {
-	users, err := s.users(ctx, h, o)
+// inUse reports whether a change has to wait, and returns the finding that says for what.
+func (s *Step) inUse(ctx context.Context, h *host.Host, sit *situation) (waiting result.Finding, inUse bool) {
+	users, err := s.users(ctx, h, sit)
 	if err != nil {
-		return o.podsUnknown(err), true
+		return sit.podsUnknown(err), true
 	}
-	return result.Waiting.Because(ReasonGPUsInUse, "%s waits for %s", o.Config, host.Some(users)).
-		Fix("okenode ends no work. Let it finish or evict it; okenode lifts its cordon after the change, even after `kubectl drain`. To call the change off, put the label %s back.", ConfigLabel), len(users) > 0
+	waiting = result.Waiting.Because(ReasonGPUsInUse, "%s waits for %s", sit.Config, host.Some(users))
+	return waiting.Fix("%s", ReasonGPUsInUse.Remedy), len(users) > 0 // this wait may need a person
 }
 
-func (o *outlook) podsUnknown(err error) result.Finding {
-	return result.Waiting.Because(ReasonPodsUnknown, "%s waits until the cluster says which pods have GPUs: %v", o.Config, err)
+func (sit *situation) podsUnknown(err error) result.Finding {
+	return result.Waiting.Because(ReasonPodsUnknown,
+		"%s waits until the cluster says which pods have GPUs: %v", sit.Config, err)
 }
 
 // users names the pods that have a GPU or, if there is none, the processes that compute on one.
-func (s *Step) users(ctx context.Context, h *host.Host, o *outlook) (names []string, err error) {
-	if o.labels == nil {
-		if kubelet, _ := h.Unit(ctx, "kubelet.service"); kubelet.State == "active" || h.Containers() > 0 && h.Exists(cluster.KubeletConfig) {
-			return nil, o.away
-		}
-	} else {
-		pods, err := s.Cluster.Pods(ctx)
-		if err != nil {
-			return nil, err
-		}
-		for _, pod := range pods {
-			if pod.HasGPU {
-				names = append(names, "pod "+pod.String())
-			}
-		}
+func (s *Step) users(ctx context.Context, h *host.Host, sit *situation) ([]string, error) {
+	names, err := s.podsWithGPUs(ctx, h, sit)
+	if err != nil || len(names) > 0 {
+		return names, err
 	}
-	if computing, _ := gpu.Users(h); len(names) == 0 {
-		for _, process := range computing {
-			names = append(names, process.String())
+	computing, _ := gpu.Users(h)
+	for _, process := range computing {
+		names = append(names, process.String())
+	}
+	return names, nil
+}
+
+func (s *Step) podsWithGPUs(ctx context.Context, h *host.Host, sit *situation) ([]string, error) {
+	if sit.labels == nil {
+		if mayHavePods(ctx, h) {
+			return nil, sit.nodeErr
+		}
+		return nil, nil
+	}
+	pods, err := s.Cluster.Pods(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, pod := range pods {
+		if pod.HasGPU {
+			names = append(names, "pod "+pod.String())
 		}
 	}
 	return names, nil
+}
+
+// mayHavePods is for when the cluster cannot be asked. Pods keep running while kubelet is stopped.
+func mayHavePods(ctx context.Context, h *host.Host) bool {
+	if kubelet, _ := h.Unit(ctx, "kubelet.service"); kubelet.State == "active" {
+		return true
+	}
+	return h.Containers() > 0 && h.Exists(cluster.KubeletConfig)
 }
