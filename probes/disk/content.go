@@ -63,10 +63,12 @@ func SampledExtents(size int64) (ends, middle []Extent) {
 	return ends, middle
 }
 
+var sampleQuery = host.Query[Content]{ID: "disk.sample", NeedsMachine: true}
+
 // Sample reads blocks from across the named disk. It finds data that has no signature, such as
 // plain dm-crypt's or a database's.
 func Sample(h *host.Host, name string) (Content, error) {
-	return host.Ask(h, "sample of "+name, func(h *host.Host) (Content, error) {
+	return sampleQuery.Get(h, name, func(h *host.Host) (Content, error) {
 		f, err := os.Open(h.Path("/dev/" + name))
 		if err != nil {
 			return Content{}, err

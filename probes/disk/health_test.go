@@ -8,6 +8,7 @@ import (
 	"testing"
 	"unsafe"
 
+	"okenode/probes/host"
 	"okenode/probes/internal/probetest"
 	"okenode/probes/result"
 )
@@ -151,7 +152,7 @@ func TestSpaceGoesByTheFullerOfBlocksAndInodes(t *testing.T) {
 		"no counts":            {syscall.Statfs_t{}, roomy},
 	} {
 		t.Run(name, func(t *testing.T) {
-			probetest.Want(t, Space(&Facts{spaces: []space{{point: "/"}, {point: "/mnt", used: fullness(c.fs)}}}), c.want)
+			probetest.Want(t, Space(&Facts{spaces: []space{{point: "/"}, {point: "/mnt", used: host.UsageOf(c.fs).Used}}}), c.want)
 		})
 	}
 }

@@ -40,7 +40,7 @@ func udevData(h *host.Host, name string) map[string]string {
 // Signatures returns every signature on the named block devices, by name. Unlike blkid, wipefs
 // also shows a second signature and a backup GPT; without --all it only reads.
 func Signatures(ctx context.Context, h *host.Host, names ...string) (map[string][]Signature, error) {
-	if h.Partial() {
+	if h.FilesOnly() {
 		return signaturesFromUdev(h, names), nil
 	}
 	found := map[string][]Signature{}
@@ -84,10 +84,12 @@ func signaturesFromUdev(h *host.Host, names []string) map[string][]Signature {
 // ErrClaimed means that the kernel or a program has the device for itself.
 var ErrClaimed = errors.New("it is held exclusively by the kernel or a program")
 
+var idleQuery = host.Query[bool]{ID: "disk.idle", NeedsMachine: true}
+
 // ProveIdle shows that nothing claims a block device and that both its ends, where signatures
 // lie, can be read: to the probing tools an unreadable disk looks blank.
 func ProveIdle(h *host.Host, name string) error {
-	_, err := host.Ask(h, "idle "+name, func(h *host.Host) (bool, error) {
+	_, err := idleQuery.Get(h, name, func(h *host.Host) (bool, error) {
 		err := proveIdle(h, name)
 		return err == nil, err
 	})

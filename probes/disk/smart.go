@@ -37,8 +37,10 @@ type adminCommand struct {
 	_         uint32
 }
 
+var warningsQuery = host.Query[byte]{ID: "disk.critical-warnings", NeedsMachine: true}
+
 func readSMART(h *host.Host, d Disk) smart {
-	warnings, err := host.Ask(h, "critical warnings of "+d.Name, func(h *host.Host) (byte, error) {
+	warnings, err := warningsQuery.Get(h, d.Name, func(h *host.Host) (byte, error) {
 		return askWarnings(h, d)
 	})
 	return smart{Disk: d, warnings: warnings, err: err}

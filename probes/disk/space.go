@@ -1,8 +1,6 @@
 package disk
 
 import (
-	"syscall"
-
 	"okenode/probes/check"
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -22,17 +20,6 @@ type space struct {
 	err      error
 }
 
-type usage struct {
-	Used     float64 `json:"used"`
-	ReadOnly bool    `json:"readOnly,omitempty"`
-}
-
-func fullness(fs syscall.Statfs_t) float64 {
-	// As df has it, the blocks that are kept for root do not count. Some filesystems have no count of inodes.
-	blocks, inodes := fs.Blocks-min(fs.Bfree, fs.Blocks), fs.Files-min(fs.Ffree, fs.Files)
-	return max(float64(blocks)/float64(max(blocks+fs.Bavail, 1)), float64(inodes)/float64(max(fs.Files, 1)))
-}
-
 // readSpaces reads the root filesystem, and the array if it is mounted.
 func (f *Facts) readSpaces(h *host.Host) []space {
 	points := []string{"/"}
@@ -41,12 +28,8 @@ func (f *Facts) readSpaces(h *host.Host) []space {
 	}
 	var spaces []space
 	for _, point := range points {
-		u, err := host.Ask(h, "fullness of "+point, func(h *host.Host) (usage, error) {
-			var fs syscall.Statfs_t
-			err := syscall.Statfs(h.Path(point), &fs)
-			return usage{fullness(fs), fs.Flags&syscall.MS_RDONLY != 0}, err
-		})
-		if !h.Partial() {
+		u, err := h.Usage(point)
+		if !h.FilesOnly() {
 			spaces = append(spaces, space{point, u.Used, u.ReadOnly, err})
 		}
 	}

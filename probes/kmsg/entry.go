@@ -129,7 +129,7 @@ func (l *Log) outlastsBootWindow(e *Entry, r record) bool {
 
 func (l *Log) keepAsEvidence(e *Entry, r record, age time.Duration) {
 	e.Line = strings.Clone(result.Plain(r.text, 300))
-	if !l.Host.Partial() {
+	if !l.Host.FilesOnly() {
 		e.First = l.Host.Now().Add(-age).UTC().Truncate(time.Second)
 	}
 }

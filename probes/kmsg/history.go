@@ -40,7 +40,7 @@ func (l *Log) addToHistory(e *Entry) {
 		return
 	}
 	now := l.Host.Now()
-	if !l.Host.Partial() {
+	if !l.Host.FilesOnly() {
 		l.History = slices.DeleteFunc(l.History, func(r recurrence) bool { return now.Sub(r.Last) > historyLasts })
 	}
 	if l.history(e) == nil {

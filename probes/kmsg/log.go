@@ -133,7 +133,7 @@ func (l *Log) add(r record) {
 }
 
 func (l *Log) missedRecordsBefore(r record) bool {
-	if r.sequence <= l.Next || l.Host.Partial() {
+	if r.sequence <= l.Next || l.Host.FilesOnly() {
 		return false
 	}
 	// On a machine that is new to us, the start of the log may be months gone.

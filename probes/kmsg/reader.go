@@ -47,7 +47,7 @@ func (l *Log) read(ctx context.Context, wait bool) error {
 	l.resume()
 	var text textParser
 	split := lines{each: func(line string) {
-		if l.Host.Partial() {
+		if l.Host.FilesOnly() {
 			r := text.parse(line)
 			if !r.numbered && r.at == 0 { // it has the time of day or none, which must not pass for long ago
 				r.at = l.uptime(l.PortWindow)
@@ -58,30 +58,9 @@ func (l *Log) read(ctx context.Context, wait bool) error {
 		}
 	}}
 	defer split.flush()
-	if !l.Host.Taped() {
-		return l.copyLog(ctx, l.Host, &split, wait)
-	}
-	all, err := l.Host.Content(device, func(h *host.Host) ([]byte, error) {
-		var all wholeLog
-		err := l.copyLog(ctx, h, &all, false)
-		return all, err
+	return l.Host.Stream(device, &split, wait, func(h *host.Host, to io.Writer, wait bool) error {
+		return l.copyLog(ctx, h, to, wait)
 	})
-	_, _ = split.Write(all) // it cannot fail
-	return err
-}
-
-// maxWholeLog is the largest buffer that a kernel can be built with.
-const maxWholeLog = 32 << 20
-
-// wholeLog is the log as a bundle keeps it.
-type wholeLog []byte
-
-func (w *wholeLog) Write(data []byte) (int, error) {
-	if len(*w)+len(data) > maxWholeLog {
-		return 0, fmt.Errorf("it is larger than a bundle's limit of %d MiB", maxWholeLog>>20)
-	}
-	*w = append(*w, data...)
-	return len(data), nil
 }
 
 func (l *Log) copyLog(ctx context.Context, h *host.Host, to io.Writer, wait bool) error {

@@ -68,10 +68,12 @@ func bridgesBetween(h *host.Host, ports []port) []string {
 	return slices.Compact(slices.Sorted(slices.Values(bridges)))
 }
 
+var bridgesQuery = host.Query[[]string]{ID: "pci.bridges-above"}
+
 // bridgesAbove returns the bridges from the root port down to a PCI device.
 func bridgesAbove(h *host.Host, address string) []string {
 	notADevice := func(name string) bool { return strings.Count(name, ":") != 2 }
-	chain, _ := host.Look(h, "bridges above "+address, func(h *host.Host) ([]string, error) {
+	chain, _ := bridgesQuery.Get(h, address, func(h *host.Host) ([]string, error) {
 		dir, err := filepath.EvalSymlinks(h.Path(pciDir + "/" + address))
 		return slices.DeleteFunc(strings.Split(path.Dir(dir), "/"), notADevice), err
 	})

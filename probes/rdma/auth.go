@@ -44,6 +44,8 @@ func (s supplicantStatus) authorised() bool {
 	return s.State == "AUTHENTICATED" || s.Port == "Authorized"
 }
 
+var supplicantQuery = host.Query[supplicantStatus]{ID: "rdma.supplicant", NeedsMachine: true}
+
 func (p *Probe) readAuthentication(ctx context.Context, port port) (a authentication) {
 	h, socket := p.Host, supplicantDir+port.netdev
 	if port.netdev != "" {
@@ -52,11 +54,11 @@ func (p *Probe) readAuthentication(ctx context.Context, port port) (a authentica
 	if !a.hasSupplicant && p.Shape.AuthenticatedPorts <= 0 {
 		return a
 	}
-	if h.Partial() || port.netdev == "" {
+	if h.FilesOnly() || port.netdev == "" {
 		a.authErr = errors.New("its supplicant was not asked")
 		return a
 	}
-	status, err := host.Ask(h, "supplicant of "+port.netdev, func(h *host.Host) (supplicantStatus, error) {
+	status, err := supplicantQuery.Get(h, port.netdev, func(h *host.Host) (supplicantStatus, error) {
 		all, err := askSupplicant(ctx, h.Path(socket))
 		status := supplicantStatus{State: all["Supplicant PAE state"], Port: all["suppPortStatus"]}
 		// The outer error names our socket, which differs each time.

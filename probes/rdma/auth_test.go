@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/probes/internal/probetest"
 	"okenode/probes/result"
@@ -37,7 +38,7 @@ func TestEachPortsSupplicantIsAsked(t *testing.T) {
 		"no answer":            {says(""), refused("its wpa_supplicant does not answer")},
 		"no socket":            {func(m *machine, _ net.PacketConn) { m.remove(supplicantDir + "rdma0") }, refused("no wpa_supplicant runs for rdma0")},
 		"a dead one's socket":  {func(m *machine, s net.PacketConn) { probetest.Must(m.t, s.Close()) }, refused("no wpa_supplicant runs for rdma0")},
-		"a captured tree":      {func(m *machine, _ net.PacketConn) { m.Host.Captured = true }, result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "was not asked").On("mlx5_0")},
+		"a captured tree":      {func(m *machine, _ net.PacketConn) { *m.Host = *host.Tree(m.Host.Root) }, result.Unknown.Because(result.Reason{Code: "CannotProbe"}, "was not asked").On("mlx5_0")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := onePort(t)

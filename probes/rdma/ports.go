@@ -74,7 +74,7 @@ func (p port) renamed() bool {
 var rdmamapMu sync.Mutex
 
 func listDevices(h *host.Host) ([]string, error) {
-	if h.Captured {
+	if h.Offline() {
 		return h.List(classDir) // copying may have turned the links into directories, which rdmamap skips
 	}
 	rdmamapMu.Lock()
@@ -83,8 +83,10 @@ func listDevices(h *host.Host) ([]string, error) {
 	return rdmamap.GetRdmaDeviceList(), nil
 }
 
+var devicesQuery = host.Query[[]string]{ID: "rdma.devices"}
+
 func listPorts(h *host.Host) []port {
-	names, _ := host.Look(h, "RDMA devices", listDevices)
+	names, _ := devicesQuery.Get(h, "", listDevices)
 	slices.Sort(names)
 	ports := make([]port, len(names))
 	for i, name := range names {
@@ -110,9 +112,11 @@ func listPorts(h *host.Host) []port {
 	return ports
 }
 
+var netnsModeQuery = host.Query[string]{ID: "rdma.netns-mode"}
+
 // movableToPods reports whether a pod can take an RDMA device out of the host's network namespace.
 func movableToPods(h *host.Host) bool {
-	mode, _ := host.Look(h, "RDMA namespace mode", func(h *host.Host) (string, error) {
+	mode, _ := netnsModeQuery.Get(h, "", func(h *host.Host) (string, error) {
 		if h.Root != "/" {
 			return "exclusive", nil // there is no kernel to ask
 		}

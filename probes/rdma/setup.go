@@ -17,10 +17,12 @@ type setup struct {
 	bridges, redirecting, unreadable []string
 }
 
+var acsQuery = host.Query[bool]{ID: "pci.acs-redirects"}
+
 func readSetup(ctx context.Context, h *host.Host, ports []port) setup {
 	s := setup{agentVersion: agentVersion(ctx, h), bridges: bridgesBetween(h, ports)}
 	for _, bridge := range s.bridges {
-		redirects, err := host.Look(h, "ACS on "+bridge, func(h *host.Host) (bool, error) {
+		redirects, err := acsQuery.Get(h, bridge, func(h *host.Host) (bool, error) {
 			return redirects(h.Path(pciDir + "/" + bridge + "/config"))
 		})
 		if err != nil {

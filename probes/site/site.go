@@ -41,22 +41,31 @@ func (c *Check) Standalone() check.Standalone {
 
 const maxMessage = 200
 
-// OutputLeftOut stands in a bundle for what the program printed, which may be a secret and decides no verdict.
+// OutputLeftOut stands for what the program printed, wherever a verdict may leave the machine.
 const OutputLeftOut = "its output is left out of bundles"
+
+// verdict keeps the program's output, which may be a secret and decides nothing, out of the query's JSON.
+type verdict struct {
+	result.Finding
+	// withOutput, if set, is the same finding with the output in its message.
+	withOutput *result.Finding
+}
+
+var verdictQuery = host.Query[verdict]{ID: "site.check", NeedsMachine: true}
 
 // Run runs the program, never twice at once.
 func (c *Check) Run(ctx context.Context, h *host.Host) result.Finding {
-	forBundle := h.Taped()
-	finding, err := host.Ask(h, "site check "+c.Name, func(h *host.Host) (result.Finding, error) {
-		return c.run(ctx, h, forBundle), nil
-	})
+	v, err := verdictQuery.Get(h, c.Name, func(h *host.Host) (verdict, error) { return c.run(ctx, h), nil })
 	if err != nil {
 		return result.Of(err, result.Unknown, result.ReasonCannotProbe)
 	}
-	return finding
+	if v.withOutput != nil {
+		return *v.withOutput
+	}
+	return v.Finding
 }
 
-func (c *Check) run(ctx context.Context, h *host.Host, forBundle bool) result.Finding {
+func (c *Check) run(ctx context.Context, h *host.Host) verdict {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	var lock []*os.File
@@ -68,18 +77,18 @@ func (c *Check) run(ctx context.Context, h *host.Host, forBundle bool) result.Fi
 		}
 		err = cmp.Or(gpu.Paused(h), err)
 		if err != nil {
-			return result.Of(err, result.Unknown, result.ReasonCannotProbe)
+			return verdict{Finding: result.Of(err, result.Unknown, result.ReasonCannotProbe)}
 		}
 	}
 	stdout, stderr, err := c.child.Run(ctx, c.Command, lock...)
 	if err == nil { // what it prints may change with every run, and each change is a write to the API
-		return result.OK.Say("it passes")
+		return verdict{Finding: result.OK.Say("it passes")}
 	}
 	output := cmp.Or(result.Plain(string(stdout), maxMessage), result.Plain(string(stderr), maxMessage))
-	if forBundle {
-		output = OutputLeftOut
+	return verdict{
+		Finding:    c.judgeFailure(err, OutputLeftOut),
+		withOutput: new(c.judgeFailure(err, cmp.Or(output, "it printed nothing"))),
 	}
-	return c.judgeFailure(err, cmp.Or(output, "it printed nothing"))
 }
 
 func (c *Check) judgeFailure(err error, output string) result.Finding {

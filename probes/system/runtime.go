@@ -81,10 +81,12 @@ func (r *Runtime) Look(ctx context.Context) *Facts {
 	}
 }
 
+var answersQuery = host.Query[bool]{ID: "service.answers", NeedsMachine: true}
+
 func (r *Runtime) probe(ctx context.Context, name string, at endpoint, past *history) service {
 	h := r.Host
 	s := service{name: name}
-	_, s.answerErr = host.Ask(h, name+" answers", func(h *host.Host) (bool, error) {
+	_, s.answerErr = answersQuery.Get(h, name, func(h *host.Host) (bool, error) {
 		address := at.address
 		if at.network == "unix" {
 			address = h.Path(address)
@@ -92,11 +94,13 @@ func (r *Runtime) probe(ctx context.Context, name string, at endpoint, past *his
 		err := get(ctx, at.network, address, at.path)
 		return err == nil, err
 	})
-	if s.answerErr != nil || h.CanAsk("unit "+name+".service") {
-		s.unit, s.unitErr = h.Unit(ctx, name+".service")
-		// systemd gives a wall-clock time, which lies in the future after the clock has been set back.
-		s.justStarted = h.Now().Sub(s.unit.ActiveSince).Abs() < restartTime
+	unit := h.Unit
+	if s.answerErr == nil {
+		unit = h.UnitIfKnown // a service that answers can be judged without its unit
 	}
+	s.unit, s.unitErr = unit(ctx, name+".service")
+	// systemd gives a wall-clock time, which lies in the future after the clock has been set back.
+	s.justStarted = h.Now().Sub(s.unit.ActiveSince).Abs() < restartTime
 
 	now := h.Uptime()
 	booted := now > bootTime
@@ -145,7 +149,7 @@ func (s service) problem() string {
 		return "is " + s.unit.State
 	case errors.Is(s.answerErr, errUnhealthy):
 		return "answers that it is not well"
-	case errors.Is(s.answerErr, host.ErrCaptured), errors.Is(s.answerErr, os.ErrPermission):
+	case errors.Is(s.answerErr, host.ErrUnavailable), errors.Is(s.answerErr, os.ErrPermission):
 		return ""
 	case !errors.Is(s.answerErr, syscall.ECONNREFUSED) && !errors.Is(s.answerErr, os.ErrNotExist):
 		return "runs and does not answer"

@@ -115,7 +115,7 @@ func newSoak(b *testing.B) *soak {
 
 	h, err := host.Capture(root)
 	s.must(err)
-	h.Captured = false // Its sockets answer. Only systemd and the machine's programs are out of reach.
+	h = &host.Host{Root: h.Root, System: h.System} // Its sockets answer. Only systemd and the machine's programs are out of reach.
 	sources := config.Sources{File: h.Path(config.DefaultPath), Host: h}
 	cfg, err := config.Resolve(context.Background(), sources, config.WithoutCluster)
 	s.must(err)
