@@ -1,8 +1,7 @@
 package main
 
 import (
-	"bufio"
-	"compress/gzip"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,117 +14,172 @@ import (
 	"github.com/spf13/cobra"
 
 	"okenode/agent/config"
+	"okenode/agent/reasons"
 	"okenode/probes/host"
 	"okenode/probes/kmsg"
 	"okenode/probes/result"
 )
 
-var reasonLike = regexp.MustCompile(`^[A-Za-z]{1,64}$`)
-
 func (c *cli) explain() *cobra.Command {
 	return &cobra.Command{
-		Use: "explain CODE | FILE", Short: "Say what an Xid means, or what a saved kernel log shows; works on any machine", Args: cobra.RangeArgs(1, 2),
-		Example: "  okenode explain 79\n  okenode explain sxid 12028\n  okenode explain dmesg.txt\n  journalctl -k -b -1 | okenode explain -",
+		Use:   "explain REASON | XID | CHECK | STEP | FILE",
+		Short: "Explain a reason, an Xid, a check, a step or a saved kernel log; works on any machine",
+		Long: "Explain a reason, an Xid, a check, a step or a saved kernel log; works on any machine.\n" +
+			"Letter case does not matter. FILE may be - for standard input; write ./NAME for a file\n" +
+			"that has the name of a reason, a check or a step.",
+		Example: "  okenode explain GPULost\n" +
+			"  okenode explain gpu.ecc\n" +
+			"  okenode explain 79\n" +
+			"  okenode explain sxid 12028\n" +
+			"  okenode explain dmesg.txt\n" +
+			"  journalctl -k -b -1 | okenode explain -",
+		Args:              cobra.RangeArgs(1, 2),
+		ValidArgsFunction: completeExplain,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			signal.Reset(os.Interrupt, syscall.SIGTERM) // a read from a pipe or a terminal heeds no context
-			var settings kmsg.Settings
-			if c.configPath != "" { // this machine's own config says nothing of another's log
-				_, cfg, err := c.resolve(cmd.Context(), config.AsWritten)
-				if err != nil {
-					return err
-				}
-				settings = cfg.Checks.Health.Log
+			signal.Reset(os.Interrupt, syscall.SIGTERM) // no context can interrupt a read from a pipe or a terminal
+			settings, err := c.logSettings(cmd.Context())
+			if err != nil {
+				return err
 			}
-			name := strings.Join(args, " ")
-			var x kmsg.Explanation
-			event, isCode := kmsg.Lookup(name)
-			if isCode {
-				x.Findings = []kmsg.Finding{settings.Describe(event)}
-			} else if err := explainFile(name, settings, &x); errors.Is(err, fs.ErrNotExist) && reasonLike.MatchString(name) {
-				return usageError{fmt.Errorf("%s is neither a file nor a reason of the kernel log, such as NVMeTimeout or Xid79. Any other reason comes with its remedy in `okenode status`, and is in the manual's remedies.md", name)}
-			} else if err != nil {
-				return usageError{fmt.Errorf("%w. Give a code such as 79, a reason of the kernel log such as NVMeTimeout, or a file with the output of dmesg or `journalctl -k`", err)}
+			answer, text, err := lookUp(strings.Join(args, " "), settings)
+			if err != nil {
+				return usageError{err}
 			}
 			if c.output == "json" {
-				return printJSON(struct {
-					host.Versioned
-					kmsg.Explanation
-				}{host.V1, x})
+				answer.Versioned = host.V1
+				return printJSON(answer)
 			}
-			_, err := os.Stdout.WriteString(result.Printable(explanationText(x, isCode)))
+			_, err = os.Stdout.WriteString(result.Printable(text))
 			return err
 		},
 	}
 }
 
-func explainFile(name string, settings kmsg.Settings, x *kmsg.Explanation) (err error) {
-	f := os.Stdin
-	if name != "-" {
-		if f, err = os.Open(name); err != nil {
-			return err
-		}
-		defer f.Close()
-		if info, err := f.Stat(); err == nil && info.Mode()&os.ModeDevice != 0 && name != os.DevNull && name != "/dev/stdin" {
-			return fmt.Errorf("%s is a device, which never ends; use `dmesg | okenode explain -`", name)
-		} else if err == nil && info.Size() > kmsg.MaxLog {
-			return fmt.Errorf("%s is larger than the limit of %d GiB; split it", name, kmsg.MaxLog>>30)
+// completeExplain offers the reasons, checks and steps. The shell offers files if none of them fits.
+func completeExplain(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	var names []string
+	for _, name := range reasons.Names() {
+		if strings.HasPrefix(strings.ToLower(name), strings.ToLower(typed)) {
+			names = append(names, name)
 		}
 	}
-	log := bufio.NewReader(f)
-	if magic, _ := log.Peek(2); string(magic) == "\x1f\x8b" { // as logrotate leaves it
-		unzipped, err := gzip.NewReader(log)
-		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		log = bufio.NewReader(unzipped)
-	}
-	if *x, err = settings.Explain(log); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return nil
+	return names, cobra.ShellCompDirectiveDefault
 }
 
-func explanationText(x kmsg.Explanation, isCode bool) string {
-	var out strings.Builder
-	row := func(name, text string) {
-		if text != "" {
-			fmt.Fprintf(&out, "  %-8s %s\n", name, text)
+// logSettings reads only a config that is named: this machine's own says nothing of another machine's log.
+func (c *cli) logSettings(ctx context.Context) (kmsg.Settings, error) {
+	if c.configPath == "" {
+		return kmsg.Settings{}, nil
+	}
+	_, cfg, err := c.resolve(ctx, config.AsWritten)
+	if err != nil {
+		return kmsg.Settings{}, err
+	}
+	return cfg.Checks.Health.Log, nil
+}
+
+// answer is the JSON of explain. It has the parts that apply; a reason of the kernel log has the first two.
+type answer struct {
+	host.Versioned
+	*reasons.Entry
+	*kmsg.Explanation
+	*sourceAnswer
+}
+
+// sourceAnswer describes a check, a step or a command.
+type sourceAnswer struct {
+	Name    string          `json:"name"`
+	Summary string          `json:"summary"`
+	Reasons []result.Reason `json:"reasons"`
+}
+
+// lookUp returns the answer for JSON, and the same as text.
+func lookUp(name string, settings kmsg.Settings) (answer, string, error) {
+	if event, found := kmsg.Lookup(name); found {
+		finding := settings.Describe(event)
+		entry := kernelEntry(finding)
+		explanation := kmsg.Explanation{Findings: []kmsg.Finding{finding}}
+		return answer{Entry: &entry, Explanation: &explanation}, kernelText(finding, entry), nil
+	}
+	if entry, found := reasons.Find(name); found {
+		return answer{Entry: &entry}, reasonText(entry), nil
+	}
+	if source, found := reasons.FindSource(name); found {
+		described := sourceAnswer{source.Name, source.Summary, append([]result.Reason{}, source.Reasons...)}
+		return answer{sourceAnswer: &described}, sourceText(source), nil
+	}
+	explanation, err := explainFile(name, settings)
+	if err != nil {
+		return answer{}, "", notExplained(name, err)
+	}
+	return answer{Explanation: &explanation}, logText(explanation), nil
+}
+
+var looksLikeAReason = regexp.MustCompile(`^[A-Za-z0-9]{1,64}$`)
+
+// notExplained is the error for a name that is not in the catalog, and cannot be read as a file.
+func notExplained(name string, fileErr error) error {
+	if errors.Is(fileErr, fs.ErrNotExist) {
+		if closest := reasons.Closest(name); closest != "" {
+			return fmt.Errorf("%s is no reason, check, step or file; did you mean %s?", name, closest)
+		}
+		if looksLikeAReason.MatchString(name) {
+			return fmt.Errorf("%s is no reason, check, step or file. If a newer okenode gave it, ask that one", name)
 		}
 	}
-	for _, f := range x.Findings {
-		fmt.Fprintln(&out, f.Title())
-		row("Class", string(f.Class))
-		if isCode {
-			row("Note", kmsg.Caveat(f.Event))
-		} else {
-			row("GPU", f.UUID)
-			row("Program", f.Process)
-			row("Seen", strings.TrimSuffix(fmt.Sprintf("%s, first on line %d at %s", plural(f.Count, "time"), f.Line, f.First), " at "))
-		}
-		if row("Remedy", f.Remedy); !isCode {
-			out.WriteString("\n")
-		}
+	return fmt.Errorf("%w. Give a code such as 79, a reason such as GPULost, "+
+		"or a file with the output of dmesg or `journalctl -k`", fileErr)
+}
+
+// kernelEntry describes an event of the kernel log by its class, which the config may have changed.
+// The catalog has no entry for a single Xid.
+func kernelEntry(f kmsg.Finding) reasons.Entry {
+	entry, isDeclared := reasons.Find(f.Reason)
+	if !isDeclared {
+		entry.Code, entry.Meaning, entry.GivenBy = f.Reason, f.Meaning, []string{f.Check}
 	}
-	if !isCode && x.Lines == 0 {
-		out.WriteString("The log is empty, so it shows nothing; dmesg and journalctl may need sudo.\n")
-	} else if !isCode {
-		fmt.Fprintf(&out, "%s in %s.\n", plural(len(x.Findings), "finding"), plural(x.Lines, "line"))
+	entry.Remedy, entry.Action = f.Remedy, f.Action
+	entry.CanHold = f.Action != "" // only a fault has an action
+	return entry
+}
+
+func kernelText(f kmsg.Finding, entry reasons.Entry) string {
+	var out explanationText
+	out.line("%s", f.Title())
+	if entry.Meaning != f.Meaning { // the title has the short meaning
+		out.row("Meaning", entry.Meaning)
 	}
-	if x.FromUserSpace > 0 {
-		fmt.Fprintf(&out, "Left out: %s that a program wrote, not the kernel.\n", plural(x.FromUserSpace, "line"))
-	}
-	if x.Unread > 0 {
-		fmt.Fprintf(&out, "Not read: %s with an Xid, from another program or in a form that okenode does not know. Give the plain output of dmesg or `journalctl -k`.\n", plural(x.Unread, "line"))
-	}
-	if g := x.Garbled; g != nil {
-		fmt.Fprintf(&out, "A fault may be missed in %s. Line %d %s.\n", plural(g.Count, "garbled line"), g.Line, g.Problem)
-	}
+	out.row("Class", string(f.Class))
+	out.row("Note", kmsg.Caveat(f.Event))
+	out.consequences(entry)
 	return out.String()
 }
 
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
+func reasonText(entry reasons.Entry) string {
+	var out explanationText
+	out.line("%s", entry.Code)
+	out.row("Meaning", entry.Meaning)
+	out.consequences(entry)
+	return out.String()
+}
+
+func (out *explanationText) consequences(entry reasons.Entry) {
+	out.row("Remedy", entry.Remedy)
+	out.row("Action", string(entry.Action))
+	out.row("Holds", entry.HoldsText())
+	out.row("Given by", strings.Join(entry.GivenBy, ", "))
+}
+
+func sourceText(source result.Source) string {
+	var out explanationText
+	out.line("%s: %s", source.Name, source.Summary)
+	for _, reason := range source.Reasons {
+		out.line("\n%s", reason.Code)
+		out.row("Meaning", reason.Meaning)
+		out.row("Remedy", reason.Remedy)
 	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return out.String()
 }

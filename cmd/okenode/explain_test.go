@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
+	"okenode/agent/reasons"
 	"okenode/probes/kmsg"
 )
 
@@ -25,11 +26,10 @@ func TestExplainReadsALogHoweverItWasSaved(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	read := func(content string) (x kmsg.Explanation, err error) {
+	read := func(content string) (kmsg.Explanation, error) {
 		name := filepath.Join(t.TempDir(), "log")
 		must(os.WriteFile(name, []byte(content), 0o600))
-		err = explainFile(name, kmsg.Settings{}, &x)
-		return x, err
+		return explainFile(name, kmsg.Settings{})
 	}
 	encode := func(e encoding.Encoding, text string) string {
 		text, err := e.NewEncoder().String(text)
@@ -67,7 +67,7 @@ func TestExplainReadsALogHoweverItWasSaved(t *testing.T) {
 	}
 
 	got, err := read(encode(charmap.ISO8859_1, log))
-	noted := strings.Contains(explanationText(got, false), "1 garbled line. Line 1 is not valid UTF-8")
+	noted := strings.Contains(logText(got), "1 garbled line. Line 1 is not valid UTF-8")
 	if err != nil || !reflect.DeepEqual(got.Findings, want.Findings) || !noted {
 		t.Errorf("one line in Latin-1: got %d findings, %+v, %v", len(got.Findings), got.Garbled, err)
 	}
@@ -84,6 +84,22 @@ func TestExplainReadsALogHoweverItWasSaved(t *testing.T) {
 	} {
 		if _, err := read(content); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.10q: got %v, want %q", content, err, want)
+		}
+	}
+}
+
+func TestExplainAnswersForEveryReasonInAnyLetterCase(t *testing.T) {
+	for _, entry := range reasons.All() {
+		for _, name := range []string{entry.Code, strings.ToLower(entry.Code), strings.ToUpper(entry.Code)} {
+			got, text, err := lookUp(name, kmsg.Settings{})
+			if err != nil || got.Entry == nil || got.Entry.Reason != entry.Reason {
+				t.Errorf("%s: got %+v, %v; want %+v", name, got.Entry, err, entry)
+			}
+			for _, want := range append([]string{entry.Meaning, entry.Remedy}, entry.GivenBy...) {
+				if !strings.Contains(text, want) {
+					t.Errorf("%s: %q is not in\n%s", name, want, text)
+				}
+			}
 		}
 	}
 }

@@ -55,7 +55,8 @@ func (c *cli) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "okenode",
 		Short: "Make an Oracle Cloud GPU machine a node of an OKE cluster, and report on it",
-		Long: "okenode makes an Oracle Cloud GPU machine a self-managed node of an OKE cluster, and reports on it.\n\n" +
+		Long: "okenode makes an Oracle Cloud GPU machine a self-managed node of an OKE cluster, " +
+			"and reports on it.\n\n" +
 			"Exit status: 0 fine (warnings and pending changes too), 1 failed or blocked, 2 bad usage or config,\n" +
 			"3 the checks reached no verdict.",
 		Version:       version,

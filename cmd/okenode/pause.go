@@ -57,7 +57,8 @@ func pauseLength(args []string, end bool) (time.Duration, error) {
 	inRange := 0 <= length && length <= maxPause
 	isValid := err == nil && inRange
 	if !isValid || end {
-		return 0, usageError{fmt.Errorf("give a length of time up to 24h, such as 45m, or else --end; not %.40q", args[0])}
+		err := fmt.Errorf("give a length of time up to 24h, such as 45m, or else --end; not %.40q", args[0])
+		return 0, usageError{err}
 	}
 	return length, nil
 }

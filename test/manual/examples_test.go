@@ -26,13 +26,15 @@ func TestTheDocsCommandsWork(t *testing.T) {
 	for name, text := range pages() {
 		for _, match := range command.FindAllStringSubmatch(text, -1) {
 			program, args := strings.ReplaceAll(match[1], " ", "-")+"okenode", strings.Fields(match[2])
-			if prose := strings.HasPrefix(match[0], "okenode "); prose && !slices.Contains(commands, program+" "+args[0]) || name == "docs/remedies.md" {
+			startsALine := strings.HasPrefix(match[0], "okenode ")
+			if isProse := startsALine && !slices.Contains(commands, program+" "+args[0]); isProse {
 				continue
 			}
 			line, want := match[2], 0
 			switch {
 			case strings.Contains(line, "--root docs/"):
-				if ran++; args[0] == "check" { // the example is a sick machine
+				ran++
+				if args[0] == "check" { // the example is a sick machine
 					want = 1
 				}
 			case strings.HasPrefix(line, "mig profiles --shape BM"), strings.HasPrefix(line, "explain 7"):

@@ -1,7 +1,6 @@
 package manual
 
 import (
-	"go/ast"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -10,8 +9,10 @@ import (
 	"testing"
 
 	"okenode/agent/config"
+	"okenode/agent/reasons"
 	"okenode/agent/report"
 	"okenode/bootstrap"
+	"okenode/probes/kmsg"
 	"okenode/test/promise"
 )
 
@@ -53,35 +54,56 @@ func TestTheReportKeepsItsFields(t *testing.T) {
 	promise.Keep(t, "testdata/report.golden", promise.Fields("", reflect.TypeFor[report.Report](), "json"))
 }
 
-// metricNames are the keys of the table of help texts.
-func metricNames() (names []string) {
-	for _, file := range product().files["agent/metrics"] {
-		for node := range ast.Preorder(file) {
-			if pair, ok := node.(*ast.KeyValueExpr); ok && strings.HasSuffix(product().text("", pair.Value), ".") {
-				names = append(names, "okenode_"+product().text("", pair.Key))
-			}
+var (
+	annotationKey = regexp.MustCompile(`"(okenode\.io/[a-z]{3,})"`)
+	// metricHelp is a line of the table of help texts in agent/metrics.
+	metricHelp = regexp.MustCompile(`(?m)^\t"(\w+)":\s+".*\.",$`)
+	checkName  = regexp.MustCompile(`^[a-z]+\.[a-z]+$`)
+)
+
+// codes returns every reason and every phase.
+func codes() []string {
+	xid, _ := kmsg.Lookup("79") // it stands for its family
+	all := []string{xid.Reason}
+	for _, entry := range reasons.All() {
+		if isFamily := strings.HasSuffix(entry.Code, "XidN"); !isFamily {
+			all = append(all, entry.Code)
 		}
 	}
-	return names
+	for _, phase := range []report.Phase{
+		report.Starting, report.Preparing, report.Joining, report.Held,
+		report.Ready, report.Unhealthy, report.Blocked, report.Stopped,
+	} {
+		all = append(all, string(phase))
+	}
+	return all
 }
 
 func TestNamesAreKept(t *testing.T) {
 	var names []string
-	add := func(kind, pattern string, all []string) {
+	add := func(kind string, all ...string) {
 		for _, name := range all {
-			if regexp.MustCompile("^" + pattern + "$").MatchString(name) {
-				names = append(names, kind+" "+name)
-			}
+			names = append(names, kind+" "+name)
 		}
 	}
-	add("annotation", `okenode\.io/[a-z]{3,}`, product().literals(""))
-	add("check", `[a-z]+\.[a-z]+`, product().literals("probes"))
-	add("code", ".*", documented())
-	add("condition", ".*", report.ConditionNames())
-	add("metric", ".*", metricNames())
-	add("step", ".*", bootstrap.Names())
+	for _, key := range spelled(annotationKey) {
+		add("annotation", key.text)
+	}
+	for _, check := range slices.Concat(reasons.Checks(), reasons.DaemonChecks()) {
+		if checkName.MatchString(check.Name) {
+			add("check", check.Name)
+		}
+	}
+	add("code", codes()...)
+	add("condition", report.ConditionNames()...)
+	for _, metric := range spelled(metricHelp) {
+		if strings.HasPrefix(metric.file, "agent/metrics/") {
+			add("metric", "okenode_"+metric.text)
+		}
+	}
+	add("step", bootstrap.Names()...)
 	for _, unit := range must(filepath.Glob(root + "systemd/*")) {
-		names = append(names, "unit "+filepath.Base(unit))
+		add("unit", filepath.Base(unit))
 	}
 	promise.Keep(t, "testdata/names.golden", names)
 }

@@ -1,0 +1,47 @@
+// Package reasons is the catalog of every reason that okenode can give, and of what gives it.
+// `okenode explain` and the manual's reference pages both print it.
+package reasons
+
+import (
+	"slices"
+	"strings"
+
+	"okenode/agent/fleet/codes"
+	"okenode/agent/leave"
+	"okenode/agent/upgrade"
+	"okenode/bootstrap"
+	"okenode/probes"
+	"okenode/probes/gpu/offered"
+	"okenode/probes/result"
+)
+
+// Catalog returns everything that gives reasons.
+func Catalog() []result.Source { return slices.Concat(Checks(), DaemonChecks(), Steps(), Commands()) }
+
+// Checks returns the checks that both `okenode check` and the daemon run.
+func Checks() []result.Source { return probes.Catalog() }
+
+// DaemonChecks returns the checks that only the daemon runs, as they are about itself or need the Node.
+func DaemonChecks() []result.Source { return []result.Source{offered.Source} }
+
+// Steps returns the steps of a join.
+func Steps() []result.Source { return bootstrap.Catalog() }
+
+// Commands returns the commands that have reasons of their own.
+func Commands() []result.Source {
+	return []result.Source{
+		{Name: "okenode leave", Summary: "Takes a drained node out of its cluster.", Reasons: leave.Reasons},
+		{Name: "okenode upgrade", Summary: "Moves a drained node to another version.", Reasons: upgrade.Reasons},
+		{Name: "kubectl okenode", Summary: "Shows and steers the fleet from a laptop.", Reasons: codes.Reasons},
+	}
+}
+
+// canHold is false for a command, and for a check of the cluster, which is no verdict on the machine.
+func canHold(source string) bool {
+	isCommand := slices.ContainsFunc(Commands(), func(command result.Source) bool { return command.Name == source })
+	isAboutCluster := strings.HasPrefix(source, "cluster.") || slices.Contains(otherClusterChecks, source)
+	return !isCommand && !isAboutCluster
+}
+
+// otherClusterChecks have the subject "cluster", which their names do not show.
+var otherClusterChecks = []string{offered.Check, "oci.maintenance"}
