@@ -46,7 +46,7 @@ func (s Settings) MIG(h *host.Host, resource string, node mig.Cluster) *mig.Step
 	nvml, nvidia := &gpu.NVML{Host: h, Timeout: s.GPU.Timeout}, resource == gpu.NVIDIA
 	return &mig.Step{
 		Settings: s.GPU.MIG, NVML: nvml, Kubelet: s.Kubelet(h), Cluster: node, NVIDIA: nvidia,
-		CDI: cdi.Step{NVML: nvml, Wanted: nvidia && s.Runtime.Ours(), Managed: s.manages("cdi")},
+		CDI: cdi.Step{NVML: nvml, Wanted: nvidia && s.Runtime.Ours(), Managed: s.manages(cdi.StepName)},
 	}
 }
 
@@ -57,16 +57,10 @@ func (s Settings) manages(name string) bool {
 
 // ownerLabels keep the GPU Operator away from what okenode manages. The Operator never overwrites such a label.
 func (s Settings) ownerLabels(resource string) map[string]string {
-	labels := map[string]string{}
 	if resource != gpu.NVIDIA {
-		return labels
+		return map[string]string{}
 	}
-	if s.GPU.MIG.Owner == "okenode" && s.manages("mig") {
-		labels[mig.ManagerLabel] = "false"
-	}
-	if s.GPU.MIG.Config != "" {
-		labels[mig.ConfigLabel] = s.GPU.MIG.Config
-	}
+	labels := mig.RegistrationLabels(s.GPU.MIG, s.manages(mig.StepName))
 	if s.Runtime.Owner == "okenode" && s.Runtime.Ours() {
 		labels["nvidia.com/gpu.deploy.container-toolkit"] = "false"
 	}

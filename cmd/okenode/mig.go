@@ -23,8 +23,11 @@ import (
 
 func (c *cli) mig() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "mig", Short: "Show the MIG layouts that fit, and the one that is there", Args: cobra.NoArgs,
-		Long: "Show the MIG layouts that fit, and the one that is there. To change it:\n\n  kubectl label node NODE " + mig.ConfigLabel + "=all-1g.10gb --overwrite",
+		Use:   "mig",
+		Short: "Show the MIG layouts that fit, and the one that is there",
+		Long: "Show the MIG layouts that fit, and the one that is there. To change it:\n\n" +
+			"  kubectl label node NODE " + layout.ConfigLabel + "=all-1g.10gb --overwrite",
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(c.migProfiles(), c.migStatus())
@@ -36,10 +39,13 @@ func askDriver(ctx context.Context, h *host.Host, cfg *config.Config) (sample.Sa
 		return sample.Sample{}, err
 	}
 	now, err := (&gpu.NVML{Host: h, Timeout: cfg.GPU.Timeout}).Look(ctx)
-	if err == nil && (gpu.NoDriver(now) || len(now.GPUs) == 0) {
-		err = fmt.Errorf("no NVIDIA driver lists a GPU (NVML code %d)", now.Code)
+	if err != nil {
+		return now, err
 	}
-	return now, err
+	if gpu.NoDriver(now) || len(now.GPUs) == 0 {
+		return now, fmt.Errorf("no NVIDIA driver lists a GPU (NVML code %d)", now.Code)
+	}
+	return now, nil
 }
 
 type migChoice struct {
@@ -63,21 +69,36 @@ func (c *cli) migProfiles() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			cards, why := layout.OfShape(cfg.Shape()), fmt.Errorf("okenode does not know the GPUs of %s; write the whole name, as in BM.GPU.H100.8, or run this on such a machine", shape)
-			if shape == "" {
-				now, err := askDriver(cmd.Context(), h, cfg)
-				if why = fmt.Errorf("%w; name a shape, as --shape BM.GPU.H100.8", err); err == nil {
-					cards = layout.OfSample(now)
-				}
-			}
-			if len(cards) == 0 {
-				return usageError{why}
+			cards, err := cardsToList(cmd.Context(), h, cfg, shape)
+			if err != nil {
+				return usageError{err}
 			}
 			return c.showChoices(file, cards)
 		},
 	}
 	cmd.Flags().StringVar(&shape, "shape", "", "the `SHAPE` to list them for, in place of this machine's GPUs")
 	return cmd
+}
+
+// cardsToList returns the GPUs of the named shape. Without a name it asks the driver,
+// and falls back on this machine's shape.
+func cardsToList(ctx context.Context, h *host.Host, cfg *config.Config, shape string) ([]layout.Card, error) {
+	ofShape := layout.OfShape(cfg.Shape())
+	if shape != "" {
+		if len(ofShape) == 0 {
+			return nil, fmt.Errorf("okenode does not know the GPUs of %s; "+
+				"write the whole name, as in BM.GPU.H100.8, or run this on such a machine", shape)
+		}
+		return ofShape, nil
+	}
+	now, err := askDriver(ctx, h, cfg)
+	switch {
+	case err == nil:
+		return layout.OfSample(now), nil
+	case len(ofShape) > 0:
+		return ofShape, nil
+	}
+	return nil, fmt.Errorf("%w; name a shape, as --shape BM.GPU.H100.8", err)
 }
 
 func (c *cli) showChoices(file layout.File, cards []layout.Card) error {
@@ -130,7 +151,14 @@ type migGPU struct {
 
 func describeGPU(g sample.GPU) migGPU {
 	mode := map[bool]string{true: "on", false: "off"}
-	d := migGPU{Address: g.Address, Model: g.Name, Mode: mode[g.MIG.Value], PendingMode: mode[g.MIGAfterReset], Layout: layout.Describe(g.Layout()), Instances: g.Instances.Value}
+	d := migGPU{
+		Address:     g.Address,
+		Model:       g.Name,
+		Mode:        mode[g.MIG.Value],
+		PendingMode: mode[g.MIGAfterReset],
+		Layout:      layout.Describe(g.Layout()),
+		Instances:   g.Instances.Value,
+	}
 	switch {
 	case g.MIG.Code.Inapplicable():
 		d.Mode, d.PendingMode, d.Layout = "none", "none", "it has no MIG"
@@ -152,7 +180,11 @@ func (c *cli) migStatus() *cobra.Command {
 			}
 			kube.Quiet()
 			daemon, _ := readStatus(h) // the GPUs can be shown without it
-			status := migStatus{Standing: oneshot.MIGStanding(cmd.Context(), h, cfg), Step: daemon.Find("mig").Finding, GPUs: []migGPU{}}
+			status := migStatus{
+				Standing: oneshot.MIGStanding(cmd.Context(), h, cfg),
+				Step:     daemon.Find(mig.StepName).Finding,
+				GPUs:     []migGPU{},
+			}
 			now, askErr := askDriver(cmd.Context(), h, cfg)
 			if askErr != nil {
 				finding := result.Of(askErr, result.Unknown, result.Reason{})
@@ -180,11 +212,19 @@ func (s migStatus) print() error {
 	if s.Config != "" {
 		asked = s.Config + ", by " + s.Source
 	}
-	for _, line := range [][2]string{{"Asked", asked}, {"Not ours", s.Aside}, {"State", s.State}, {"Daemon", s.Step.Message}, {"Remedy", s.Step.Remedy}, {"GPUs", s.Error}} {
-		if line[1] != "" && (line[0] != "Daemon" || s.Aside == "") {
-			fmt.Fprintf(table, "%s\t%s\n", line[0], result.OneLine(line[1]))
+	printRow := func(label, value string) {
+		if value != "" {
+			fmt.Fprintf(table, "%s\t%s\n", label, result.OneLine(value))
 		}
 	}
+	printRow("Asked", asked)
+	printRow("Not ours", s.Aside)
+	printRow("State", s.State)
+	if s.Aside == "" { // otherwise the daemon's message says the same
+		printRow("Daemon", s.Step.Message)
+	}
+	printRow("Remedy", s.Step.Remedy)
+	printRow("GPUs", s.Error)
 	if len(s.GPUs) > 0 {
 		fmt.Fprintln(table, "\nGPU\tADDRESS\tMODE\tAFTER RESET\tLAYOUT")
 	}

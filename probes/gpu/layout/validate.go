@@ -57,7 +57,7 @@ func (s *Settings) ValidateFit(c *settings.Collector, h *host.Host, shape instan
 		c.Check(layoutsKey, err)
 		return
 	}
-	if s.Config != "" && s.Owner != "operator" {
+	if s.Config != "" && !s.OperatorOwns() {
 		c.Check(configKey, file.Check(s.Config, OfShape(shape)))
 	}
 }
@@ -65,7 +65,7 @@ func (s *Settings) ValidateFit(c *settings.Collector, h *host.Host, shape instan
 // parseLayoutName returns the name as the Node's label holds it.
 func (s *Settings) parseLayoutName(text string) (string, error) {
 	name := strings.ReplaceAll(text, "+", ".")
-	if s.Owner != "operator" { // the Operator's mig-manager has case-sensitive names
+	if !s.OperatorOwns() { // the Operator's mig-manager has case-sensitive names
 		name = strings.ToLower(name)
 	}
 	if len(validation.IsValidLabelValue(name)) > 0 {
