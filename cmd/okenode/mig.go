@@ -172,7 +172,9 @@ func describeGPU(g sample.GPU) migGPU {
 
 func (c *cli) migStatus() *cobra.Command {
 	return &cobra.Command{
-		Use: "status", Short: "Show the layout that is asked for, and each GPU's mode and instances", Args: cobra.NoArgs,
+		Use:   "status",
+		Short: "Show the layout that is asked for, and each GPU's mode and instances",
+		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			h, cfg, err := c.resolve(cmd.Context(), config.WithoutCluster)
 			if err != nil {
