@@ -21,14 +21,16 @@ export DEBIAN_FRONTEND=noninteractive NEEDRESTART_MODE=l NEEDRESTART_SUSPEND=1
 	download = `package=/run/okenode-package@FORMAT@
 # Every user can read a command line, and the URL may have a token. printf is built in.
 printf '%s\n' @CURL_CONFIG@ |
-  curl --config - --globoff --fail --silent --show-error --location --connect-timeout 20 --max-time 600 --output $package ||
+  curl --config - --globoff --fail --silent --show-error --location ` +
+		`--connect-timeout 20 --max-time 600 --output $package ||
   fail "cannot download the package"
 echo "@SHA256@  $package" | sha256sum --check --status || fail "the package does not have the SHA-256 in the user data"
 `
 	installRPM = `rpm --upgrade --replacepkgs $package || fail "rpm cannot install the package"
 rm $package
 `
-	installDeb = `dpkg --install $package || { dpkg --configure --pending --force-confold; fail "dpkg cannot install the package"; }
+	installDeb = `dpkg --install $package || ` +
+		`{ dpkg --configure --pending --force-confold; fail "dpkg cannot install the package"; }
 rm $package
 `
 	addKey = `mkdir -p /etc/apt/keyrings
@@ -41,7 +43,8 @@ chown _apt ` + repos.InstallMirrorList + `
 	installFromRepository = `list=` + repos.InstallSourcePath + `
 printf '%s\n' @SOURCE@ >$list
 # Only this source is refreshed: the image may have a dead one.
-apt-get update -qq -o Dir::Etc::SourceList=$list -o Dir::Etc::SourceParts=- -o APT::Get::List-Cleanup=0 >/dev/null 2>&1 || true
+apt-get update -qq -o Dir::Etc::SourceList=$list ` +
+		`-o Dir::Etc::SourceParts=- -o APT::Get::List-Cleanup=0 >/dev/null 2>&1 || true
 apt-get install -qq --yes --no-remove okenode >/dev/null 2>&1 || {
   dpkg --configure --pending --force-confold || true
   fail "apt cannot install okenode from the repository in $list"

@@ -18,7 +18,8 @@ const maxConfigNodes = 100_000
 var (
 	// harmlessArgument is an option with no value, a short number, or an absolute path. Any other
 	// argument of a site's own program may be a password, and nothing in its form would tell.
-	harmlessArgument = regexp.MustCompile(`^(-[A-Za-z]{1,2}|--[a-z][a-z-]*|[0-9]{1,3}[smh]?|(/[a-z._-]+[0-9]{0,3})+/?)$`)
+	harmlessArgument = regexp.MustCompile(
+		`^(-[A-Za-z]{1,2}|--[a-z][a-z-]*|[0-9]{1,3}[smh]?|(/[a-z._-]+[0-9]{0,3})+/?)$`)
 	// secretFlag finds a flag of kubelet or CRI-O that is given a secret, rather than the path of one.
 	secretFlag = regexp.MustCompile(`(?i)(^|\s)--[a-z-]*(token|password|passwd|secret|key)[= ]["']?[^/\s"'-]`)
 )

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"okenode/bootstrap/repos"
@@ -42,40 +43,75 @@ type Options struct {
 
 var sha256Hex = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
-// Check returns every mistake in the options.
+// Check normalises the options, and returns every mistake in them.
 func (o *Options) Check() error {
-	// sha256sum's whole line will do.
-	o.SHA256, _, _ = strings.Cut(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(o.SHA256)), "sha256:"), " ")
-	o.URL, o.Repository = strings.TrimSpace(o.URL), strings.TrimSpace(o.Repository)
-	var errs []error
-	need := func(ok bool, message string) {
-		if !ok {
-			errs = append(errs, errors.New(message))
-		}
-	}
-	// YAML cannot carry such a character, and it is never meant.
-	for name, text := range map[string]string{"--package-url": o.URL, "--repository": o.Repository, "--repository-key": strings.ReplaceAll(o.Key, "\n", ""), "proxy": o.Proxy + o.NoProxy} {
-		need(!strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }), name+": has an invisible or non-ASCII character; type it again, percent-encoded in a URL")
-	}
+	sum := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(o.SHA256)), "sha256:")
+	o.SHA256, _, _ = strings.Cut(sum, " ") // sha256sum's whole line will do
+	o.URL = strings.TrimSpace(o.URL)
+	o.Repository = strings.TrimSpace(o.Repository)
+
+	errs := o.checkCharacters()
+	hasURL, hasRepository := o.URL != "", o.Repository != ""
 	switch {
-	case (o.URL == "") == (o.Repository == ""):
-		need(false, "say where the package comes from: either --package-url URL with --package-sha256 SUM, or --repository URL")
-	case o.URL != "":
-		need(o.format() == ".deb" || o.format() == ".rpm", "--package-url: give the http, https or file URL of a .deb or an .rpm")
-		need(sha256Hex.MatchString(o.SHA256), "--package-sha256: give the 64 hex digits that `sha256sum` prints for the package")
+	case hasURL == hasRepository:
+		errs = append(errs, errors.New("say where the package comes from: "+
+			"either --package-url URL with --package-sha256 SUM, or --repository URL"))
+	case hasURL:
+		errs = append(errs, o.checkPackage()...)
 	default:
-		need(urlPath(o.repositoryURL()) != "", "--repository: give an apt repository's http, https or file URL")
-		need((o.Key != "") != o.Unsigned, "--repository needs either --repository-key FILE or --repository-unsigned")
-		unprotected := o.Unsigned && repos.PlainHTTP(o.Repository)
-		need(!unprotected || o.AllowUnsignedHTTP, "--repository: an unsigned http:// repository lets anyone "+
-			"on the network path install software as root; use https:// or --repository-key, "+
-			"or accept the risk with repos.allowUnsignedHTTP: true in the config")
-		need(o.Key == "" || strings.HasPrefix(o.Key, "-----BEGIN PGP PUBLIC KEY BLOCK-----"), "--repository-key: give a public key as `gpg --export --armor` prints it")
+		errs = append(errs, o.checkRepository()...)
 	}
 	if !o.ExposeSecrets {
 		errs = append(errs, o.checkSecrets())
 	}
 	return errors.Join(errs...)
+}
+
+// checkCharacters refuses those that YAML cannot carry, and that are never meant.
+func (o *Options) checkCharacters() (errs []error) {
+	for _, option := range []struct{ name, text string }{
+		{"--package-url", o.URL},
+		{"--repository", o.Repository},
+		{"--repository-key", strings.ReplaceAll(o.Key, "\n", "")},
+		{"proxy", o.Proxy + o.NoProxy},
+	} {
+		if strings.ContainsFunc(option.text, func(r rune) bool { return r < ' ' || r > '~' }) {
+			errs = append(errs, fmt.Errorf(
+				"%s: has an invisible or non-ASCII character; type it again, percent-encoded in a URL", option.name))
+		}
+	}
+	return errs
+}
+
+func (o *Options) checkPackage() (errs []error) {
+	if o.format() != ".deb" && o.format() != ".rpm" {
+		errs = append(errs, errors.New("--package-url: give the http, https or file URL of a .deb or an .rpm"))
+	}
+	if !sha256Hex.MatchString(o.SHA256) {
+		errs = append(errs,
+			errors.New("--package-sha256: give the 64 hex digits that `sha256sum` prints for the package"))
+	}
+	return errs
+}
+
+func (o *Options) checkRepository() (errs []error) {
+	if urlPath(o.repositoryURL()) == "" {
+		errs = append(errs, errors.New("--repository: give an apt repository's http, https or file URL"))
+	}
+	hasKey := o.Key != ""
+	if hasKey == o.Unsigned {
+		errs = append(errs, errors.New("--repository needs either --repository-key FILE or --repository-unsigned"))
+	}
+	unprotected := o.Unsigned && repos.PlainHTTP(o.Repository)
+	if unprotected && !o.AllowUnsignedHTTP {
+		errs = append(errs, errors.New("--repository: an unsigned http:// repository lets anyone "+
+			"on the network path install software as root; use https:// or --repository-key, "+
+			"or accept the risk with repos.allowUnsignedHTTP: true in the config"))
+	}
+	if hasKey && !strings.HasPrefix(o.Key, "-----BEGIN PGP PUBLIC KEY BLOCK-----") {
+		errs = append(errs, errors.New("--repository-key: give a public key as `gpg --export --armor` prints it"))
+	}
+	return errs
 }
 
 // repositoryURL is Repository without any suite and component.
@@ -84,9 +120,10 @@ func (o *Options) repositoryURL() string {
 	return address
 }
 
+// urlPath returns "" for anything but an http, https or file URL.
 func urlPath(text string) string {
 	u, err := url.Parse(text)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" && u.Scheme != "file" {
+	if err != nil || !slices.Contains([]string{"http", "https", "file"}, u.Scheme) {
 		return ""
 	}
 	return "/" + u.Path
@@ -115,20 +152,36 @@ func Render(o Options) ([]byte, error) {
 	if err := o.Check(); err != nil {
 		return nil, err
 	}
-	indent := func(s string) string { return "      " + strings.ReplaceAll(strings.TrimSpace(s), "\n", "\n      ") }
-	plain := []byte(strings.NewReplacer("@CONFIG@", indent(o.Config), "@SCRIPT@", indent(o.script())).Replace(template))
-	var packed bytes.Buffer
-	zipper := gzip.NewWriter(&packed)
-	if _, err := zipper.Write(plain); errors.Join(err, zipper.Close()) != nil {
-		return nil, errors.New("cannot compress the user data")
+	fill := strings.NewReplacer("@CONFIG@", indent(o.Config), "@SCRIPT@", indent(o.script()))
+	plain := []byte(fill.Replace(template))
+	packed, err := compress(plain)
+	if err != nil {
+		return nil, fmt.Errorf("cannot compress the user data: %w", err)
 	}
-	data, advice := packed.Bytes(), "shorten the config: put long hooks in the image"
+	data, advice := packed, "shorten the config: put long hooks in the image"
 	if !o.Gzip {
-		data, advice = plain, fmt.Sprintf("--gzip makes it %d, or shorten the config", base64.StdEncoding.EncodedLen(packed.Len()))
+		data, advice = plain, fmt.Sprintf("--gzip makes it %d, or shorten the config", encodedSize(packed))
 	}
-	if encoded := base64.StdEncoding.EncodedLen(len(data)); encoded+o.Reserve > MetadataLimit {
-		return nil, fmt.Errorf("the user data is %d bytes, %d in base64; with %d reserved for other metadata that is over OCI's limit of %d; %s",
-			len(data), encoded, o.Reserve, MetadataLimit, advice)
+	if encodedSize(data)+o.Reserve > MetadataLimit {
+		return nil, fmt.Errorf("the user data is %d bytes, %d in base64; "+
+			"with %d reserved for other metadata that is over OCI's limit of %d; %s",
+			len(data), encodedSize(data), o.Reserve, MetadataLimit, advice)
 	}
 	return data, nil
 }
+
+// indent makes text the content of one of the template's files.
+func indent(text string) string {
+	const margin = "      "
+	return margin + strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n"+margin)
+}
+
+func compress(data []byte) ([]byte, error) {
+	var packed bytes.Buffer
+	zipper := gzip.NewWriter(&packed)
+	_, err := zipper.Write(data)
+	err = errors.Join(err, zipper.Close())
+	return packed.Bytes(), err
+}
+
+func encodedSize(data []byte) int { return base64.StdEncoding.EncodedLen(len(data)) }

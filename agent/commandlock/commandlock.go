@@ -35,7 +35,8 @@ func Take(h *host.Host, command, user string) (release func(), err error) {
 		holder := cmp.Or(result.Plain(h.Text(lockPath), 200), "another okenode command")
 		return nil, fmt.Errorf("%s is changing this machine; run this again once it has ended. "+
 			"Nothing was changed", holder)
-	} else if err != nil {
+	}
+	if err != nil {
 		release()
 		return nil, fmt.Errorf("cannot lock %s: %w", lockPath, err)
 	}

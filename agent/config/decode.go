@@ -43,7 +43,8 @@ func load(file string, optional bool) (*Config, error) {
 		return c, nil
 	}
 	if err != nil {
-		return nil, Mistakes{{Source: file, Message: fmt.Sprintf("cannot be read: %v", cmp.Or(errors.Unwrap(err), err))}}
+		cause := cmp.Or(errors.Unwrap(err), err) // without the path, which is the source
+		return nil, Mistakes{{Source: file, Message: fmt.Sprintf("cannot be read: %v", cause)}}
 	}
 	root, err := yamldoc.Parse(data, maxNodes)
 	if err != nil {

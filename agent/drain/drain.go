@@ -7,17 +7,22 @@ import (
 	"okenode/probes/result"
 )
 
-// NotDrained is the refusal of a Node that has pods, or may get one.
-func NotDrained(s kube.Standing) result.Finding {
-	if !s.Exists {
-		return result.Blocked.Because(ReasonNotDrained, "the Node %s has been deleted, so it is not cordoned, and %d pods are still bound to it", s.Name, len(s.Pods)).
-			Fix("The cluster removes such pods within minutes, and then `okenode leave` works. Nothing was changed.")
+// NothingChanged ends the remedy of a refusal that comes before any change.
+const NothingChanged = "Nothing was changed."
+
+// NotDrained refuses a Node that has pods, or could get one. closing ends the remedy.
+func NotDrained(node kube.Standing, closing string) result.Finding {
+	if !node.Exists {
+		return result.Blocked.Because(ReasonNotDrained,
+			"the Node %s has been deleted, so it is not cordoned, and %d pods are still bound to it",
+			node.Name, len(node.Pods)).
+			Fix("The cluster removes such pods within minutes, and then `okenode leave` works. %s", closing)
 	}
-	state := "is not cordoned, so it can get a pod at any time"
-	if len(s.Pods) > 0 {
-		state = "still runs " + host.Some(s.Pods)
+	problem := "is not cordoned, so it can get a pod at any time"
+	if len(node.Pods) > 0 {
+		problem = "still runs " + host.Some(node.Pods)
 	}
-	return result.Blocked.Because(ReasonNotDrained, "the Node %s %s", s.Name, state).
-		Fix("`kubectl drain %s --ignore-daemonsets --delete-emptydir-data`, then run this again; a pod without a controller also needs --force. "+
-			"Nothing was changed.", s.Name)
+	return result.Blocked.Because(ReasonNotDrained, "the Node %s %s", node.Name, problem).
+		Fix("`kubectl drain %s --ignore-daemonsets --delete-emptydir-data`, then run this again; "+
+			"a pod without a controller also needs --force. %s", node.Name, closing)
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"okenode/agent/report"
-	"okenode/agent/service"
 	"okenode/bootstrap/step"
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -18,7 +17,7 @@ import (
 
 var daemonFaultsFile = state.Of[daemonFaults](state.FaultsAtLeave)
 
-// daemonFaults are the failed checks that a single look does not show, such as a GPU that throttles
+// daemonFaults are the failed checks that one run of the checks does not show, such as a GPU that throttles
 // under load or a link that flaps. The daemon knew of them when `okenode leave` stopped it.
 type daemonFaults struct {
 	host.Versioned
@@ -34,7 +33,7 @@ func mattersToSlurm(check result.Result) bool {
 		!slices.Contains([]string{"gpu.runtime", "gpu.offered", "disk.mounts"}, check.Name)
 }
 
-// faults returns the checks that keep the node drained in Slurm, the gravest first.
+// faults returns the checks that keep the node drained in Slurm, the most serious first.
 func (l Leave) faults(ctx context.Context, h *host.Host) []result.Result {
 	now := report.Report{Checks: l.Checks(ctx)}
 	faults := slices.DeleteFunc(slices.Clone(now.Checks), func(check result.Result) bool {
@@ -42,17 +41,16 @@ func (l Leave) faults(ctx context.Context, h *host.Host) []result.Result {
 	})
 
 	earlier := daemonFaultsFile.LoadOrZero(h) // a damaged file holds none
-	if daemonNotStoppedYet := !h.Exists(service.LeftFile.Path); daemonNotStoppedYet {
+	if !hasBegun(h) {                         // a dry run, which has not stored them
 		earlier = newDaemonFaults(h, failedInDaemon(h), now)
 	}
-	if left := earlier.Until - h.Uptime(); left > 0 {
-		for _, check := range earlier.Checks {
-			if !now.Find(check.Name).State.Bad() {
-				check.Message += fmt.Sprintf("; the daemon saw that, "+
-					"and it counts for %.0f more minutes or until a reboot",
-					max(1, left.Minutes()))
-				faults = append(faults, check)
-			}
+	remaining := earlier.Until - h.Uptime()
+	for _, check := range earlier.Checks {
+		failsNow := now.Find(check.Name).State.Bad()
+		if remaining > 0 && !failsNow {
+			check.Message += fmt.Sprintf("; the daemon saw that, and it counts for %.0f more minutes or until a reboot",
+				max(1, remaining.Minutes()))
+			faults = append(faults, check)
 		}
 	}
 	slices.SortStableFunc(faults, func(a, b result.Result) int { return b.Weight() - a.Weight() })
@@ -66,13 +64,13 @@ func failedInDaemon(h *host.Host) []result.Result {
 	})
 }
 
-// newDaemonFaults leaves out what the single look shows too, since a later look can then show its repair.
+// newDaemonFaults leaves out what a single run shows too, since a later run can then show that it is repaired.
 func newDaemonFaults(h *host.Host, failed []result.Result, single report.Report) daemonFaults {
 	unseen := slices.DeleteFunc(failed, func(check result.Result) bool {
 		seen := single.Find(check.Name)
 		return seen.State.Bad() && seen.Reason == check.Reason
 	})
-	return daemonFaults{Versioned: host.V1, Until: h.Uptime() + trend.Memory, Checks: unseen}
+	return daemonFaults{Until: h.Uptime() + trend.Memory, Checks: unseen}
 }
 
 // saveDaemonFaults runs before the daemon stops.

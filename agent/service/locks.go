@@ -10,5 +10,8 @@ import (
 
 // MakeGPULocks creates the lock files that keep the GPU checks and a MIG change apart.
 func MakeGPULocks(h *host.Host) error {
-	return errors.Join(os.WriteFile(h.Path(gpu.LockPath), nil, 0o600), os.WriteFile(h.Path(gpu.SiteLockPath), nil, 0o600))
+	return errors.Join(
+		os.WriteFile(h.Path(gpu.LockPath), nil, 0o600),
+		os.WriteFile(h.Path(gpu.SiteLockPath), nil, 0o600),
+	)
 }

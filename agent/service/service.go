@@ -25,11 +25,12 @@ type Departure struct {
 	At time.Time `json:"at"`
 }
 
-// Left says so if the machine has left its cluster, or has begun to.
+// Left reports whether the machine has left its cluster, or has begun to, with a finding that says so.
 func Left(h *host.Host) (result.Finding, bool) {
-	left := LeftFile.LoadOrZero(h)
-	return result.Failed.Because(ReasonLeft, "the daemon stays off, as %s ran `okenode leave` at %s", left.By, left.At.Local().Format(time.DateTime)).
-		Fix("If that did not finish, run it again, with --to-slurm if Slurm is to have the machine. `okenode join` makes it a node again."), h.Exists(LeftFile.Path)
+	departure := LeftFile.LoadOrZero(h)
+	finding := result.Failed.Because(ReasonLeft, "the daemon stays off, as %s ran `okenode leave` at %s",
+		departure.By, departure.At.Local().Format(time.DateTime))
+	return finding, h.Exists(LeftFile.Path)
 }
 
 // Installed returns the daemon's unit, or an error if there is none to start.
@@ -41,19 +42,23 @@ func Installed(ctx context.Context, h *host.Host) (host.Unit, error) {
 	return unit, err
 }
 
-// Start has the daemon run with the config as it is now, and after every boot.
+// Start restarts the daemon with the config as it is now, and enables it for every boot.
 func Start(ctx context.Context, m *step.Machine) error {
 	unit, err := Installed(ctx, m.Host)
-	if err == nil && m.Exists(LeftFile.Path) {
-		err = m.ForgetUndone()
-	}
-	if err == nil && !unit.Enabled {
-		err = m.Enable(ctx, Unit)
-	}
-	if err == nil {
-		err = m.Remove(LeftFile.Path)
-	}
 	if err != nil {
+		return err
+	}
+	if m.Exists(LeftFile.Path) {
+		if err := m.ForgetUndone(); err != nil {
+			return err
+		}
+	}
+	if !unit.Enabled {
+		if err := m.Enable(ctx, Unit); err != nil {
+			return err
+		}
+	}
+	if err := m.Remove(LeftFile.Path); err != nil {
 		return err
 	}
 	return m.Control(ctx, step.Restart, Unit)

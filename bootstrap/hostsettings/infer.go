@@ -29,7 +29,8 @@ func infer(ctx context.Context, h *host.Host, now snapshot) snapshot {
 		unit, installed := now.Units[name]
 		ufwWasOn := name == "ufw.service" && host.Pairs(string(now.Files[ufwConfig]))["ENABLED"] == "yes"
 		wasOn := unit.Enabled || ufwWasOn
-		if installed && wasOn && !unit.Masked {
+		canRun := installed && !unit.Masked
+		if canRun && wasOn {
 			before.Units[name] = unitState{Enabled: true, Active: true}
 		}
 	}
@@ -41,7 +42,7 @@ func infer(ctx context.Context, h *host.Host, now snapshot) snapshot {
 		}
 	}
 	for _, line := range before.Swap.Lines {
-		if len(now.Swap.Areas) > 0 || strings.Contains(line, "noauto") { // with any swap on, someone has seen to it
+		if len(now.Swap.Areas) > 0 || strings.Contains(line, "noauto") { // any swap that is on is the admin's choice
 			continue
 		}
 		path := source(line)
@@ -56,13 +57,15 @@ func infer(ctx context.Context, h *host.Host, now snapshot) snapshot {
 	return before
 }
 
-// noteUnknown names what an inferred record cannot tell.
+// noteUnknown names what an inferred record cannot show.
 func noteUnknown(plan *step.Plan, r record, now snapshot) {
-	plan.NoteLoss("nothing was recorded before this node's join, so iptables rules that no firewall service loads are lost")
+	plan.NoteLoss("nothing was recorded before this node's join, " +
+		"so iptables rules that no firewall service loads are lost")
 	var off []string
 	for _, name := range knownToBeTurnedOff {
 		unit, installed := now.Units[name]
-		if installed && !unit.Active && !r.Before.Units[name].Active {
+		staysOff := !unit.Active && !r.Before.Units[name].Active
+		if installed && staysOff {
 			off = append(off, name)
 		}
 	}

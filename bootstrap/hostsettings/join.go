@@ -12,6 +12,7 @@ import (
 	"okenode/probes/cluster"
 	"okenode/probes/host"
 	"okenode/probes/result"
+	"okenode/probes/state"
 )
 
 // swapoffTimeout allows for reading a large swap area back into memory.
@@ -29,14 +30,17 @@ type RecordBefore struct {
 // Plan does not read the records, which only root may.
 func (r RecordBefore) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	plan, err := r.Planner.Plan(ctx, h)
-	if joined, joinErr := r.Kubelet.Joined(); err != nil || joined || joinErr != nil {
+	joined, joinErr := r.Kubelet.Joined()
+	mayBeJoined := joined || joinErr != nil
+	if err != nil || mayBeJoined {
 		return plan, err
 	}
 	var first step.Plan
 	// Once Oracle's units are held, the package may have run, and it is too late to record.
 	firstJoin := len(plan.Changes) > 0 && !oke.Ours(h)
 	afterLeave := h.Exists(restoredFile.Path)
-	if due := firstJoin || afterLeave; due && !h.Exists(beforeFile.Path) {
+	recordDue := firstJoin || afterLeave
+	if recordDue && !h.Exists(beforeFile.Path) {
 		first.Add(result.Safe, "record swap and the firewall, for `okenode leave`", recordBefore)
 	}
 	if afterLeave {
@@ -52,15 +56,15 @@ func recordBefore(ctx context.Context, m *step.Machine) error {
 	if err := m.Remove(afterFile.Path); err != nil {
 		return err
 	}
-	return recordNow(ctx, m, beforeFile.Path)
+	return recordNow(ctx, m, beforeFile)
 }
 
-func recordNow(ctx context.Context, m *step.Machine, path string) error {
+func recordNow(ctx context.Context, m *step.Machine, file state.File[snapshot]) error {
 	now, err := takeSnapshot(ctx, m.Host)
 	if err != nil {
 		return err
 	}
-	return store(m, path, now)
+	return file.Save(private{m}, now)
 }
 
 // RecordAfter wraps the join step. It records once the machine is a node, so the Node does not wait for it.
@@ -72,12 +76,16 @@ type RecordAfter struct {
 // Plan does not read the records, which only root may.
 func (r RecordAfter) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	plan, err := r.Planner.Plan(ctx, h)
-	if err != nil || !h.Exists(beforeFile.Path) || h.Exists(afterFile.Path) {
+	if err != nil {
 		return plan, err
+	}
+	recordDue := h.Exists(beforeFile.Path) && !h.Exists(afterFile.Path)
+	if !recordDue {
+		return plan, nil
 	}
 	if joined, _ := r.Kubelet.Joined(); joined {
 		plan.Add(result.Safe, "record what the join has turned off, for `okenode leave`",
-			func(ctx context.Context, m *step.Machine) error { return recordNow(ctx, m, afterFile.Path) })
+			func(ctx context.Context, m *step.Machine) error { return recordNow(ctx, m, afterFile) })
 	}
 	return plan, nil
 }

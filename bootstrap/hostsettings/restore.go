@@ -18,7 +18,8 @@ func Restore(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if err != nil {
 		return step.Plan{}, err
 	}
-	if done := h.Exists(restoredFile.Path) && !h.Exists(beforeFile.Path); done {
+	alreadyRestored := h.Exists(restoredFile.Path) && !h.Exists(beforeFile.Path)
+	if alreadyRestored {
 		// What is off by now is the admin's choice, so only the notes on what was left are shown.
 		r, err := restoredFile.Load(h)
 		plan := planRestore(ctx, h, r, now)
@@ -35,7 +36,7 @@ func Restore(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if !recorded && !oracleInstalled(h) {
 		return step.Only(result.OK.Say("Oracle's package has not run here, so it has turned nothing off"))
 	}
-	r := record{Versioned: host.V1, Before: before, After: after}
+	r := record{Before: before, After: after}
 	var first step.Plan
 	if !recorded || !h.Exists(afterFile.Path) { // the join did not finish, or made no record
 		r.After = now
@@ -43,22 +44,22 @@ func Restore(ctx context.Context, h *host.Host) (step.Plan, error) {
 			r.Before = infer(ctx, h, now)
 		}
 		first.Add(result.Safe, "record what the join has turned off", func(_ context.Context, m *step.Machine) error {
-			if err := store(m, afterFile.Path, r.After); err != nil {
+			if err := afterFile.Save(private{m}, r.After); err != nil {
 				return err
 			}
-			return store(m, beforeFile.Path, r.Before)
+			return beforeFile.Save(private{m}, r.Before)
 		})
 	}
 
 	// This comes before anything is turned on, as a join may follow a leave that did not finish.
 	if !h.Exists(restoredFile.Path) {
 		first.Add(result.Safe, "record what a later join must turn off again",
-			func(_ context.Context, m *step.Machine) error { return store(m, restoredFile.Path, r) })
+			func(_ context.Context, m *step.Machine) error { return restoredFile.Save(private{m}, r) })
 	}
 
 	plan := planRestore(ctx, h, r, now)
 	for i, change := range plan.Changes {
-		plan.Changes[i].Apply = withRemedy(change)
+		plan.Changes[i].Apply = failAsNotRestored(change)
 	}
 	plan.Changes = append(first.Changes, plan.Changes...)
 	if len(plan.Changes) == 0 {
@@ -74,19 +75,17 @@ func forget(_ context.Context, m *step.Machine) error {
 	return m.Remove(afterFile.Path)
 }
 
-func withRemedy(change step.Change) func(context.Context, *step.Machine) error {
+func failAsNotRestored(change step.Change) func(context.Context, *step.Machine) error {
 	return func(ctx context.Context, m *step.Machine) error {
 		if err := change.Apply(ctx, m); err != nil {
-			return result.Failed.Because(ReasonSettingNotRestored, "cannot %s: %v", change.Summary, err).
-				Fix("Fix that and run `okenode leave` again. To go on without it, `cp %s %s` first.",
-					beforeFile.Path, afterFile.Path).Err()
+			return result.Failed.Because(ReasonSettingNotRestored, "cannot %s: %v", change.Summary, err).Err()
 		}
 		return nil
 	}
 }
 
 func planRestore(ctx context.Context, h *host.Host, r record, now snapshot) step.Plan {
-	plan := step.Plan{Finding: result.OK.Say("what the join turned off is on again, but for anything noted")}
+	plan := step.Plan{Finding: result.OK.Say("what the join turned off is on again, except as noted")}
 	if r.Before.Inferred {
 		noteUnknown(&plan, r, now)
 	}
@@ -116,7 +115,8 @@ func (r record) newFirewall(now snapshot) string {
 		was := r.Before.Units[name]
 		offBeforeTheJoin := !was.Active && !was.Enabled
 		offAfterTheJoin := !r.After.Units[name].Active
-		if now.Units[name].Active && offBeforeTheJoin && offAfterTheJoin {
+		offAroundTheJoin := offBeforeTheJoin && offAfterTheJoin
+		if now.Units[name].Active && offAroundTheJoin {
 			return name
 		}
 	}
@@ -137,8 +137,10 @@ func (r record) editedSince(name string, now snapshot) bool {
 
 func planFiles(plan *step.Plan, r record, now snapshot, withFirewall bool) {
 	for _, name := range r.changedFiles() {
+		isFirewallFile := name != selinuxConfig
 		switch {
-		case name != selinuxConfig && !withFirewall, bytes.Equal(now.Files[name], r.Before.Files[name]):
+		case isFirewallFile && !withFirewall:
+		case bytes.Equal(now.Files[name], r.Before.Files[name]): // it is restored already
 		case r.editedSince(name, now):
 			plan.Note("%s has been edited since the join changed it, and is left as it is", name)
 		default:
@@ -152,10 +154,11 @@ func planFiles(plan *step.Plan, r record, now snapshot, withFirewall bool) {
 func (r record) lostOfUnit(name string) unitState {
 	was, installed := r.Before.Units[name]
 	left := r.After.Units[name]
+	wasUsable := installed && !was.Masked
 	return unitState{
 		Enabled: was.Enabled && !left.Enabled,
 		Active:  was.Active && !left.Active,
-		Masked:  installed && !was.Masked && left.Masked,
+		Masked:  wasUsable && left.Masked,
 	}
 }
 
@@ -253,7 +256,8 @@ func planRules(plan *step.Plan, r record, now snapshot) {
 // recorded rules could bring back one that they took out.
 func (r record) editedFirewallFile(now snapshot) string {
 	for _, name := range slices.Sorted(maps.Keys(r.Before.Files)) {
-		if name != selinuxConfig && name != ufwConfig && r.editedSince(name, now) {
+		holdsRules := name != selinuxConfig && name != ufwConfig
+		if holdsRules && r.editedSince(name, now) {
 			return name
 		}
 	}

@@ -95,7 +95,7 @@ func (m *machine) install() step.Planner {
 func (m *machine) join() {
 	m.t.Helper()
 	m.passes(m.install())
-	if err := recordNow(m.t.Context(), &step.Machine{Host: m.Host.Host}, afterFile.Path); err != nil {
+	if err := recordNow(m.t.Context(), &step.Machine{Host: m.Host.Host}, afterFile); err != nil {
 		m.t.Fatal(err)
 	}
 }

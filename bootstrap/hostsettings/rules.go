@@ -58,7 +58,10 @@ func parseRules(saved string) []table {
 		t := &tables[len(tables)-1]
 		if name, found := strings.CutPrefix(fields[0], ":"); found {
 			t.chains = append(t.chains, chain{name: name, policy: fields[1]})
-		} else if i := slices.IndexFunc(t.chains, named(fields[1])); fields[0] == "-A" && i >= 0 {
+			continue
+		}
+		i := slices.IndexFunc(t.chains, named(fields[1]))
+		if fields[0] == "-A" && i >= 0 {
 			t.chains[i].rules = append(t.chains[i].rules, fields[2])
 		}
 	}
@@ -70,7 +73,8 @@ func named(name string) func(chain) bool { return func(c chain) bool { return c.
 // findChain returns a chain without a name if there is none.
 func findChain(tables []table, tableName, chainName string) chain {
 	for _, t := range tables {
-		if i := slices.IndexFunc(t.chains, named(chainName)); t.name == tableName && i >= 0 {
+		i := slices.IndexFunc(t.chains, named(chainName))
+		if t.name == tableName && i >= 0 {
 			return t.chains[i]
 		}
 	}
@@ -98,9 +102,12 @@ func restoreScript(before, after, now string) string {
 			lost := insertLostRules(was, left.rules, current.rules)
 			// Declaring a chain that is not built in empties it, so only a missing one is declared.
 			missing := was.policy == noPolicy && current.name == ""
-			needed := left.name == "" || len(lost) > 0 || jumpLost(t, afterTables, was.name)
-			policyLost := was.restrictive() && !left.restrictive() && !current.restrictive()
-			if chainLost := missing && needed; chainLost || policyLost {
+			touchedByJoin := left.name == "" || len(lost) > 0
+			needed := touchedByJoin || jumpLost(t, afterTables, was.name)
+			chainLost := missing && needed
+			openedByJoin := was.restrictive() && !left.restrictive()
+			policyLost := openedByJoin && !current.restrictive()
+			if chainLost || policyLost {
 				declarations = append(declarations, fmt.Sprintf(":%s %s [0:0]\n", was.name, was.policy))
 			}
 			rules = append(rules, lost...)
@@ -156,7 +163,10 @@ func flushScript(before, after string) string {
 		for _, was := range t.chains {
 			left := findChain(afterTables, t.name, was.name)
 			policyLost := was.restrictive() && !left.restrictive()
-			flushed = flushed || policyLost || len(insertLostRules(was, left.rules, nil)) > 0
+			rulesLost := len(insertLostRules(was, left.rules, nil)) > 0
+			if policyLost || rulesLost {
+				flushed = true
+			}
 			if was.policy != noPolicy {
 				policies += fmt.Sprintf(":%s %s [0:0]\n", was.name, accept)
 			}

@@ -1,14 +1,13 @@
 // Package hostsettings puts back what Oracle's package and bootstrap turn off: swap, the firewall with
 // its rules, and irqbalance.
 //
-// Those programs are closed, so the settings are recorded before and after a join, and the difference
+// Those programs are closed source, so the settings are recorded before and after a join, and the difference
 // is what they turned off. `okenode leave` restores that where nobody has changed it since. The package
 // does its work only on its first install, so a later join turns the same things off again itself.
 package hostsettings
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"slices"
@@ -18,11 +17,11 @@ import (
 	"okenode/probes/state"
 )
 
-var beforeFile = state.Of[snapshot](state.HostSettingsBefore)
-
-var afterFile = state.Of[snapshot](state.HostSettingsAfter)
-
-var restoredFile = state.Of[record](state.HostSettingsRestored)
+var (
+	beforeFile   = state.Of[snapshot](state.HostSettingsBefore)
+	afterFile    = state.Of[snapshot](state.HostSettingsAfter)
+	restoredFile = state.Of[record](state.HostSettingsRestored)
+)
 
 const (
 	// dir keeps the site's firewall rules out of bundles, which take the files directly in StateDir.
@@ -80,7 +79,8 @@ type record struct {
 
 func takeSnapshot(ctx context.Context, h *host.Host) (snapshot, error) {
 	s := snapshot{
-		Versioned: host.V1, Units: map[string]unitState{}, Files: map[string][]byte{},
+		Versioned: host.V1, // Save does not stamp a snapshot that is inside a record
+		Units:     map[string]unitState{}, Files: map[string][]byte{},
 		Rules: map[string]string{}, RuleErrors: map[string]string{},
 		SELinuxEnforcing: h.Text(selinuxMode) == "1",
 	}
@@ -115,13 +115,11 @@ func takeSnapshot(ctx context.Context, h *host.Host) (snapshot, error) {
 	return s, err
 }
 
-// store writes a file that only root may read, as it holds the firewall's rules.
-func store[T snapshot | record](m *step.Machine, path string, value T) error {
-	data, err := json.MarshalIndent(value, "", "  ")
-	if err != nil {
-		return err
-	}
-	return m.Write(step.File{Path: path, Content: string(data) + "\n", Secret: true})
+// private stores a file that only root may read, as the records hold the firewall's rules.
+type private struct{ machine *step.Machine }
+
+func (p private) WriteState(path string, data []byte) error {
+	return p.machine.Write(step.File{Path: path, Content: string(data), Secret: true})
 }
 
 // readIfPresent returns nothing for a missing file.

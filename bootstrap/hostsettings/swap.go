@@ -68,7 +68,8 @@ func readSwap(h *host.Host) (swapState, error) {
 	fstab, err := readIfPresent(h, fstabPath)
 	s := parseFstab(fstab)
 	for line := range strings.Lines(h.Text("/proc/swaps")) {
-		if fields := strings.Fields(line); strings.HasPrefix(line, "/") {
+		if strings.HasPrefix(line, "/") { // the first line is a header
+			fields := strings.Fields(line)
 			priority, _ := strconv.Atoi(fields[len(fields)-1]) // the kernel always prints a number
 			s.Areas = append(s.Areas, swapArea{Path: source(line), Priority: priority})
 		}
@@ -156,7 +157,8 @@ func commentOut(m *step.Machine, unwanted []string) error {
 	var edited strings.Builder
 	for text := range strings.Lines(fstab) {
 		line, commented := parseSwapLine(text)
-		if line != "" && !commented && (swapState{Lines: unwanted}).hasLineFor(line) {
+		isActiveSwapLine := line != "" && !commented
+		if isActiveSwapLine && (swapState{Lines: unwanted}).hasLineFor(line) {
 			edited.WriteString("#")
 		}
 		edited.WriteString(text)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"os/signal"
 	"syscall"
@@ -30,7 +29,8 @@ var joinFlags = []struct{ name, key, help string }{
 	{"manage-gpu-services", "bootstrap.manageGPUServices", "passed on to oke bootstrap"},
 	{"from-slurm", "slurm.handOver", "drain the node in Slurm, wait for its jobs, and stop slurmd for good"},
 	{"slurm-node", "slurm.node", "the machine's `NAME` in Slurm, if okenode cannot find it"},
-	{"existing-disks", "storage.existing", "`WHAT` becomes of disks that hold data: refuse (the default), adopt or leave"},
+	{"existing-disks", "storage.existing",
+		"`WHAT` becomes of disks that hold data: refuse (the default), adopt or leave"},
 	{"wipe", "storage.wipe", "erase the disks that `SERIAL@CODE,...` names; --dry-run shows the codes"},
 }
 
@@ -90,11 +90,11 @@ func (c *cli) runJoin(cmd *cobra.Command, o joinOptions) error {
 	if err != nil {
 		return err
 	}
+	if err := upgrade.CheckJoinKeepsUpgrade(h, cfg); err != nil {
+		return err
+	}
 	if o.dryRun {
-		if err := c.showPlan(ctx, h, cfg, applyDryRun); err != nil {
-			return err
-		}
-		return upgrade.CheckJoinKeepsUpgrade(h, cfg)
+		return c.showPlan(ctx, h, cfg, applyDryRun)
 	}
 	if err := startDaemon(ctx, cfg, rewrite); err != nil {
 		return err
@@ -105,7 +105,7 @@ func (c *cli) runJoin(cmd *cobra.Command, o joinOptions) error {
 	unlock() // the daemon has the work now, and `okenode leave` may cancel it
 	signal.Reset(syscall.SIGHUP, syscall.SIGPIPE)
 	if cfg.Slurm.HandOver && !cmd.Flag("timeout").Changed {
-		o.timeout = math.MaxInt64 // a job may run for weeks
+		o.timeout = noTimeout // a job may run for weeks
 	}
 	return c.follow(ctx, h, o.timeout)
 }
@@ -115,7 +115,8 @@ func (c *cli) resolveForJoin(cmd *cobra.Command, h *host.Host) (cfg *config.Conf
 	sources := c.sources(cmd.Context(), h)
 	for _, f := range joinFlags {
 		if flag := cmd.Flag(f.name); flag.Changed {
-			sources.Flags = append(sources.Flags, config.Flag{Name: "--" + f.name, Key: f.key, Value: flag.Value.String()})
+			given := config.Flag{Name: "--" + f.name, Key: f.key, Value: flag.Value.String()}
+			sources.Flags = append(sources.Flags, given)
 		}
 	}
 	usesOwnFile := !c.namesOtherConfig() && h.Exists(config.DefaultPath)
@@ -126,13 +127,13 @@ func (c *cli) resolveForJoin(cmd *cobra.Command, h *host.Host) (cfg *config.Conf
 		hasConsent := given.Slurm.HandOver || len(given.Storage.Wipe) > 0
 		consentLapsed := hasLeft && usesOwnFile
 		if hasConsent && consentLapsed {
-			fmt.Fprintln(os.Stderr, "okenode: the config's slurm.handOver and storage.wipe lapsed with `okenode leave`; "+
-				"only --from-slurm and --wipe count now")
+			fmt.Fprintln(os.Stderr, "okenode: the config's slurm.handOver and storage.wipe "+
+				"lapsed with `okenode leave`; only --from-slurm and --wipe count now")
 			given.Slurm.HandOver, given.Storage.Wipe = false, nil
 			rewrite = true
 		}
-		choosesAnew := cmd.Flag("existing-disks").Changed && !cmd.Flag("wipe").Changed
-		if choosesAnew && len(given.Storage.Wipe) > 0 {
+		overridesWipe := cmd.Flag("existing-disks").Changed && !cmd.Flag("wipe").Changed
+		if overridesWipe && len(given.Storage.Wipe) > 0 {
 			fmt.Fprintln(os.Stderr, "okenode: --existing-disks withdraws the config's storage.wipe")
 			given.Storage.Wipe = nil
 		}
@@ -143,11 +144,8 @@ func (c *cli) resolveForJoin(cmd *cobra.Command, h *host.Host) (cfg *config.Conf
 
 func startDaemon(ctx context.Context, cfg *config.Config, rewrite bool) error {
 	m := step.LiveMachine()
-	if err := upgrade.CheckJoinKeepsUpgrade(m.Host, cfg); err != nil {
-		return err
-	}
 	if os.Geteuid() != 0 {
-		return errors.New("join changes this machine, so run it with sudo; --dry-run only looks")
+		return errors.New("join changes this machine, so run it with sudo; --dry-run changes nothing")
 	}
 	if _, err := service.Installed(ctx, m.Host); err != nil {
 		return err

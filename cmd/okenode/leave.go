@@ -54,7 +54,9 @@ func (c *cli) runLeave(cmd *cobra.Command, request leave.Leave, dryRun bool) err
 		return err
 	}
 	request.Config = cfg
-	request.Checks = func(ctx context.Context) []result.Result { return oneshot.Check(ctx, h, cfg, cfg.Metadata).Checks }
+	request.Checks = func(ctx context.Context) []result.Result {
+		return oneshot.Check(ctx, h, cfg, cfg.Metadata).Checks
+	}
 
 	r := runOnce(cmd.Context(), request.Runner(h), dryRun)
 	if err := c.showSteps(r, dryRun, "The machine is out of the cluster"); err != nil {

@@ -5,13 +5,14 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
 	"okenode/probes/host"
 )
 
-// falseSpace matches what looks like a space, or like nothing, and is a letter to YAML.
+// falseSpace matches what looks like a space, or like nothing, but that YAML treats as a letter.
 const falseSpace = `[\x{A0}\x{2000}-\x{200B}\x{202F}\x{205F}\x{2060}\x{3000}\x{FEFF}]`
 
 const falseSpaceProblem = "has a no-break or zero-width space, as text copied from a web page does; " +
@@ -26,10 +27,15 @@ var (
 	anchorName = regexp.MustCompile(`unknown anchor '.*' referenced`)
 )
 
-// hasFalseSpace passes over quoted and block text, which is taken as it is.
+// hasFalseSpace ignores quoted and block text, which is taken as it is.
 func hasFalseSpace(n *yaml.Node) bool {
 	unquoted := n.Kind == yaml.ScalarNode && n.Style == 0
-	return unquoted && !isASCII(n.Value) && falseSpaceAsSyntax.MatchString(n.Value)
+	return unquoted && usesFalseSpace(n.Value)
+}
+
+// usesFalseSpace tests for ASCII first, as that is much faster than the pattern.
+func usesFalseSpace(text string) bool {
+	return !isASCII(text) && falseSpaceAsSyntax.MatchString(text)
 }
 
 func isASCII(text string) bool {
@@ -58,7 +64,7 @@ func syntaxError(text string, err error) error {
 			return fault(number, "is not valid YAML: it is indented with a tab; indent with spaces, not tabs")
 		case strings.HasPrefix(line, "```"):
 			return fault(number, "is not valid YAML; remove the ``` lines that were copied with it")
-		case !isComment && !isASCII(line) && falseSpaceAsSyntax.MatchString(line):
+		case !isComment && usesFalseSpace(line):
 			return fault(number, "is not valid YAML: it %s", falseSpaceProblem)
 		case strings.ContainsFunc(line, isControl):
 			return fault(number, "is not valid YAML: it has a control character; remove that")
@@ -74,7 +80,7 @@ func isControl(r rune) bool {
 	if r == '\t' || r == nextLine {
 		return false
 	}
-	return r < ' ' || (r >= 0x7f && r < 0xa0)
+	return unicode.IsControl(r)
 }
 
 // decodeError leaves out the library's words, which name Go's types and quote the value.
