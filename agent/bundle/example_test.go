@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -68,8 +69,11 @@ func TestABundleOfFormat1StillOpens(t *testing.T) {
 	}
 }
 
+// lacksDeclaredQuery matches a gap such as "pci.acs-redirects", and not one such as "read".
+var lacksDeclaredQuery = regexp.MustCompile(`has no answer to "\w+\.`)
+
 // This archive is never taken again either. Each verdict that it was taken with must still come out, if only
-// beside a question that the bundle cannot answer.
+// beside a file that the bundle does not hold.
 func TestABundleOfTheFirstReleaseOpensWhole(t *testing.T) {
 	archive, err := os.ReadFile("testdata/first-release.tar.gz")
 	must(t, err)
@@ -81,7 +85,11 @@ func TestABundleOfTheFirstReleaseOpensWhole(t *testing.T) {
 		}
 		for _, res := range kept.All() {
 			want := strings.TrimSpace(string(res.State) + " " + res.Reason)
-			if !strings.Contains(replayed.Find(res.Name).Message, "without that, it looks "+want) {
+			message := replayed.Find(res.Name).Message
+			if lacksDeclaredQuery.MatchString(message) {
+				t.Errorf("%s: %s; if a query's ID or subject has changed, stored bundles need a migration", res.Name, message)
+			}
+			if !strings.Contains(message, "without that, it looks "+want) {
 				verdict(t, replayed, res.Name, want)
 			}
 		}

@@ -41,7 +41,7 @@ func (c *cli) applyPlan() string {
 }
 
 func (c *cli) showPlan(ctx context.Context, h *host.Host, cfg *config.Config, howToApply string) error {
-	if !h.Captured && os.Geteuid() != 0 {
+	if !h.Offline() && os.Geteuid() != 0 {
 		fmt.Fprintln(os.Stderr,
 			"okenode: only root can probe the disks and read kubelet's credential; run it with sudo")
 	}
