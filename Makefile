@@ -25,7 +25,7 @@ export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 tool = go tool -modfile=test/tools/$(1)/go.mod
 STATIC = GOARCH=$(ARCH) CGO_ENABLED=0 go build -ldflags '-s -w -X main.version=$(VERSION)'
 
-.PHONY: build node plugin share deb rpm package install install-plugin test lint lab demo e2e e2e-full bench clean
+.PHONY: build node plugin share deb rpm package install install-plugin uninstall uninstall-plugin test lint lab demo e2e e2e-full bench clean
 
 build: node plugin
 
@@ -64,6 +64,15 @@ install-plugin: plugin
 	ln -sf kubectl-okenode '$(DESTDIR)$(PREFIX)/bin/kubectl_complete-okenode'
 	go run ./packaging/manual $(BIN)/kubectl-okenode >$(BIN)/kubectl-okenode.1
 	install -m 644 $(BIN)/kubectl-okenode.1 '$(DESTDIR)$(PREFIX)/share/man/man1'
+
+# These build nothing. Give them the DESTDIR and PREFIX of the install.
+uninstall:
+	packaging/uninstall.sh '$(DESTDIR)' '$(PREFIX)'
+	@$(MAKE) --no-print-directory uninstall-plugin
+
+uninstall-plugin:
+	rm -f '$(DESTDIR)$(PREFIX)/bin/kubectl-okenode' '$(DESTDIR)$(PREFIX)/bin/kubectl_complete-okenode' \
+		'$(DESTDIR)$(PREFIX)/share/man/man1/kubectl-okenode.1'
 
 test:
 	go test ./...

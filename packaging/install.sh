@@ -23,3 +23,13 @@ cp -R build/share/{man,doc,bash-completion,zsh,fish,okenode} "$to/share"
 rm "$to/share/doc/okenode/changelog.gz" # it is for dpkg
 text=$(<build/share/okenode/example-config.yaml)
 echo "${text/\/usr\/share/"$prefix"/share}" >"$to/share/okenode/example-config.yaml"
+
+# uninstall.sh removes exactly these. An earlier version's files stay listed, as they stay installed.
+list=$to/libexec/okenode/installed-files
+files=$(
+	[ ! -e "$list" ] || cat "$list"
+	printf '%s\n' libexec/okenode/okenode{,-nvml,-oci} bin/okenode \
+		lib/systemd/system/{okenode.service,okenode-gate.service,okenode.service.wants/okenode-gate.service}
+	cd build && find share/{man,doc,bash-completion,zsh,fish,okenode} ! -type d ! -name changelog.gz
+)
+sort -u <<<"$files" >"$list"

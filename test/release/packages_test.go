@@ -56,4 +56,21 @@ func TestMakeInstallWorksOnceTheCloneIsGone(t *testing.T) {
 	d.contains(d.sh(`cat "$HERE/lib/systemd/system/okenode.service" "$HERE/lib/systemd/system/okenode.service.wants/okenode-gate.service"`),
 		`ExecStart="`+d.dir+`/my tools/bin/okenode" run`, `ExecStart="`+d.dir+`/my tools/bin/okenode" gate`)
 	d.contains(d.sh("staged/usr/bin/okenode --version; cat staged/usr/lib/systemd/system/okenode.service"), `ExecStart="/usr/bin/okenode" run`)
+
+	d.sh(`make -C "$ROOT" uninstall-plugin PREFIX="$HERE"; test ! -e "$HERE/bin/kubectl-okenode"; test -x "$HERE/bin/okenode"`)
+	d.sh(`mkdir stand-ins; printf '#!/bin/sh\nexit 0\n' >stand-ins/systemctl; chmod +x stand-ins/systemctl`)
+	d.contains(d.sh(`PATH="$PWD/stand-ins:$PATH" make -C "$ROOT" uninstall PREFIX="$HERE"`), "the daemon still runs")
+	d.equal("what uninstall leaves", d.sh(`find "$HERE" -mindepth 1 ! -type d -o -name '*okenode*'`), "")
+
+	const kept = "staged/etc/kubernetes/kubelet-config.json staged/etc/okenode/config.yaml staged/usr/bin/other " +
+		"staged/usr/share/okenode/gpu/mine.yaml staged/var/lib/okenode/array.json"
+	const uninstall = `make -C "$ROOT" uninstall DESTDIR="$PWD/staged" PREFIX=/usr`
+	d.sh("for file in " + kept + "; do install -D /dev/null $file; done")
+	d.contains(d.sh(uninstall), "this machine is still a node")
+	d.equal("what uninstall leaves on a node", d.sh("find staged ! -type d | LC_ALL=C sort | xargs"), kept)
+	d.contains(d.sh(uninstall), "not installed")
+
+	d.sh("touch staged/usr/bin/okenode") // as a package has it
+	d.refuses(uninstall, "use apt or dnf")
+	d.sh("test -e staged/usr/bin/okenode")
 }
