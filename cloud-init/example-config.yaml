@@ -1,4 +1,4 @@
-# The cluster part is a whole config. docs/config.md and `man okenode-config` list the other keys.
+# The cluster part is a whole config. docs/reference/config.md and `man okenode-config` list the other keys.
 apiVersion: okenode.io/v1
 cluster:
   endpoint: 10.0.0.10

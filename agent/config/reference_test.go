@@ -69,7 +69,7 @@ func TestReferenceAndSchemaAreCurrent(t *testing.T) {
 	if t.Failed() {
 		return
 	}
-	const page = "../../docs/config.md"
+	const page = "../../docs/reference/config.md"
 	text := string(r.read(page))
 	at := regexp.MustCompile(`(?m)^\| Key \|.*\n(\|.*\n)+`).FindStringIndex(text)
 	if at == nil {

@@ -11,7 +11,6 @@ import (
 	"okenode/probes"
 	"okenode/probes/host"
 	"okenode/probes/instance"
-	"okenode/probes/result"
 	"okenode/probes/site"
 )
 
@@ -28,13 +27,16 @@ func ForecastCordon(ctx context.Context, h *host.Host, cfg *config.Config, inst 
 	checks := suite.Results()
 
 	status := report.StatusFile.LoadOrZero(h) // a daemon that runs knows the site's verdicts
-	checks = append(checks, slices.DeleteFunc(status.Checks, func(res result.Result) bool {
-		return !slices.ContainsFunc(cfg.Checks.Health.Site, func(c site.Check) bool { return res.Name == "site."+c.Name })
-	})...)
+	for _, res := range status.Checks {
+		isConfigured := func(c site.Check) bool { return res.Name == "site."+c.Name }
+		if slices.ContainsFunc(cfg.Checks.Health.Site, isConfigured) {
+			checks = append(checks, res)
+		}
+	}
 
 	node := lifecycle.Node{Joining: true}
 	if joined, _ := cfg.Kubelet(h).Joined(); joined {
-		standing, _ := Node(h, cfg).Look(ctx) // a Node that cannot be asked is taken to be open
+		standing, _ := Node(h, cfg).Look(ctx) // a Node that cannot be read counts as uncordoned
 		node = standing.Cordon()
 	}
 	return lifecycle.Forecast(settings.Health.Cordon, node, report.New(nil, checks).Machine())

@@ -23,11 +23,15 @@ func Instance(ctx context.Context, h *host.Host) (instance.Instance, error) {
 
 // Check runs every check once.
 func Check(ctx context.Context, h *host.Host, cfg *config.Config, inst instance.Instance) report.Report {
-	checks, r := probes.New(h, cfg.Shape(), inst, cfg.Checks, nil), report.New(nil, nil)
+	checks := probes.New(h, cfg.Shape(), inst, cfg.Checks, nil)
+	r := report.New(nil, nil)
 	for _, o := range checks.Once(ctx) {
 		r.TakeDevices(o.Group, o.Devices)
 	}
-	r.Checks, r.Instance, r.Shape, r.HostSerial = checks.Results(), inst.ID, cfg.Instance.Shape, instance.HostSerial(h)
+	r.Checks = checks.Results()
+	r.Instance = inst.ID
+	r.Shape = cfg.Instance.Shape
+	r.HostSerial = instance.HostSerial(h)
 	return r
 }
 

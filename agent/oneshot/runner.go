@@ -42,25 +42,31 @@ func workload(ctx context.Context, h *host.Host, cfg *config.Config, node kube.N
 	running := h.Monitors()
 	_, upgrading := upgrade.Asked(h, cfg.Cluster.KubernetesVersion)
 	joined, _ := node.Kubelet.Joined()
-	if needsDrain := len(running) > 0 || upgrading && joined; !needsDrain {
+	upgradingNode := upgrading && joined
+	needsDrain := len(running) > 0 || upgradingNode
+	if !needsDrain {
 		return ""
 	}
+
 	standing, err := node.Look(ctx)
-	empty := err == nil && standing.Empty() // what cannot be confirmed is not drained
-	switch {
-	case empty && standing.Drained():
-		return ""
-	case empty && upgrading: // an upgrade has a hold on any cordon of ours
-		return ""
-	case empty && standing.CordonedBy == lifecycle.Join && stepHoldsTheJoin(h):
-		return ""
-	case empty:
-		return fmt.Sprintf("okenode's own cordon can lift at any moment, and is no drain until someone takes it over "+
-			"with `kubectl annotate node %s %s-`", standing.Name, lifecycle.MarkKey)
-	case len(running) == 0:
-		return "the Node is not known to be drained"
+	confirmedEmpty := err == nil && standing.Empty()
+	if !confirmedEmpty {
+		if len(running) == 0 {
+			return "the Node is not known to be drained"
+		}
+		return fmt.Sprintf("%d containers run, such as the one under %s", len(running), running[0])
 	}
-	return fmt.Sprintf("%d containers run, such as the one under %s", len(running), running[0])
+
+	switch {
+	case standing.Drained():
+		return ""
+	case upgrading: // an upgrade keeps okenode's own cordon on
+		return ""
+	case standing.CordonedBy == lifecycle.Join && stepHoldsTheJoin(h):
+		return ""
+	}
+	return fmt.Sprintf("okenode's own cordon can lift at any moment, and is no drain until someone takes it over "+
+		"with `kubectl annotate node %s %s-`", standing.Name, lifecycle.MarkKey)
 }
 
 // stepHoldsTheJoin reports whether a step has been seen to wait for a drain. From then until it is done,
@@ -75,7 +81,7 @@ func Node(h *host.Host, cfg *config.Config) kube.Node {
 	return kube.Node{Kubelet: cfg.Kubelet(h), Cluster: cfg.Cluster}
 }
 
-// MIGStanding returns the layout that is asked for, and whose it is to apply.
+// MIGStanding returns the requested MIG layout, and who applies it.
 func MIGStanding(ctx context.Context, h *host.Host, cfg *config.Config) mig.Standing {
 	return cfg.MIG(h, gpu.NVIDIA, Node(h, cfg)).Standing(ctx, h)
 }

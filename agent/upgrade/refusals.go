@@ -39,7 +39,8 @@ func (u Upgrade) refuseConfig(h *host.Host, to string) (result.Finding, bool) {
 	for _, name := range []string{"packages", "join"} {
 		mode := u.Config.Steps[name]
 		if mode == step.Off || mode == step.Observe {
-			return result.Blocked.Because(step.ReasonStepOff, "steps.%s is %s, and an upgrade needs that step", name, mode).
+			return result.Blocked.
+				Because(step.ReasonStepOff, "steps.%s is %s, and an upgrade needs that step", name, mode).
 				Fix("Remove that key from the config."), true
 		}
 	}
@@ -82,6 +83,7 @@ func (u Upgrade) refuseVersion(
 }
 
 func unconfirmed(err error) result.Finding {
-	return result.Blocked.Because(drain.ReasonDrainUnconfirmed, "cannot tell whether the node may be upgraded: %v", err).
+	return result.Blocked.
+		Because(drain.ReasonDrainUnconfirmed, "cannot tell whether the node may be upgraded: %v", err).
 		Fix("See `okenode status`. %s", drain.NothingChanged)
 }
