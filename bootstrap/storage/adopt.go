@@ -4,15 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path"
 	"slices"
 	"strings"
-	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"okenode/bootstrap/step"
 	"okenode/probes/disk"
@@ -25,56 +18,64 @@ const (
 	slurmPoint = "/mnt/localdisk"
 	// oraclePoint is where Oracle's script for OKE mounts its array.
 	oraclePoint = "/mnt/nvme"
-	// privateHome holds the node's directories on a filesystem that users write to. Its outer
-	// directory is immutable, or whoever may write to the top could put their own in its place.
-	privateHome = "/.okenode/node"
 )
 
+// adoptable includes a stopped volume, whose filesystem is not known until it runs.
 func adoptable(v disk.Volume) bool {
-	return v.Stopped() || v.Signature.Type == "xfs" || v.Signature.Type == "ext4"
+	return v.Stopped() || slices.Contains([]string{"xfs", "ext4"}, v.Signature.Type)
 }
 
-// remembered finds the adopted volume again, also while its filesystem cannot be read.
-func remembered(volumes []disk.Volume, record disk.Record) (disk.Volume, bool) {
-	for _, matches := range []func(disk.Volume) bool{
-		func(v disk.Volume) bool { return v.Signature.UUID == record.Filesystem },
-		func(v disk.Volume) bool {
-			return (v.Stopped() || v.Signature.Type == "") && len(missing(record.Serials, v.Disks)) < len(record.Serials)
-		},
-	} {
-		if i := slices.IndexFunc(volumes, matches); i >= 0 {
-			return volumes[i], true
+// sharesDisks reports whether the volume lies on any of the record's disks.
+func sharesDisks(record disk.Record, v disk.Volume) bool {
+	return len(missingSerials(record.Serials, v.Disks)) < len(record.Serials)
+}
+
+// findRecorded finds the adopted volume again: by its filesystem or, while that cannot be read, by its disks.
+func findRecorded(volumes []disk.Volume, record disk.Record) (disk.Volume, bool) {
+	for _, v := range volumes {
+		if v.Signature.UUID == record.Filesystem {
+			return v, true
+		}
+	}
+	for _, v := range volumes {
+		unreadable := v.Stopped() || v.Signature.Type == ""
+		if unreadable && sharesDisks(record, v) {
+			return v, true
 		}
 	}
 	return disk.Volume{}, false
 }
 
-// pick chooses among filesystems by where they belong. The others are left as they are.
-func (s Step) pick(h *host.Host, found survey, volumes []disk.Volume, used []disk.Disk) (disk.Volume, error) {
+// chooseVolume returns the one to adopt. Among several it goes by the mount point, and leaves the others alone.
+func (s Step) chooseVolume(h *host.Host, found survey, volumes []disk.Volume, used []disk.Disk) (disk.Volume, error) {
 	table, err := readFstab(h)
-	candidates := slices.DeleteFunc(slices.Clone(volumes), func(v disk.Volume) bool { return !adoptable(v) })
+	candidates := filter(volumes, adoptable)
 	if len(candidates) == 1 {
 		return candidates[0], err
 	}
 	for _, point := range []string{s.Settings.MountPoint, slurmPoint} {
-		there := slices.DeleteFunc(slices.Clone(candidates), func(v disk.Volume) bool { return s.pointOf(h, table, v) != point })
+		there := filter(candidates, func(v disk.Volume) bool { return s.mountPointOf(h, table, v) == point })
 		if len(there) == 1 {
 			return there[0], err
 		}
 	}
-	return disk.Volume{}, result.Blocked.Because(ReasonNotAdoptable, "there is no one XFS or ext4 filesystem to adopt: %s", found.describeAll(h, volumes, used)).
-		On(serials(used)...).Fix("Name its disks in storage.disks, or its path in storage.mountPoint; or set storage.existing to leave.").Err()
+	return disk.Volume{}, result.Blocked.
+		Because(ReasonNotAdoptable,
+			"there is no single XFS or ext4 filesystem to adopt: %s", found.describeData(h, volumes, used)).
+		On(serials(used)...).Err()
 }
 
-// pointOf returns where a volume is mounted or, on a new boot volume, where its maker would have it.
-func (s Step) pointOf(h *host.Host, table fstab, v disk.Volume) string {
-	number, numbered := strings.CutPrefix(v.Signature.Label, "locscratch")
-	switch entries := table.on(h, v); {
+// mountPointOf returns where a volume is mounted or, on a new boot volume, where its creator would mount it.
+func (s Step) mountPointOf(h *host.Host, table fstab, v disk.Volume) string {
+	entries := table.entriesFor(h, v)
+	// Oracle's Slurm stack labels its filesystems locscratch0, locscratch1 and so on.
+	number, isScratch := strings.CutPrefix(v.Signature.Label, "locscratch")
+	switch {
 	case v.MountedAt != "":
 		return v.MountedAt
 	case len(entries) > 0:
 		return entries[0].point
-	case numbered && number != "0":
+	case isScratch && number != "0":
 		return slurmPoint + number
 	case v.Signature.Type == "xfs":
 		return slurmPoint
@@ -82,132 +83,158 @@ func (s Step) pointOf(h *host.Host, table fstab, v disk.Volume) string {
 	return s.Settings.MountPoint
 }
 
-// planAdopt keeps the volume's path, level, data and owners. home is where the node's directories are, if that is known.
-func (s Step) planAdopt(ctx context.Context, h *host.Host, plan *step.Plan, found survey, all []disk.Volume, v disk.Volume, home string) (*array, error) {
+// adoption is the choice of someone else's volume for the node's directories.
+type adoption struct {
+	volume disk.Volume
+	// all are the volumes on the local disks, this one included.
+	all []disk.Volume
+	// home is where the node's directories are on it, if that is known.
+	home string
+}
+
+// planAdopt keeps the volume's path, level, data and owners. It returns nil if the volume cannot be mounted yet.
+func (s Step) planAdopt(
+	ctx context.Context, h *host.Host, plan *step.Plan, found survey, choice adoption,
+) (*array, error) {
 	table, err := readFstab(h)
 	if err != nil {
 		return nil, err
 	}
-	a := &array{device: v.Name, number: v.Number, kind: v.Signature.Type, filesystem: v.Signature.UUID}
-	a.record = disk.Record{Versioned: host.V1, Adopted: true, UUID: cmp.Or(found.memberOf(v), v.Signature.UUID), Filesystem: a.filesystem, Serials: serials(v.Disks)}
-	a.point, a.home, a.isArray = s.pointOf(h, table, v), home, v.IsArray()
-	var gone []string
-	if old := found.record; old.Adopted && len(missing(old.Serials, v.Disks)) < len(old.Serials) {
-		a.point, gone = cmp.Or(v.MountedAt, old.MountPoint, a.point), missing(old.Serials, found.disks)
-		a.record.Serials = slices.Sorted(slices.Values(append(a.record.Serials, gone...)))
-	}
+	v := choice.volume
+	a, gone := adoptedArray(found, v, s.mountPointOf(h, table, v))
+
 	plan.Finding = result.OK.Say("adopted: %s", v)
-	switch {
-	case v.Signature.Type == disk.RAIDMember:
-		return nil, planStopped(ctx, h, plan, found, stopped{v.Signature.UUID, cmp.Or(arrayName(h, v.Signature.UUID), adoptedDevice), a.point, v.Disks, v.Members, gone})
-	case len(gone) > 0 && !v.IsArray():
-		plan.Finding = incomplete(late(h), disk.ReasonArrayIncomplete, len(a.record.Serials)-len(gone), len(a.record.Serials), gone)
-		return nil, nil
-	case v.Stopped():
-		plan.Add(result.Safe, "activate the LVM volume group, to adopt its filesystem", func(ctx context.Context, m *step.Machine) error { return activate(ctx, m, v) })
-		return nil, nil
-	case v.IsArray():
-		if trouble, troubled := judgeArray(h, v.Name, len(v.Disks), gone); troubled {
-			if plan.Finding = trouble; !trouble.State.Passes() {
-				return nil, nil
-			}
-		}
+	running, err := planStartAdopted(ctx, h, plan, found, v, a, gone)
+	if !running || err != nil {
+		return nil, err
 	}
-	if _, err := ParseDir(a.point); err != nil || !adoptable(v) {
-		return nil, result.Blocked.Because(ReasonNotAdoptable, "%s: it is not XFS or ext4 in a directory of its own", v).On(serials(v.Disks)...).
+	_, badMountPoint := ParseDir(a.point)
+	if badMountPoint != nil || !adoptable(v) {
+		return nil, result.Blocked.
+			Because(ReasonNotAdoptable, "%s: it is not XFS or ext4 in a directory of its own", v).
+			On(serials(v.Disks)...).
 			Fix("If it should be, see the kernel log. Otherwise set storage.existing to leave.").Err()
 	}
+
+	a.home = choice.home
 	if a.home == "" {
-		a.home = a.point + privateHome
-		if a.kind == "ext4" && v.IsArray() && a.point == oraclePoint && (v.MountedAt == "" || h.OnlyRootWrites(a.point)) {
-			a.home = a.point // as Oracle's script has it, with its images
-		}
+		a.home = a.chooseHome(h, v)
 	}
 	a.record.Home = a.home
-	if found.record.Filesystem != a.filesystem || len(found.record.Binds) == 0 {
+	alreadyAdopted := found.record.Filesystem == a.fsUUID && len(found.record.Binds) > 0
+	if !alreadyAdopted {
 		plan.Note("what is already in %s counts toward kubelet's disk pressure, at which it evicts pods", a.point)
 	}
-	for _, e := range table.on(h, v) { // such as its quotas
-		a.options = slices.DeleteFunc(slices.Clone(e.options), func(o string) bool {
-			return slices.Contains([]string{"defaults", "nofail", "noauto"}, o) || strings.HasPrefix(o, "x-")
-		})
+	for _, entry := range table.entriesFor(h, v) {
+		a.options = filter(entry.options, isFilesystemOption)
 	}
-	table.addNofail(table.on(h, all...))
-	_, err = plan.Ensure(h, step.File{Path: fstabPath, Content: table.text(), Why: "a dead local disk must not stop the boot"})
+	table.addNofail(table.entriesFor(h, choice.all...))
+	_, err = plan.Ensure(h, step.File{
+		Path: fstabPath, Content: table.text(), Why: "a dead local disk must not stop the boot",
+	})
 	return a, err
 }
 
-// memberOf returns the UUID of the md array that a running volume is, or "".
-func (f survey) memberOf(v disk.Volume) string {
+// adoptedArray describes the volume, but for its home. gone are the serials that it once had and the machine lacks.
+func adoptedArray(found survey, v disk.Volume, point string) (a *array, gone []string) {
+	a = &array{
+		isMD:   v.IsArray(),
+		device: v.Name,
+		number: v.Number,
+		fsUUID: v.Signature.UUID,
+		fsType: v.Signature.Type,
+		point:  point,
+		record: disk.Record{
+			Versioned:  host.V1,
+			Adopted:    true,
+			UUID:       cmp.Or(found.mdUUIDOf(v), v.Signature.UUID),
+			Filesystem: v.Signature.UUID,
+			Serials:    serials(v.Disks),
+		},
+	}
+	if stored := found.record; stored.Adopted && sharesDisks(stored, v) {
+		a.point = cmp.Or(v.MountedAt, stored.MountPoint, point)
+		gone = missingSerials(stored.Serials, found.disks)
+		a.record.Serials = slices.Sorted(slices.Values(append(a.record.Serials, gone...)))
+	}
+	return a, gone
+}
+
+// planStartAdopted reports whether the volume runs well enough to be mounted.
+// If not, the plan starts it, or says why it cannot.
+func planStartAdopted(
+	ctx context.Context, h *host.Host, plan *step.Plan, found survey, v disk.Volume, a *array, gone []string,
+) (running bool, err error) {
+	switch {
+	case isRAIDMember(v.Signature):
+		return false, planStopped(ctx, h, plan, found, stoppedArray{
+			uuid:    v.Signature.UUID,
+			device:  cmp.Or(deviceInMdadmConf(h, v.Signature.UUID), adoptedDevice),
+			point:   a.point,
+			disks:   v.Disks,
+			members: v.Members,
+			gone:    gone,
+		})
+	case len(gone) > 0 && !v.IsArray():
+		plan.Finding = recordedDisksGone(h, a.record, gone)
+		return false, nil
+	case v.Stopped():
+		plan.Add(result.Safe, "activate the LVM volume group, to adopt its filesystem",
+			func(ctx context.Context, m *step.Machine) error { return activateVolumeGroup(ctx, m, v) })
+		return false, nil
+	case v.IsArray():
+		if fault, faulty := arrayFault(h, v.Name, len(v.Disks), gone); faulty {
+			plan.Finding = fault
+			return fault.State.Passes(), nil
+		}
+	}
+	return true, nil
+}
+
+// chooseHome keeps the layout of Oracle's script, and with it the images, unless users can write there.
+func (a *array) chooseHome(h *host.Host, v disk.Volume) string {
+	ext4Array := a.fsType == "ext4" && v.IsArray()
+	madeByOraclesScript := ext4Array && a.point == oraclePoint
+	if !madeByOraclesScript {
+		return a.point + privateHome
+	}
+	// The permissions of an unmounted one are checked once it is mounted.
+	if v.MountedAt == "" || h.OnlyRootWrites(a.point) {
+		return a.point
+	}
+	return a.point + privateHome
+}
+
+// isFilesystemOption is true of a mount option such as a quota, and false of those that steer the boot.
+func isFilesystemOption(option string) bool {
+	return !slices.Contains([]string{"defaults", "nofail", "noauto"}, option) && !strings.HasPrefix(option, "x-")
+}
+
+// mdUUIDOf returns the UUID of a volume that is a running md array, or "".
+func (f survey) mdUUIDOf(v disk.Volume) string {
+	if !v.IsArray() {
+		return ""
+	}
 	for _, d := range v.Disks {
 		for _, device := range d.Stack {
-			if i := slices.IndexFunc(f.signatures[device.Name], isMember); i >= 0 && v.IsArray() && slices.Contains(device.Holders, v.Name) {
-				return f.signatures[device.Name][i].UUID
+			signatures := f.signatures[device.Name]
+			if i := slices.IndexFunc(signatures, isRAIDMember); i >= 0 && slices.Contains(device.Holders, v.Name) {
+				return signatures[i].UUID
 			}
 		}
 	}
 	return ""
 }
 
-func isMember(sig disk.Signature) bool { return sig.Type == disk.RAIDMember }
-
-func activate(ctx context.Context, m *step.Machine, v disk.Volume) error {
-	out, err := m.Run(ctx, append([]string{"pvs", "--noheadings", "--options", "vg_name"}, devicePaths(v.Members)...)...)
-	groups := slices.Compact(slices.Sorted(slices.Values(strings.Fields(out))))
-	if err != nil || len(groups) == 0 { // without a name, vgchange would activate every group
-		return cmp.Or(err, errors.New("the disks belong to no volume group"))
+func activateVolumeGroup(ctx context.Context, m *step.Machine, v disk.Volume) error {
+	argv := append([]string{"pvs", "--noheadings", "--options", "vg_name"}, devicePaths(v.Members)...)
+	out, err := m.Run(ctx, argv...)
+	if err != nil {
+		return err
+	}
+	groups := sortedSet(strings.Fields(out))
+	if len(groups) == 0 { // without a name, vgchange would activate every group
+		return errors.New("the disks belong to no volume group")
 	}
 	return runJob(ctx, m, append([]string{"vgchange", "--activate", "y", "--activationmode", "complete"}, groups...)...)
-}
-
-func exposed(dir string) error {
-	return result.Blocked.Because(ReasonHomeExposed, "%s is not root's alone, so a user could reach kubelet's files", dir).
-		Fix("Look at who made it. Move it away, or make it root's and take others' rights off it; then `systemctl restart okenode`.").Err()
-}
-
-// checkHome refuses a home that a user has made, or could get into.
-func (a *array) checkHome(h *host.Host) error {
-	if !strings.HasSuffix(a.home, privateHome) {
-		for _, dir := range []string{a.home, a.home + "/containers", a.home + "/kubelet", a.home + "/pods"} {
-			if h.Exists(dir) && !h.OnlyRootWrites(dir) {
-				return exposed(dir)
-			}
-		}
-	} else if h.OpenToUsers(path.Dir(a.home)) {
-		return exposed(path.Dir(a.home))
-	}
-	return nil
-}
-
-// protect puts the home of the node's directories out of users' reach.
-func (a *array) protect(ctx context.Context, m *step.Machine) error {
-	if !strings.HasSuffix(a.home, privateHome) {
-		return a.checkHome(m.Host)
-	}
-	outer := path.Dir(a.home)
-	if err := os.Mkdir(m.LinkPath(outer), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	dir, err := os.OpenFile(m.LinkPath(outer), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_DIRECTORY, 0)
-	if err != nil {
-		return exposed(outer)
-	}
-	defer dir.Close()
-	opened, err := dir.Stat()
-	if err != nil || !host.IsPrivateDir(opened) {
-		return exposed(outer)
-	}
-	if !m.Exists(a.home) { // It must not hand down the top directory's group or its default ACL.
-		_ = unix.Fremovexattr(int(dir.Fd()), "system.posix_acl_default") // there is seldom one
-		if err := errors.Join(dir.Chmod(0o700), unix.Mkdirat(int(dir.Fd()), path.Base(a.home), 0o700)); err != nil {
-			return fmt.Errorf("%s: %w", a.home, err)
-		}
-	}
-	if _, err := m.Run(ctx, "chattr", "+i", outer); err != nil {
-		return err
-	}
-	if now, err := os.Lstat(m.LinkPath(outer)); err != nil || !os.SameFile(opened, now) {
-		return exposed(outer)
-	}
-	return dir.Sync()
 }

@@ -1,20 +1,13 @@
 package storage
 
 import (
-	"fmt"
-	"io"
-	"os"
 	"slices"
 	"sync"
 
-	"okenode/bootstrap/step"
 	"okenode/probes/disk"
 	"okenode/probes/host"
 	"okenode/probes/instance"
 )
-
-// rawData stands in a disk's contents for data that has no signature. A digest of it follows.
-const rawData = "data without a signature"
 
 // sample is the content of a disk that has no signature and no partition.
 type sample struct {
@@ -24,13 +17,7 @@ type sample struct {
 	holdsData bool
 }
 
-func (f survey) hasSignature(d disk.Disk) bool {
-	return len(f.signatures[d.Name])+len(d.Partitions) > 0
-}
-
-func (f survey) holdsRawData(d disk.Disk) bool { return f.samples[d.Name].holdsData }
-
-// sampleDisks reads the disks within okenode's reach that no signature tells about, side by side.
+// sampleDisks reads, concurrently, the candidates that have no signature.
 func (s Step) sampleDisks(h *host.Host, found survey) map[string]sample {
 	unsigned := slices.DeleteFunc(s.candidates(found), found.hasSignature)
 	read := make([]sample, len(unsigned))
@@ -43,22 +30,29 @@ func (s Step) sampleDisks(h *host.Host, found survey) map[string]sample {
 	samples := map[string]sample{}
 	for i, d := range unsigned {
 		if read[i].err == nil && !read[i].Erased() {
-			read[i].holdsData = !leftByCreation(found.record, d, read[i].Content) && !s.freshFromOCI(h, found)
+			isNoise := leftByInterruptedCreate(found.record, d, read[i].Content) || s.freshFromOCI(h, found)
+			read[i].holdsData = !isNoise
 		}
 		samples[d.Name] = read[i]
 	}
 	return samples
 }
 
-// leftByCreation reports whether the disk is as an interrupted `mdadm --create` left it, which writes only at its start.
-func leftByCreation(record disk.Record, d disk.Disk, content disk.Content) bool {
-	return record.Unfinished && slices.Contains(record.Serials, d.Serial) && content.Middle == record.Noise[d.Serial]
+// leftByInterruptedCreate reports whether the disk is as an interrupted `mdadm --create` left it.
+// mdadm writes only at the start of a disk, so the middle is still what was recorded before.
+func leftByInterruptedCreate(record disk.Record, d disk.Disk, content disk.Content) bool {
+	wasBeingAdded := record.Unfinished && slices.Contains(record.Serials, d.Serial)
+	return wasBeingAdded && content.Middle == record.Noise[d.Serial]
 }
 
-// freshFromOCI reports whether nobody can have written to the disks since OCI erased them. An
-// erased disk may read as noise. Only a known count tells that no attached volume is among them.
+// freshFromOCI reports whether nobody can have written to the disks since OCI erased them.
+// An erased disk may read as noise.
 func (s Step) freshFromOCI(h *host.Host, found survey) bool {
-	return found.record.UUID == "" && s.diskLimit() != instance.NotKnown && s.Instance.InFirstBoot(h)
+	if found.record.UUID != "" {
+		return false
+	}
+	// Only a known count shows that no attached volume is among the disks.
+	return s.diskLimit() != instance.NotKnown && s.Instance.InFirstBoot(h)
 }
 
 // noise returns, by serial, the digest of each disk's middle that is not erased.
@@ -70,32 +64,4 @@ func (f survey) noise(disks []disk.Disk) map[string]string {
 		}
 	}
 	return noise
-}
-
-// zeroMiddle and zeroEnds clear the blocks that are sampled. A wiped disk then passes as blank with
-// nothing to remember, and the consent that named its data matches no more.
-func zeroMiddle(m *step.Machine, d disk.Disk) error {
-	return zeroSampled(m, d, func(_, middle []disk.Extent) []disk.Extent { return middle })
-}
-
-func zeroEnds(m *step.Machine, d disk.Disk) error {
-	return zeroSampled(m, d, func(ends, _ []disk.Extent) []disk.Extent { return ends })
-}
-
-func zeroSampled(m *step.Machine, d disk.Disk, pick func(ends, middle []disk.Extent) []disk.Extent) error {
-	f, err := os.OpenFile(m.Path(d.Path()), os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	size, err := f.Seek(0, io.SeekEnd)
-	if err != nil {
-		return err
-	}
-	for _, extent := range pick(disk.SampledExtents(size)) {
-		if _, err := f.WriteAt(make([]byte, extent.Length), extent.Offset); err != nil {
-			return fmt.Errorf("%s: %w", d, err)
-		}
-	}
-	return f.Sync()
 }

@@ -54,8 +54,8 @@ func TestDataWithoutASignatureIsRefused(t *testing.T) {
 		verdict, words string
 	}{
 		"by default":   {func(*machine) {}, "blocked DiskHasData", "S01 (nvme1n1) holds data (without a signature)"},
-		"adopt":        {func(m *machine) { m.step.Settings.Existing = adopt }, "blocked DiskHasData", "--wipe S01@"},
-		"leave":        {func(m *machine) { m.step.Settings.Existing = leave }, "skipped DisksLeftAlone", "data without a signature on S01"},
+		"adopt":        {func(m *machine) { m.step.Settings.Existing = existingAdopt }, "blocked DiskHasData", "--wipe S01@"},
+		"leave":        {func(m *machine) { m.step.Settings.Existing = existingLeave }, "skipped DisksLeftAlone", "data without a signature on S01"},
 		"a later boot": {func(m *machine) { m.firstBoot(); m.secondBoot() }, "blocked DiskHasData", "S01"},
 		"a first boot, of a shape whose disks are not known": {func(m *machine) {
 			m.firstBoot()

@@ -11,15 +11,9 @@ import (
 	"okenode/probes/result"
 )
 
-// The choices of storage.existing.
-const (
-	adopt = "adopt"
-	leave = "leave"
-)
-
-// planForeign is for disks that hold no array of okenode's making: blank ones, or someone's data.
+// planForeign is for disks that hold no array of okenode's making: they are blank, or have someone's data.
 func (s Step) planForeign(ctx context.Context, h *host.Host, plan *step.Plan, found survey) (*array, error) {
-	used := s.used(found)
+	used := s.disksWithData(found)
 	if len(used) == 0 {
 		return s.planNew(h, plan, found), nil
 	}
@@ -31,48 +25,59 @@ func (s Step) planForeign(ctx context.Context, h *host.Host, plan *step.Plan, fo
 	if err != nil {
 		return nil, err
 	}
-	// What already carries kubelet's directory is the node's, whatever the config says.
-	bound, _ := mounts.At(kubeletDir)
-	record := found.record
-	if i := slices.IndexFunc(volumes, func(v disk.Volume) bool {
-		return v.Number == bound.Device && v.MountedAt != "" && strings.HasSuffix(bound.Root, "/kubelet")
-	}); i >= 0 {
-		return s.planAdopt(ctx, h, plan, found, volumes, volumes[i], volumes[i].MountedAt+strings.TrimSuffix(bound.Root, "/kubelet"))
+
+	// A volume that the node already uses stays in use, whatever the config says.
+	if choice, inUse := volumeWithKubeletDir(volumes, mounts); inUse {
+		return s.planAdopt(ctx, h, plan, found, choice)
 	}
-	if record.Adopted && len(record.Binds) > 0 {
-		if v, ok := remembered(volumes, record); ok {
-			return s.planAdopt(ctx, h, plan, found, volumes, v, record.Home)
-		} else if gone := missing(record.Serials, found.disks); len(gone) > 0 {
-			plan.Finding = incomplete(late(h), disk.ReasonArrayIncomplete, len(record.Serials)-len(gone), len(record.Serials), gone)
+	if record := found.record; record.Adopted && len(record.Binds) > 0 {
+		if v, ok := findRecorded(volumes, record); ok {
+			return s.planAdopt(ctx, h, plan, found, adoption{volume: v, all: volumes, home: record.Home})
+		}
+		if gone := missingSerials(record.Serials, found.disks); len(gone) > 0 {
+			plan.Finding = recordedDisksGone(h, record, gone)
 			return nil, nil
 		}
 	}
-	switch {
-	case s.Settings.Existing == leave:
-		plan.Finding = result.Skipped.Because(ReasonDisksLeftAlone, "kubelet and CRI-O use the boot volume, as storage.existing leaves alone: %s", found.describeAll(h, volumes, used))
+
+	if s.Settings.Existing == existingLeave {
+		plan.Finding = result.Skipped.Because(ReasonDisksLeftAlone,
+			"kubelet and CRI-O use the boot volume, as storage.existing leaves alone: %s",
+			found.describeData(h, volumes, used))
 		return nil, nil
-	case s.Settings.Existing == adopt && len(volumes) > 0:
-		v, err := s.pick(h, found, volumes, used)
+	}
+	if s.Settings.Existing == existingAdopt && len(volumes) > 0 {
+		v, err := s.chooseVolume(h, found, volumes, used)
 		if err != nil {
 			return nil, err
 		}
-		return s.planAdopt(ctx, h, plan, found, volumes, v, "")
+		return s.planAdopt(ctx, h, plan, found, adoption{volume: v, all: volumes})
 	}
-	a := s.planNew(h, plan, found)
-	if plan.Is(ReasonDiskHasData) || plan.Is(ReasonDiskInUse) {
+
+	a := s.planNew(h, plan, found) // which refuses each disk that has data
+	if plan.Is(ReasonDiskHasData, ReasonDiskInUse) {
 		s.offerChoices(h, plan, found, volumes, used)
 	}
 	return a, nil
 }
 
-// used returns the disks within okenode's reach that are not blank.
-func (s Step) used(found survey) []disk.Disk {
-	return slices.DeleteFunc(s.candidates(found), func(d disk.Disk) bool {
-		return !found.hasSignature(d) && !found.holdsRawData(d)
-	})
+// volumeWithKubeletDir finds the mounted volume that kubelet's directory is bound from.
+func volumeWithKubeletDir(volumes []disk.Volume, mounts host.Mounts) (adoption, bool) {
+	bound, _ := mounts.At(kubeletDir)
+	homeOnVolume, hasOurLayout := strings.CutSuffix(bound.Root, "/kubelet")
+	if !hasOurLayout {
+		return adoption{}, false
+	}
+	for _, v := range volumes {
+		if v.Number == bound.Device && v.MountedAt != "" {
+			return adoption{volume: v, all: volumes, home: v.MountedAt + homeOnVolume}, true
+		}
+	}
+	return adoption{}, false
 }
 
-// offerChoices words a refusal by layout, where every disk that is refused belongs to one.
+// offerChoices adds the user's options to a refusal. If every refused disk is part of an array or a
+// volume group, the message describes those instead of the single disks.
 func (s Step) offerChoices(h *host.Host, plan *step.Plan, found survey, volumes []disk.Volume, used []disk.Disk) {
 	var stacked []disk.Disk
 	for _, v := range volumes {
@@ -80,22 +85,24 @@ func (s Step) offerChoices(h *host.Host, plan *step.Plan, found survey, volumes 
 			stacked = append(stacked, v.Disks...)
 		}
 	}
-	if len(missing(plan.Devices, stacked)) == 0 {
-		plan.Message = "the local disks hold data: " + found.describeAll(h, volumes, used)
+	if len(missingSerials(plan.Devices, stacked)) == 0 {
+		plan.Message = "the local disks hold data: " + found.describeData(h, volumes, used)
 	}
-	choices := []string{"`--existing-disks leave` uses the boot volume", found.wipeHint(used)}
+
+	var choices []string
 	if len(volumes) > 0 {
-		choices = slices.Insert(choices, 0, "`--existing-disks adopt` shares the filesystem and keeps its data")
+		choices = append(choices, "`--existing-disks adopt` shares the filesystem and keeps its data")
 	}
+	choices = append(choices, "`--existing-disks leave` uses the boot volume", found.wipeHint(used))
 	plan.Remedy = "Choose, as a flag of `okenode join`: " + strings.Join(choices, "; ") +
 		". To use only other disks, list their serials in storage.disks."
 	if len(s.Settings.Wipe) > 0 {
-		plan.Note("storage.wipe is spent, or was given for other data, and erases nothing")
+		plan.Note("storage.wipe has been used already, or was given for other data, and erases nothing")
 	}
 }
 
-// describeAll also says who has files open there.
-func (f survey) describeAll(h *host.Host, volumes []disk.Volume, used []disk.Disk) string {
+// describeData says what is on the disks, and who has files open there.
+func (f survey) describeData(h *host.Host, volumes []disk.Volume, used []disk.Disk) string {
 	var each []string
 	for _, v := range volumes {
 		text := v.String()
@@ -104,11 +111,12 @@ func (f survey) describeAll(h *host.Host, volumes []disk.Volume, used []disk.Dis
 		}
 		each = append(each, text)
 	}
-	if signed := slices.DeleteFunc(slices.Clone(used), f.holdsRawData); len(each) == 0 && len(signed) > 0 {
+	signed := slices.DeleteFunc(slices.Clone(used), f.holdsRawData)
+	if len(volumes) == 0 && len(signed) > 0 {
 		each = append(each, "a partition table on "+host.Some(signed))
 	}
-	if raw := slices.DeleteFunc(slices.Clone(used), f.hasSignature); len(raw) > 0 {
-		each = append(each, rawData+" on "+host.Some(raw))
+	if unsigned := slices.DeleteFunc(slices.Clone(used), f.hasSignature); len(unsigned) > 0 {
+		each = append(each, rawData+" on "+host.Some(unsigned))
 	}
 	return strings.Join(each, "; ")
 }

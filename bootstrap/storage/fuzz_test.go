@@ -26,14 +26,14 @@ func FuzzFstab(f *testing.F) {
 		}
 		chosen := []fstabEntry{before.entries[int(pick)%len(before.entries)]}
 		edited.addNofail(chosen)
-		retired.retire(chosen)
-		after, kept := parseFstab(edited.text()).entries, slices.DeleteFunc(slices.Clone(before.entries), func(e fstabEntry) bool { return e.among(chosen) })
+		retired.commentOut(chosen)
+		after, kept := parseFstab(edited.text()).entries, slices.DeleteFunc(slices.Clone(before.entries), func(e fstabEntry) bool { return e.dependsOn(chosen) })
 		if got := parseFstab(retired.text()).entries; fmt.Sprint(got) != fmt.Sprint(kept) || len(after) != len(before.entries) {
 			t.Fatalf("retiring gives %q, and nofail %q", retired.text(), edited.text())
 		}
 		for i, was := range before.entries {
 			now, line := after[i], edited.lines[was.line]
-			if !was.among(chosen) && line != before.lines[was.line] || was.among(chosen) && !now.optional() {
+			if !was.dependsOn(chosen) && line != before.lines[was.line] || was.dependsOn(chosen) && !now.optional() {
 				t.Errorf("%q becomes %q", before.lines[was.line], line)
 			}
 			if now.options, was.options = mountOptions(now), mountOptions(was); fmt.Sprint(now) != fmt.Sprint(was) {

@@ -35,7 +35,7 @@ func TestCredentialIsSetAsideOnlyIfItIsAnotherNodes(t *testing.T) {
 	unmarked := func(cluster byte, node string) func(*machine) {
 		return func(m *machine) {
 			m.has(layouts["Oracle md0"], false)
-			m.step.Settings.Existing = adopt
+			m.step.Settings.Existing = existingAdopt
 			m.credential(cluster, node)
 		}
 	}
@@ -165,7 +165,7 @@ func TestABundleHasTheCertificateOnTheArrayAndNotItsKey(t *testing.T) {
 	m.expect(m.pass(), "ok")
 	m.WriteFile("/mnt/nvme/kubelet/pki/kubelet-client-current.pem", kubelet.Certificate(t, "system:node:a")+"-----BEGIN EC PRIVATE KEY-----\nAAAA\n-----END EC PRIVATE KEY-----\n")
 	recorder := host.Record(m.Host.Host)
-	if node := m.step.own().certificate(recorder).Node; node != "a" {
+	if node := m.step.ownArray().certificate(recorder).Node; node != "a" {
 		t.Errorf("the certificate is for %q", node)
 	}
 	files, _ := recorder.Recording()

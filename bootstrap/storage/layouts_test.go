@@ -96,7 +96,7 @@ func (m *machine) has(l layout, mounted bool) {
 
 func (m *machine) adopts(name string) {
 	m.has(layouts[name], true)
-	m.step.Settings.Existing = adopt
+	m.step.Settings.Existing = existingAdopt
 }
 
 func eachLayout(t *testing.T, test func(m *machine, l layout, mounted bool)) {
@@ -126,7 +126,7 @@ func TestExistingDataIsDescribedAndRefusedOrLeftAlone(t *testing.T) {
 			verdict = "blocked DiskHasData"
 		}
 		m.leftAlone(verdict, l.words, where, "--existing-disks adopt", "--wipe S00@")
-		m.step.Settings.Existing = leave
+		m.step.Settings.Existing = existingLeave
 		m.leftAlone("skipped DisksLeftAlone", l.words, where)
 	})
 }
@@ -134,7 +134,7 @@ func TestExistingDataIsDescribedAndRefusedOrLeftAlone(t *testing.T) {
 func TestAdoptionKeepsPathLevelDataAndModes(t *testing.T) {
 	eachLayout(t, func(m *machine, l layout, _ bool) {
 		before := m.Tree()
-		m.step.Settings.Existing = adopt
+		m.step.Settings.Existing = existingAdopt
 		m.expect(m.pass(), "ok", "adopted: "+l.words, "mounted at "+l.point)
 		m.neverFormatted()
 		m.never("mdadm --stop", "dmsetup")
@@ -163,7 +163,7 @@ func TestStoppedVolumesAreStartedOnlyToBeAdopted(t *testing.T) {
 		m.has(layouts[name], false)
 		m.deactivate(layouts[name].device)
 		m.leftAlone("blocked DiskHasData")
-		m.step.Settings.Existing = adopt
+		m.step.Settings.Existing = existingAdopt
 		m.expect(m.pass(), "ok", "mounted at /mnt/localdisk")
 		m.ran(start)
 		m.neverFormatted()
@@ -216,7 +216,7 @@ func TestUsersDirectoryIsNotTakenForOracles(t *testing.T) {
 	m := newMachine(t, 2)
 	m.oracleArray("md0")
 	m.mountDevice("md0", oraclePoint)
-	m.step.Settings.Existing = adopt
+	m.step.Settings.Existing = existingAdopt
 	m.WriteFile(oraclePoint+"/pods/results", "a user's")
 	must(t, os.Chmod(m.Path(oraclePoint+"/pods"), 0o777))
 	m.leftAlone("blocked HomeExposed", "/mnt/nvme/pods")
@@ -306,7 +306,7 @@ func (m *machine) joinedByOracle() {
 	m.joined("active")
 	m.credential(0, "10.0.1.5")
 	m.WriteFile("/proc/9/comm", "conmon\n")
-	for _, b := range m.step.own().binds("") {
+	for _, b := range m.step.ownArray().binds("") {
 		m.startMount(map[string]string{"What": b.source, "Where": b.target})
 	}
 }
@@ -339,7 +339,7 @@ func TestAdoptionConverges(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			converges(t, func(m *machine) step.Planner {
 				m.has(layouts[name], mounted)
-				m.step.Settings.Existing = adopt
+				m.step.Settings.Existing = existingAdopt
 				return m.step
 			})
 		})

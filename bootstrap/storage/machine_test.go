@@ -79,7 +79,7 @@ func newMachine(t *testing.T, disks int) *machine {
 	m.On("wipefs --no-act ", m.wipefs)
 	m.On("mdadm --examine ", fakehost.Say(fmt.Sprintf("MD_LEVEL=raid0\nMD_DEVICES=%d\n", disks)))
 	m.onChange("mdadm --create ", func(argv []string) {
-		id := separators.Replace(flag(argv, "--uuid="))
+		id := uuidSeparators.Replace(flag(argv, "--uuid="))
 		members := slices.DeleteFunc(slices.Clone(m.disks), func(name string) bool { return !slices.Contains(argv, "/dev/"+name) })
 		m.superblocks(id[:8]+"-"+id[8:12]+"-"+id[12:16]+"-"+id[16:20]+"-"+id[20:], "any:okenode", members...)
 		m.assembled("md127", flag(argv, "--level="), "clean", members...)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"okenode/bootstrap/oke"
 	"okenode/bootstrap/step"
@@ -12,95 +11,138 @@ import (
 	"okenode/probes/disk"
 	"okenode/probes/host"
 	"okenode/probes/result"
-	"okenode/probes/state"
 )
 
-var servicesDueFile = state.Of[state.Marker](state.ServicesDue)
+// mountWork is what remains to be mounted.
+type mountWork struct {
+	// unmounted are the mount points, the array's included, that have nothing mounted on them.
+	unmounted    []string
+	arrayMounted bool
+	// identity is nil unless the array is mounted.
+	identity *identity
+	// rebindKubelet is set if kubelet's directory is bound, and is another node's.
+	rebindKubelet bool
+	// binds are those to make.
+	binds []bind
+}
 
-const (
-	copyTimeout = 2 * time.Hour
-)
+func (w mountWork) hasBinds() bool { return len(w.binds) > 0 }
 
+// planMounts writes the units, mounts the array, and moves the node's directories to it.
 func (s Step) planMounts(ctx context.Context, h *host.Host, plan *step.Plan, a *array, stored disk.Record) error {
-	unmounted, err := s.unmounted(h, a)
+	work, err := s.findMountWork(h, a, stored)
 	if err != nil {
 		return err
 	}
-	arrayUp := !slices.Contains(unmounted, a.point)
-	var id *identity
-	if arrayUp {
-		found, err := s.identify(h, a, stored)
-		if id = &found; err != nil {
-			return err
-		}
+	if err := a.requireSafeToBind(h, work); err != nil {
+		return err
 	}
-	rebind := arrayUp && id.stranger && !slices.Contains(unmounted, kubeletDir)
-	binds := slices.DeleteFunc(a.binds(s.CrioRoot), func(b bind) bool {
-		return !slices.Contains(unmounted, b.target) && (!rebind || b.target != kubeletDir)
-	})
-
-	if len(binds) > 0 {
-		if err := labellers(h); err != nil {
-			return err
-		}
-	}
-	if arrayUp && a.record.Adopted && len(binds) > 0 { // before a unit names the home, and before Slurm is drained
-		if err := a.checkHome(h); err != nil {
-			return err
-		}
+	systemdIsMounting, err := s.planUnits(ctx, h, plan, a, work)
+	if systemdIsMounting || err != nil {
+		return err
 	}
 
-	changed, err := plan.Ensure(h, a.unitFiles(s.CrioRoot)...)
-	if err != nil {
-		return err
-	}
-	plan.Link(h, step.UnitDir+"/local-fs.target.wants/"+mountUnit(a.point), step.UnitDir+"/"+mountUnit(a.point), "mount the array at boot")
-	stale, starting, err := unitStates(ctx, h, unmounted, changed)
-	if err != nil {
-		return err
-	}
-	if len(starting) > 0 && len(plan.Changes) == 0 && late(h) == result.Waiting {
-		plan.Finding = result.Waiting.Because(ReasonArrayStarting, "systemd is mounting the array")
-		return nil
-	}
-	if len(starting) > 0 { // systemd is waiting for a filesystem that is gone, or would mount before the copy
-		plan.Add(result.Safe, "end systemd's wait for the mounts", func(ctx context.Context, m *step.Machine) error {
-			return m.Control(ctx, step.Stop, starting...)
-		})
-	}
-	// On a node that runs on Oracle's units, ours take their place with the next boot.
-	if stale && (len(binds) > 0 || !oke.TakenOver(s.Kubelet)) {
-		plan.Reload()
-	}
-	if !arrayUp {
+	if !work.arrayMounted {
 		plan.Add(result.Safe, "mount the array at "+a.point, a.mount)
 	}
-	if len(binds) > 0 {
-		if err := s.planStops(ctx, h, plan); err != nil {
+	if work.hasBinds() {
+		if err := s.planStopServices(ctx, h, plan); err != nil {
 			return err
 		}
 		if a.record.Adopted {
-			plan.Add(result.Safe, "keep "+a.home+" out of users' reach", a.protect)
+			plan.Add(result.Safe, "keep "+a.home+" out of users' reach", a.protectHome)
 		}
 	}
-	if rebind {
+	if work.rebindKubelet {
 		plan.Unit(step.Stop, mountUnit(kubeletDir))
 	}
-	s.planClaim(plan, a, stored, id)
-	for _, b := range binds {
-		plan.Add(result.Disruptive, fmt.Sprintf("put %s on the array, keeping what is in it", b.target), func(ctx context.Context, m *step.Machine) error {
-			return b.bind(ctx, m, a.point)
-		})
+	s.planClaim(plan, a, stored, work.identity)
+	for _, b := range work.binds {
+		plan.Add(result.Disruptive, fmt.Sprintf("put %s on the array, keeping what is in it", b.target),
+			func(ctx context.Context, m *step.Machine) error { return b.moveToArray(ctx, m, a.point) })
 	}
-	if len(binds) > 0 && h.Exists(cluster.KubeletConfig) || h.Exists(servicesDueFile.Path) {
-		plan.Add(result.Safe, "start the node's services", s.resume)
+	movesAJoinedNode := work.hasBinds() && h.Exists(cluster.KubeletConfig)
+	if movesAJoinedNode || h.Exists(servicesDueFile.Path) {
+		plan.Add(result.Safe, "start the node's services", s.startServices)
 	}
 	return nil
 }
 
+func (s Step) findMountWork(h *host.Host, a *array, stored disk.Record) (mountWork, error) {
+	unmounted, err := s.unmountedPoints(h, a)
+	if err != nil {
+		return mountWork{}, err
+	}
+	work := mountWork{unmounted: unmounted, arrayMounted: !slices.Contains(unmounted, a.point)}
+	if work.arrayMounted {
+		id, err := s.identify(h, a, stored)
+		if err != nil {
+			return mountWork{}, err
+		}
+		work.identity = &id
+		work.rebindKubelet = id.foreignKubelet && !slices.Contains(unmounted, kubeletDir)
+	}
+	work.binds = filter(a.binds(s.CrioRoot), func(b bind) bool {
+		isRebound := work.rebindKubelet && b.target == kubeletDir
+		return isRebound || slices.Contains(unmounted, b.target)
+	})
+	return work, nil
+}
+
+// requireSafeToBind runs before any change is planned, so that it refuses before a unit
+// names the home, and before Slurm is drained.
+func (a *array) requireSafeToBind(h *host.Host, work mountWork) error {
+	if !work.hasBinds() {
+		return nil
+	}
+	if err := requireSELinuxTools(h); err != nil {
+		return err
+	}
+	if work.arrayMounted && a.record.Adopted {
+		return a.checkHome(h)
+	}
+	return nil
+}
+
+// planUnits writes the units and has systemd load them. It reports whether systemd is still doing the
+// mounts of this boot, in which case the plan waits.
+func (s Step) planUnits(
+	ctx context.Context, h *host.Host, plan *step.Plan, a *array, work mountWork,
+) (systemdIsMounting bool, err error) {
+	filesChange, err := plan.Ensure(h, a.unitFiles(s.CrioRoot)...)
+	if err != nil {
+		return false, err
+	}
+	unit := mountUnit(a.point)
+	plan.Link(h, step.UnitDir+"/local-fs.target.wants/"+unit, step.UnitDir+"/"+unit, "mount the array at boot")
+
+	outdated, starting, err := unitStates(ctx, h, work.unmounted, filesChange)
+	if err != nil {
+		return false, err
+	}
+	if len(starting) > 0 {
+		if len(plan.Changes) == 0 && justBooted(h) {
+			plan.Finding = result.Waiting.Because(ReasonArrayStarting, "systemd is mounting the array")
+			return true, nil
+		}
+		// systemd is waiting for a filesystem that is gone, or would mount before the copy.
+		plan.Add(result.Safe, "cancel systemd's pending mounts", func(ctx context.Context, m *step.Machine) error {
+			return m.Control(ctx, step.Stop, starting...)
+		})
+	}
+	if !outdated {
+		return false, nil
+	}
+	// A node that runs on Oracle's units needs no reload: ours take their place at the next boot.
+	if work.hasBinds() || !oke.TakenOver(s.Kubelet) {
+		plan.Reload()
+	}
+	return false, nil
+}
+
 func (a *array) mount(ctx context.Context, m *step.Machine) error {
-	// udev passes over a device that is locked, so a crash during mkfs can leave it, and so systemd, without the UUID.
-	if a.device != "" && !m.Exists("/dev/disk/by-uuid/"+a.filesystem) {
+	// udev skips a device that is locked, so after a crash during mkfs it may not know the UUID that systemd waits for.
+	if a.device != "" && !m.Exists("/dev/disk/by-uuid/"+a.fsUUID) {
 		if _, err := m.Run(ctx, "udevadm", "trigger", "--action=change", "/dev/"+a.device); err != nil {
 			return err
 		}
@@ -108,31 +150,22 @@ func (a *array) mount(ctx context.Context, m *step.Machine) error {
 	return m.Control(ctx, step.Start, mountUnit(a.point))
 }
 
-// noContainers is asked again by the changes: kubelet may start one while the array is being made.
-func noContainers(h *host.Host) error {
-	if n := h.Containers(); n > 0 {
-		return result.Waiting.Because(result.ReasonWorkloadRunning, "%d containers run from the directories that are to move to the array", n).
-			Fix("Drain the node, stop kubelet and remove its containers (`crictl rmp -af`); or set steps.storage to off.").Err()
-	}
-	return nil
-}
-
-// unmounted returns the directories that are not on the array yet. One that is something
-// else's mount, or a link, is not ours to cover.
-func (s Step) unmounted(h *host.Host, a *array) ([]string, error) {
+// unmountedPoints returns the mount points that are not on the array yet.
+// It refuses one that is a link, or has something else mounted on it.
+func (s Step) unmountedPoints(h *host.Host, a *array) ([]string, error) {
 	mounts, err := h.Mounts()
 	if err != nil {
 		return nil, err
 	}
-	dirs := a.dirs(s.CrioRoot)
-	for _, target := range dirs[1:] {
+	for _, target := range a.bindTargets(s.CrioRoot) {
 		if host.Under(a.point, target) {
-			return nil, result.Blocked.Because(ReasonMountPointTaken, "%s lies inside %s, which is to move to the array", a.point, target).
+			return nil, result.Blocked.
+				Because(ReasonMountPointTaken, "%s lies inside %s, which is to move to the array", a.point, target).
 				Fix("Set storage.mountPoint to a directory outside it.").Err()
 		}
 	}
 	var unmounted []string
-	for _, dir := range dirs {
+	for _, dir := range a.mountPoints(s.CrioRoot) {
 		m, mounted := mounts.At(dir)
 		switch {
 		case h.Link(dir) != "":
@@ -148,15 +181,20 @@ func (s Step) unmounted(h *host.Host, a *array) ([]string, error) {
 	return unmounted, nil
 }
 
-// unitStates tells whether systemd holds an outdated unit, and which mounts it is starting. A unit
-// that is new to it needs no reload.
-func unitStates(ctx context.Context, h *host.Host, unmounted []string, changed bool) (stale bool, starting []string, err error) {
+// unitStates reports whether systemd has loaded an outdated unit, and which mounts it is starting.
+// A unit that it has not loaded needs no reload.
+func unitStates(
+	ctx context.Context, h *host.Host, unmounted []string, filesChange bool,
+) (outdated bool, starting []string, err error) {
 	for _, dir := range unmounted {
 		u, err := h.Unit(ctx, mountUnit(dir))
 		if err != nil {
 			return false, nil, err
 		}
-		stale = stale || u.Loaded && (changed || u.NeedsReload)
+		differs := filesChange || u.NeedsReload
+		if u.Loaded && differs {
+			outdated = true
+		}
 		if u.Live() {
 			starting = append(starting, mountUnit(dir))
 		}
@@ -166,46 +204,10 @@ func unitStates(ctx context.Context, h *host.Host, unmounted []string, changed b
 		if err != nil {
 			return false, nil, err
 		}
-		stale = stale || u.Loaded && (changed || !slices.Contains(u.DropIns, requirePath(service)))
-	}
-	return stale, starting, nil
-}
-
-// planStops stops the services whose directories are to move.
-func (s Step) planStops(ctx context.Context, h *host.Host, plan *step.Plan) error {
-	if err := noContainers(h); err != nil && !oke.TakenOver(s.Kubelet) {
-		plan.Finding = result.Of(err, result.Unknown, result.ReasonCannotPlan)
-	}
-	for _, service := range slices.Backward(oke.Units) {
-		if u, err := h.Unit(ctx, service); err != nil {
-			return err
-		} else if u.Live() {
-			plan.Add(result.Disruptive, "stop "+service, func(ctx context.Context, m *step.Machine) error {
-				if err := noContainers(m.Host); err != nil {
-					return err
-				}
-				return m.Control(ctx, step.Stop, service)
-			})
+		differs := filesChange || !slices.Contains(u.DropIns, requirePath(service))
+		if u.Loaded && differs {
+			outdated = true
 		}
 	}
-	return nil
-}
-
-// resume starts the services that gave up on the array or were stopped for it. If the credential
-// went with the array, that is left to the join.
-func (s Step) resume(ctx context.Context, m *step.Machine) error {
-	joined, err := s.Kubelet.Joined()
-	if err != nil {
-		return err
-	}
-	for _, service := range oke.Units {
-		u, err := m.Unit(ctx, service)
-		if err == nil && joined && u.Enabled {
-			err = m.Control(ctx, step.Enqueue, service)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return m.Remove(servicesDueFile.Path)
+	return outdated, starting, nil
 }

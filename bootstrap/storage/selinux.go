@@ -16,9 +16,9 @@ import (
 // crioStore is the one place where the policy expects CRI-O's images.
 const crioStore = "/var/lib/containers/storage"
 
-// policy returns the name of SELinux's, or "". A kernel may show selinuxfs with no policy.
-// A permissive one counts, as it may enforce after the next boot.
-func policy(h *host.Host) string {
+// selinuxPolicy returns the policy's name, or "". A kernel may show selinuxfs with no policy.
+// A permissive policy counts, as it may enforce after the next boot.
+func selinuxPolicy(h *host.Host) string {
 	if !h.Exists("/sys/fs/selinux/enforce") {
 		return ""
 	}
@@ -29,25 +29,32 @@ func policy(h *host.Host) string {
 	return config["SELINUXTYPE"]
 }
 
-// labellers finds a missing tool before Slurm is drained, a disk is wiped or a service is stopped.
-func labellers(h *host.Host) error {
-	for _, program := range []string{"semanage", "restorecon"} {
-		if policy(h) != "" && !h.FilesOnly() && h.Program(program) == "" {
-			return result.Failed.Because(ReasonToolMissing, "%s is not installed, and SELinux must label the directories that move to the array", program).
-				Fix("Install policycoreutils-python-utils.").Err()
-		}
+// requireSELinuxTools finds a missing tool before Slurm is drained, a disk is wiped or a service is stopped.
+func requireSELinuxTools(h *host.Host) error {
+	if selinuxPolicy(h) == "" {
+		return nil
+	}
+	if program := missingProgram(h, "semanage", "restorecon"); program != "" {
+		return result.Failed.
+			Because(ReasonToolMissing,
+				"%s is not installed, and SELinux must label the directories that move to the array", program).
+			Fix("Install policycoreutils-python-utils.").Err()
 	}
 	return nil
 }
 
-// equivalences returns the commands that are still needed for SELinux to treat the source as the
+// isCustomCrioRoot is true of the one target that SELinux's policy does not know.
+func (b bind) isCustomCrioRoot() bool { return !slices.Contains(Targets, b.target) }
+
+// missingEquivalences returns the commands that are still needed for SELinux to treat the source as the
 // usual path, also in a later relabel of the whole machine.
-func (b bind) equivalences(h *host.Host) (commands [][]string) {
+func (b bind) missingEquivalences(h *host.Host) (commands [][]string) {
 	usual, dirs := b.target, []string{b.source}
-	if !slices.Contains(Targets, b.target) { // The policy does not know CRI-O's other root, and equivalences do not chain.
+	if b.isCustomCrioRoot() { // Equivalences do not chain, so both ends need one.
 		usual, dirs = crioStore, []string{b.source, b.target}
 	}
-	known := host.Pairs(strings.ReplaceAll(h.Text("/etc/selinux/"+policy(h)+"/contexts/files/file_contexts.subs"), " ", "="))
+	substitutions := h.Text("/etc/selinux/" + selinuxPolicy(h) + "/contexts/files/file_contexts.subs")
+	known := host.Pairs(strings.ReplaceAll(substitutions, " ", "="))
 	for _, dir := range dirs {
 		if known[dir] == "" {
 			commands = append(commands, []string{"semanage", "fcontext", "--add", "--equal", usual, dir})
@@ -58,32 +65,33 @@ func (b bind) equivalences(h *host.Host) (commands [][]string) {
 	return commands
 }
 
-// label runs before the bind, so no pod has a volume there, and touches none of the users' files.
+// label runs before the bind, when no pod has a volume there. It touches none of the users' files.
 func (b bind) label(ctx context.Context, m *step.Machine) error {
-	if policy(m.Host) == "" {
+	if selinuxPolicy(m.Host) == "" {
 		return nil
 	}
-	if err := runLabelling(ctx, m, "storage", b.source, b.equivalences(m.Host)...); err != nil {
+	if err := runLabelling(ctx, m, "storage", b.source, b.missingEquivalences(m.Host)...); err != nil {
 		return err
 	}
 	return relabel(ctx, m, "storage", b.source)
 }
 
-// relabel has no -F, so pods' own labels stay; and no -x, which Oracle Linux 8 lacks, so nothing may be mounted inside dir.
+// relabel runs restorecon without -F, so that pods' own labels stay. It cannot use -x,
+// which Oracle Linux 8 lacks, so nothing may be mounted inside dir.
 func relabel(ctx context.Context, m *step.Machine, stepName, dir string) error {
 	if err := runLabelling(ctx, m, stepName, dir, []string{"restorecon", "-R", dir}); err != nil {
 		return err
 	}
-	wrong, err := mislabelled(ctx, m.Host, dir)
-	if wrong != "" {
-		return labelFailed(dir, wrong)
+	problem, err := labelProblem(ctx, m.Host, dir)
+	if problem != "" {
+		return labelFailed(dir, problem)
 	}
 	return err
 }
 
-// mislabelled returns what is wrong with the label of dir itself, or "". Unlike matchpathcon,
+// labelProblem returns what is wrong with the label of dir itself, or "". Unlike matchpathcon,
 // restorecon accepts the labels that it would not change.
-func mislabelled(ctx context.Context, h *host.Host, dir string) (string, error) {
+func labelProblem(ctx context.Context, h *host.Host, dir string) (string, error) {
 	out, err := h.Run(ctx, "restorecon", "-n", "-v", dir)
 	if strings.Contains(out, "Would relabel") {
 		return host.Tail(out, 1), err
@@ -101,11 +109,11 @@ func runLabelling(ctx context.Context, m *step.Machine, stepName, dir string, co
 }
 
 func labelFailed(dir, cause string) error {
-	return result.Failed.Because(ReasonLabelFailed, "%s cannot be given its SELinux label, so containers would be denied their files: %s", dir, cause).
-		Fix("Install policycoreutils-python-utils and container-selinux. okenode keeps trying, and never changes SELinux's mode.").Err()
+	return result.Failed.Because(ReasonLabelFailed,
+		"%s cannot be given its SELinux label, so containers would be denied their files: %s", dir, cause).Err()
 }
 
-// Labelled is the runtime step, after a look at the labels of what is bound. The policy for
+// Labelled wraps the runtime step, and first fixes the SELinux labels of the bound directories. The policy for
 // containers may have come with the packages, or SELinux been turned on, since the directories moved.
 type Labelled struct {
 	CrioRoot string
@@ -115,50 +123,76 @@ type Labelled struct {
 // Plan relabels nothing that is in use.
 func (l Labelled) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	plan, err := l.Runtime.Plan(ctx, h)
-	if err != nil || policy(h) == "" {
+	if err != nil || selinuxPolicy(h) == "" {
 		return plan, err
 	}
 	mounts, err := h.Mounts()
 	if err != nil {
 		return plan, err
 	}
-	var first step.Plan
-	for _, b := range l.bound(mounts) {
-		commands := b.equivalences(h)
-		if len(commands) > 0 {
-			first.Add(result.Safe, fmt.Sprintf("have SELinux label %s, which is bound to %s", b.source, b.target), func(ctx context.Context, m *step.Machine) error {
-				return runLabelling(ctx, m, "runtime", b.source, commands...)
-			})
-		}
-		switch wrong, err := mislabelled(ctx, h, b.target); {
-		case errors.Is(err, host.ErrUnavailable):
-		case err != nil:
+	var labelling step.Plan
+	for _, b := range l.activeBinds(mounts) {
+		unfixed, err := b.planLabels(ctx, h, &labelling)
+		if err != nil {
 			return plan, err
-		case wrong == "" && (len(commands) == 0 || slices.Contains(Targets, b.target)):
-		case !inUse(h, b.target):
-			first.Add(result.Disruptive, "give "+b.target+" its SELinux labels", func(ctx context.Context, m *step.Machine) error {
-				if inUse(m.Host, b.target) {
-					return nil // the next plan says so
-				}
-				return relabel(ctx, m, "runtime", b.target)
-			})
-		case wrong != "" && plan.State == result.OK:
-			plan.Finding = result.Warning.Because(ReasonLabelWrong, "%s is in use, so its SELinux label is left as it is: %s", b.target, wrong).
-				Fix("If containers are denied their files: drain the node, `touch /.autorelabel` and reboot.")
+		}
+		if unfixed != "" && plan.State == result.OK {
+			plan.Finding = result.Warning.Because(ReasonLabelWrong,
+				"%s is in use, so its SELinux label is left as it is: %s", b.target, unfixed)
 		}
 	}
-	plan.Changes = append(first.Changes, plan.Changes...)
+	plan.Changes = append(labelling.Changes, plan.Changes...)
 	return plan, nil
 }
 
-// bound returns the directories that show a part of another mount.
-func (l Labelled) bound(mounts host.Mounts) []bind {
+// planLabels labels a directory that is already bound. If it is in use, it returns what is wrong instead.
+func (b bind) planLabels(ctx context.Context, h *host.Host, plan *step.Plan) (unfixed string, err error) {
+	commands := b.missingEquivalences(h)
+	if len(commands) > 0 {
+		plan.Add(result.Safe, fmt.Sprintf("have SELinux label %s, which is bound to %s", b.source, b.target),
+			func(ctx context.Context, m *step.Machine) error {
+				return runLabelling(ctx, m, "runtime", b.source, commands...)
+			})
+	}
+	problem, err := labelProblem(ctx, h, b.target)
+	if errors.Is(err, host.ErrUnavailable) {
+		return "", nil
+	}
+	if err != nil {
+		return "", err
+	}
+	// restorecon sees nothing wrong with a custom root until its equivalence has been added.
+	willBeWrong := len(commands) > 0 && b.isCustomCrioRoot()
+	if problem == "" && !willBeWrong {
+		return "", nil
+	}
+	if inUse(h, b.target) {
+		return problem, nil
+	}
+	plan.Add(result.Disruptive, "give "+b.target+" its SELinux labels",
+		func(ctx context.Context, m *step.Machine) error {
+			if inUse(m.Host, b.target) {
+				return nil // the next plan reports it
+			}
+			return relabel(ctx, m, "runtime", b.target)
+		})
+	return "", nil
+}
+
+// activeBinds returns the node's directories that are bound from a filesystem other than the root.
+func (l Labelled) activeBinds(mounts host.Mounts) []bind {
 	var binds []bind
 	for _, target := range append(slices.Clone(Targets), l.CrioRoot) {
-		part, mounted := mounts.At(target)
-		whole := slices.IndexFunc(mounts, func(m host.Mount) bool { return m.Device == part.Device && m.Root == "/" })
-		if mounted && part.Root != "/" && whole >= 0 && mounts[whole].Point != "/" && !slices.ContainsFunc(binds, func(b bind) bool { return b.target == target }) {
-			binds = append(binds, bind{path.Join(mounts[whole].Point, part.Root), target})
+		bound, mounted := mounts.At(target)
+		if !mounted || bound.Root == "/" {
+			continue
+		}
+		whole := slices.IndexFunc(mounts, func(m host.Mount) bool { return m.Device == bound.Device && m.Root == "/" })
+		if whole < 0 || mounts[whole].Point == "/" {
+			continue
+		}
+		if !slices.ContainsFunc(binds, func(b bind) bool { return b.target == target }) {
+			binds = append(binds, bind{source: path.Join(mounts[whole].Point, bound.Root), target: target})
 		}
 	}
 	return binds
@@ -167,5 +201,8 @@ func (l Labelled) bound(mounts host.Mounts) []bind {
 // inUse counts any mount inside dir: it may be a pod's volume, and so a user's data.
 func inUse(h *host.Host, dir string) bool {
 	mounts, err := h.Mounts()
-	return err != nil || h.Containers() > 0 || slices.ContainsFunc(mounts.Within(dir), func(point string) bool { return point != dir })
+	if err != nil || h.Containers() > 0 {
+		return true
+	}
+	return slices.ContainsFunc(mounts.Within(dir), func(point string) bool { return point != dir })
 }

@@ -66,7 +66,7 @@ func TestFstabSourceIsTheLinkThatSystemdWaitsFor(t *testing.T) {
 		`LABEL=my\040disk`: `/dev/disk/by-label/my\x20disk`, `LABEL='/data'`: `/dev/disk/by-label/\x2fdata`, `UUID="1-a"`: "/dev/disk/by-uuid/1-a",
 		"PARTLABEL=données": "/dev/disk/by-partlabel/données", "nas:/export/a=b": "nas:/export/a=b",
 	} {
-		if got := parseFstab(source + " /mnt xfs").entries[0].node(); got != want {
+		if got := parseFstab(source + " /mnt xfs").entries[0].devicePath(); got != want {
 			t.Errorf("%s is %s, want %s", source, got, want)
 		}
 	}

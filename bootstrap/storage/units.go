@@ -2,63 +2,28 @@ package storage
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/coreos/go-systemd/v22/unit"
 
 	"okenode/bootstrap/oke"
 	"okenode/bootstrap/step"
-	"okenode/probes/host"
 )
-
-// bind is a directory on the array, and where it appears.
-type bind struct{ source, target string }
-
-const kubeletDir = "/var/lib/kubelet"
-
-// Targets are the directories that always move to the array.
-var Targets = []string{"/var/lib/containers", kubeletDir, "/var/log/pods"}
-
-// binds uses the names of Oracle's script on the array.
-func (a *array) binds(crioRoot string) []bind {
-	var binds []bind
-	for _, target := range Targets {
-		binds = append(binds, bind{a.home + target[strings.LastIndexByte(target, '/'):], target})
-	}
-	covered := func(dir string) bool { return host.Under(crioRoot, dir) }
-	if crioRoot != "" && !covered(a.point) && !slices.ContainsFunc(Targets, covered) {
-		source := a.home + "/" + strings.ReplaceAll(crioRoot[1:], "/", "-")
-		if slices.ContainsFunc(binds, func(b bind) bool { return b.source == source }) { // a root such as /containers
-			source += ".crio"
-		}
-		binds = append(binds, bind{source, crioRoot})
-	}
-	return binds
-}
-
-// dirs returns the array's mount point, and then where its directories appear.
-func (a *array) dirs(crioRoot string) []string {
-	dirs := []string{a.point}
-	for _, b := range a.binds(crioRoot) {
-		dirs = append(dirs, b.target)
-	}
-	return dirs
-}
 
 func mountUnit(dir string) string { return unit.UnitNamePathEscape(dir) + ".mount" }
 
+// requirePath is the drop-in that makes a service require the array.
 func requirePath(service string) string {
 	return step.UnitDir + "/" + service + ".d/20-okenode-storage.conf"
 }
 
-// The descriptions of the array's unit. Leaving unmounts only the first.
+// The descriptions of the array's unit. `okenode leave` unmounts only the first, and recognises it by this text.
 const (
-	ownArray     = "Local NVMe array"
-	adoptedArray = "Local NVMe disks, adopted"
+	ownDescription     = "Local NVMe array"
+	adoptedDescription = "Local NVMe disks, adopted"
 )
 
-// This unit outranks the one that systemd makes of a line in /etc/fstab.
+// arrayUnit takes precedence over the one that systemd makes of a line in /etc/fstab.
 const arrayUnit = step.Header + `[Unit]
 Description=%s
 
@@ -69,7 +34,7 @@ Type=%s
 Options=%s
 `
 
-// The assertion keeps systemd from creating an empty source before its content has been copied.
+// bindUnit has an assertion that keeps systemd from creating an empty source before the copy is done.
 const bindUnit = step.Header + `[Unit]
 Description=%[2]s on the local NVMe array
 Requires=%[3]s
@@ -95,31 +60,44 @@ Conflicts=shutdown.target
 Before=shutdown.target
 `
 
-// unitFiles hold the order by themselves, with or without okenode.
+// unitFiles make systemd mount the array before the node's services start, whether or not okenode runs.
 func (a *array) unitFiles(crioRoot string) []step.File {
 	var files []step.File
-	var required []string
-	array := mountUnit(a.point)
+	var bindUnits []string
+	unitOfArray := mountUnit(a.point)
 	for _, b := range a.binds(crioRoot) {
-		required = append(required, mountUnit(b.target))
+		bindUnits = append(bindUnits, mountUnit(b.target))
 		files = append(files, step.File{
-			Path: step.UnitDir + "/" + mountUnit(b.target), Why: "bind " + b.source,
-			Content: fmt.Sprintf(bindUnit, b.source, b.target, array),
+			Path:    step.UnitDir + "/" + mountUnit(b.target),
+			Why:     "bind " + b.source,
+			Content: fmt.Sprintf(bindUnit, b.source, b.target, unitOfArray),
 		})
 	}
 	for _, service := range oke.Units {
-		files = append(files, step.File{Path: requirePath(service), Why: "never without the array", Content: fmt.Sprintf(requireDropIn, strings.Join(required, " "))})
+		files = append(files, step.File{
+			Path:    requirePath(service),
+			Why:     "start only once the array is mounted",
+			Content: fmt.Sprintf(requireDropIn, strings.Join(bindUnits, " ")),
+		})
 	}
-	description, options := ownArray, "noatime"
+	description := ownDescription
 	if a.record.Adopted {
-		description = adoptedArray
+		description = adoptedDescription
 	}
-	if a.home != a.point { // users' files may be purged by their access time
-		options = "defaults"
+	return append(files, step.File{
+		Path:    step.UnitDir + "/" + unitOfArray,
+		Why:     "mount the array by UUID",
+		Content: fmt.Sprintf(arrayUnit, description, a.fsUUID, a.point, a.fsType, a.mountOptions()+",nofail"),
+	})
+}
+
+func (a *array) mountOptions() string {
+	sharedWithUsers := a.home != a.point
+	switch {
+	case len(a.options) > 0:
+		return strings.ReplaceAll(strings.Join(a.options, ","), "%", "%%") // systemd would expand it
+	case sharedWithUsers: // whose files may be purged by their access time
+		return "defaults"
 	}
-	if len(a.options) > 0 {
-		options = strings.ReplaceAll(strings.Join(a.options, ","), "%", "%%")
-	}
-	content := fmt.Sprintf(arrayUnit, description, a.filesystem, a.point, a.kind, options+",nofail")
-	return append(files, step.File{Path: step.UnitDir + "/" + array, Why: "mount the array by UUID", Content: content})
+	return "noatime"
 }

@@ -19,7 +19,7 @@ func (m *machine) consents() {
 	found, err := m.step.survey(m.t.Context(), m.Host.Host)
 	must(m.t, err)
 	m.step.Settings.Wipe = nil
-	for _, d := range m.step.used(found) {
+	for _, d := range m.step.disksWithData(found) {
 		m.step.Settings.Wipe = append(m.step.Settings.Wipe, found.consent(d))
 	}
 	server := httptest.NewTLSServer(http.NotFoundHandler())
@@ -96,8 +96,8 @@ func TestNothingIsWipedWhileAnythingStandsAgainstIt(t *testing.T) {
 			m.WriteFile("/proc/8/comm", "slurmd")
 		}, "waiting DiskInUse", "mounted at"},
 		"volume goes on":         {"LVM", only, "blocked DiskInUse", "also lies on nvme1n1"},
-		"stopped volume goes on": {"LVM", func(m *machine) { only(m); m.deactivate("dm-0") }, "blocked DiskInUse", "may go on to S01"},
-		"stopped array goes on":  {"RAID0", func(m *machine) { only(m); m.stopArray() }, "blocked DiskInUse", "goes on to S01"},
+		"stopped volume goes on": {"LVM", func(m *machine) { only(m); m.deactivate("dm-0") }, "blocked DiskInUse", "may also include S01"},
+		"stopped array goes on":  {"RAID0", func(m *machine) { only(m); m.stopArray() }, "blocked DiskInUse", "also includes S01"},
 		"disk missing":           {"partitions", func(m *machine) { m.unplug("nvme1n1") }, "blocked DisksMissing", "1 of the 2"},
 		"no mkfs":                {"RAID10", func(m *machine) { m.Remove("/sbin/mkfs.xfs") }, "failed ToolMissing", "mkfs.xfs"},
 		"wrong cluster":          {"RAID10", func(m *machine) { m.step.Cluster.CA = certificate(m.t, "ca") }, "blocked WrongCA", "not signed"},
@@ -149,7 +149,7 @@ func TestConsentIsSpentOnce(t *testing.T) {
 			m.blanked()
 			m.slurmPartitions()
 			m.leftAlone("blocked DiskHasData")
-			m.contains(strings.Join(m.pass().Notes, "\n"), "storage.wipe is spent")
+			m.contains(strings.Join(m.pass().Notes, "\n"), "storage.wipe has been used already")
 		})
 	}
 }
