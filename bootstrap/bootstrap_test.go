@@ -31,21 +31,28 @@ const (
 )
 
 func TestWhatCannotBeTakenBackComesAfterTheDownload(t *testing.T) {
-	const rest = " tuning<slurm packages<download,storage runtime<packages mig<slurm cdi<mig join<runtime,tuning,cdi"
+	// Only these steps are compared, so that a new step needs no edit here.
+	pinned := strings.Fields("slurm repos download storage tuning packages runtime mig cdi join")
+	const rest = " tuning<slurm packages<download,storage runtime<packages mig<slurm cdi<mig join<cdi,runtime,tuning"
 	for name, c := range map[string]struct {
 		handOver bool
 		wipe     []string
 		want     string
 	}{
 		"plain":       {false, nil, "slurm< repos<slurm download<repos storage<slurm"},
-		"a wipe":      {false, []string{"S1"}, "slurm< repos<slurm download<repos storage<slurm,download"},
+		"a wipe":      {false, []string{"S1"}, "slurm< repos<slurm download<repos storage<download,slurm"},
 		"a hand-over": {true, nil, "repos< download<repos slurm<download storage<slurm"},
-		"both":        {true, []string{"S1"}, "repos< download<repos slurm<download storage<slurm,download"},
+		"both":        {true, []string{"S1"}, "repos< download<repos slurm<download storage<download,slurm"},
 	} {
 		var s Settings
 		s.Slurm.HandOver, s.Storage.Wipe = c.handOver, c.wipe
+		all := Steps(fakehost.New(t, nil).Host, s, instance.Instance{}, instance.Shape{}, Observers{})
+		graph, err := all.Subset(pinned...)
+		if err != nil {
+			t.Fatal(err)
+		}
 		var got []string
-		for _, each := range Steps(fakehost.New(t, nil).Host, s, instance.Instance{}, instance.Shape{}, Observers{}).Steps() {
+		for _, each := range graph.Steps() {
 			got = append(got, each.Name+"<"+strings.Join(each.Needs, ","))
 		}
 		if strings.Join(got, " ") != c.want+rest {

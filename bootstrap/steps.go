@@ -173,7 +173,8 @@ func (t target) runtimeStep() step.Step {
 
 // cdiReasons are those of the cdi step. The mig step has them too, as it renews the spec after a change.
 var cdiReasons = []result.Reason{
-	cdi.ReasonGPUsUnwell, crioconf.ReasonToolkitMissing, gpu.ReasonDriverNotLoaded, gpu.ReasonPaused, step.ReasonNotOurs,
+	cdi.ReasonGPUsUnwell, crioconf.ReasonToolkitMissing, gpu.ReasonDriverNotLoaded, gpu.ReasonPaused,
+	step.ReasonNotOurs,
 }
 
 func (t target) migStep() step.Step {

@@ -74,7 +74,8 @@ func (a attempt) converge(ctx context.Context) Plan {
 		applied := plan.described()
 		plan = a.plan(ctx)
 		if a.isStuck(applied, plan, round) {
-			plan.Finding = result.Blocked.Because(ReasonNoEffect, "applied, and still to do: %s", plan.Changes[0].Summary)
+			plan.Finding = result.Blocked.Because(ReasonNoEffect,
+				"applied, and still to do: %s", plan.Changes[0].Summary)
 			a.history.markBlocked(plan)
 			return plan
 		}

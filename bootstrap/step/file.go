@@ -2,7 +2,6 @@ package step
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,7 +28,7 @@ const (
 	UnitDir = "/etc/systemd/system"
 )
 
-// File is how a file should be.
+// File is the wanted state of a file.
 type File struct {
 	Path string
 	// Content that is empty means that the file should not exist.
@@ -42,26 +41,28 @@ type File struct {
 	Lasting bool
 }
 
-// Change returns what makes the file so, or nil if it already is.
+// Change returns the change that brings the file to that state, or nil if none is needed.
 func (f File) Change(h *host.Host) (*Change, error) {
 	return f.change(h, func(m *Machine) error { return m.Replace(f) })
 }
 
 func (f File) change(h *host.Host, write func(*Machine) error) (*Change, error) {
 	old, err := h.Read(f.Path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	isNew := errors.Is(err, fs.ErrNotExist)
+	if err != nil && !isNew {
 		return nil, err
 	}
 	if string(old) == f.Content {
 		return nil, nil
 	}
 	verb := "edit"
-	if err != nil {
+	if isNew {
 		verb = "write"
 	} else if f.Content == "" {
 		verb = "remove"
 	}
-	c := &Change{Change: result.Change{Summary: fmt.Sprintf("%s %s: %s", verb, f.Path, f.Why), Risk: result.Safe, Path: f.Path}}
+	summary := fmt.Sprintf("%s %s: %s", verb, f.Path, f.Why)
+	c := &Change{Change: result.Change{Summary: summary, Risk: result.Safe, Path: f.Path}}
 	if !f.Secret {
 		c.Diff = udiff.Unified(f.Path, f.Path, string(old), f.Content)
 	}
@@ -74,14 +75,16 @@ func (f File) change(h *host.Host, write func(*Machine) error) (*Change, error) 
 	return c, nil
 }
 
-// Ensure adds a change for each file that is not as it should be, and reports whether any is not.
+// Ensure adds a change for each file that differs from its wanted state, and reports whether any does.
 func (p *Plan) Ensure(h *host.Host, files ...File) (changed bool, err error) {
 	for _, f := range files {
 		c, err := f.Change(h)
 		if err != nil {
 			return changed, err
-		} else if c != nil {
-			p.Changes, changed = append(p.Changes, *c), true
+		}
+		if c != nil {
+			p.Changes = append(p.Changes, *c)
+			changed = true
 		}
 	}
 	return changed, nil
@@ -94,22 +97,22 @@ func (p *Plan) Link(h *host.Host, path, target, why string) {
 	}
 	p.Add(result.Safe, fmt.Sprintf("link %s to %s: %s", path, target, why), func(_ context.Context, m *Machine) error {
 		name := m.LinkPath(path)
-		if err := errors.Join(m.announce(path, linkMark+target, false), makeDir(filepath.Dir(name))); err != nil {
+		if err := errors.Join(m.recordChange(path, linkMark+target, false), makeDir(filepath.Dir(name))); err != nil {
 			return err
 		}
 		return errors.Join(renameio.Symlink(target, name), syncDir(filepath.Dir(name)))
 	})
 }
 
-// Replace makes a file so, in a way that can be undone.
+// Replace is Write with a backup and a ledger entry, so that `okenode leave` can undo it.
 func (m *Machine) Replace(f File) error {
-	if err := m.announce(f.Path, digest([]byte(f.Content)), f.Lasting); err != nil {
+	if err := m.recordChange(f.Path, digest([]byte(f.Content)), f.Lasting); err != nil {
 		return err
 	}
 	return m.Write(f)
 }
 
-// Write makes a file so, atomically and durably. An existing file keeps its owner and mode.
+// Write replaces a file atomically and durably. An existing file keeps its owner and mode.
 // New content goes to the target of a link; no content removes the link itself.
 func (m *Machine) Write(f File) error {
 	if f.Content == "" {
@@ -127,6 +130,14 @@ func (m *Machine) Write(f File) error {
 	if err := makeDir(dir); err != nil {
 		return err
 	}
+	if err := f.writeAtomically(name, old); err != nil {
+		return fmt.Errorf("cannot write %s: %w", f.Path, err)
+	}
+	return syncDir(dir)
+}
+
+// writeAtomically writes to a temporary file and renames it to name. old is nil for a new file.
+func (f File) writeAtomically(name string, old fs.FileInfo) error {
 	mode := fs.FileMode(0o644)
 	if f.Secret {
 		mode = 0o600
@@ -134,27 +145,25 @@ func (m *Machine) Write(f File) error {
 		mode = old.Mode().Perm()
 	}
 	// CRI-O reads every file in its drop-in directory, even a half-written one.
-	scratch := dir
-	if strings.HasSuffix(dir, ".conf.d") {
-		scratch = filepath.Dir(dir)
+	tempDir := filepath.Dir(name)
+	if strings.HasSuffix(tempDir, ".conf.d") {
+		tempDir = filepath.Dir(tempDir)
 	}
-	pending, err := renameio.NewPendingFile(name, renameio.WithTempDir(scratch), renameio.WithStaticPermissions(mode))
+	pending, err := renameio.NewPendingFile(name, renameio.WithTempDir(tempDir), renameio.WithStaticPermissions(mode))
 	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", f.Path, err)
+		return err
 	}
 	defer pending.Cleanup() //nolint:errcheck // a no-op once the file is in place
-	_, err = pending.WriteString(f.Content)
+	if _, err := pending.WriteString(f.Content); err != nil {
+		return err
+	}
 	if old != nil {
 		owner := old.Sys().(*syscall.Stat_t)
-		err = cmp.Or(err, pending.Chown(int(owner.Uid), int(owner.Gid)))
+		if err := pending.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		err = pending.CloseAtomicallyReplace()
-	}
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", f.Path, err)
-	}
-	return syncDir(dir)
+	return pending.CloseAtomicallyReplace()
 }
 
 // WriteState stores one of okenode's own files, for state.File's Save.
@@ -162,18 +171,19 @@ func (m *Machine) WriteState(path string, data []byte) error {
 	return m.Write(File{Path: path, Content: string(data)})
 }
 
-// Storing is a change's Apply that stores value as it is now.
+// Storing returns a change's Apply that stores value as it is now.
 func Storing[T any](file state.File[T], value T) func(context.Context, *Machine) error {
 	return func(_ context.Context, m *Machine) error { return file.Save(m, value) }
 }
 
-// Remove takes a file away for good, if it is there. If it is a link, its target stays.
+// Remove deletes a file durably, if it is there. If it is a link, its target stays.
 func (m *Machine) Remove(path string) error {
 	name := m.LinkPath(path)
 	info, err := os.Lstat(name)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if kind := info.Mode().Type(); !kind.IsRegular() && kind != fs.ModeSymlink {
@@ -182,7 +192,7 @@ func (m *Machine) Remove(path string) error {
 	return errors.Join(os.Remove(name), syncDir(filepath.Dir(name)))
 }
 
-// Removing is a change's Apply that does that.
+// Removing returns a change's Apply that removes a file.
 func Removing(path string) func(context.Context, *Machine) error {
 	return func(_ context.Context, m *Machine) error { return m.Remove(path) }
 }

@@ -16,6 +16,7 @@ import (
 // LedgerPath has a line for each file and link that okenode has changed, written before the change.
 const LedgerPath = host.StateDir + "/written.jsonl"
 
+// linkMark precedes the target in the state of a symbolic link.
 const linkMark = "-> "
 
 // entry is one line of the ledger. Before and After are a content's SHA-256, a link's target after
@@ -27,6 +28,8 @@ type entry struct {
 	After   string `json:"after,omitempty"`
 	Lasting bool   `json:"lasting,omitempty"`
 }
+
+func (e entry) valid() bool { return e.Versioned == host.V1 && filepath.IsAbs(e.Path) }
 
 func digest(content []byte) string {
 	if len(content) == 0 {
@@ -49,17 +52,22 @@ func stateOf(h *host.Host, path string, asLink bool) (string, error) {
 	return digest(content), err
 }
 
-// announce backs a file up and enters its coming change.
-func (m *Machine) announce(path, after string, lasting bool) error {
+// recordChange backs a file up, and enters its coming change in the ledger.
+func (m *Machine) recordChange(path, after string, lasting bool) error {
 	// Linking and removing act on a link itself, and writing on its target.
-	before, err := stateOf(m.Host, path, isLink(after) || after == "")
+	actsOnLink := isLink(after) || after == ""
+	before, err := stateOf(m.Host, path, actsOnLink)
 	if err == nil {
 		err = m.backUp(path)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot back up %s: %w", path, err)
 	}
-	line, err := json.Marshal(entry{Versioned: host.V1, Path: path, Before: before, After: after, Lasting: lasting})
+	return m.appendToLedger(entry{Versioned: host.V1, Path: path, Before: before, After: after, Lasting: lasting})
+}
+
+func (m *Machine) appendToLedger(e entry) error {
+	line, err := json.Marshal(e)
 	if err != nil {
 		return err
 	}
@@ -71,32 +79,38 @@ func (m *Machine) announce(path, after string, lasting bool) error {
 	if err != nil {
 		return err
 	}
-	// The line break comes first, to end a line that a power cut has torn.
-	_, err = ledger.WriteString("\n" + string(line))
-	if err = errors.Join(err, ledger.Sync(), ledger.Close()); err == nil && isNew {
-		err = syncDir(filepath.Dir(name))
+	// The line break comes first, to end a line that a power cut has left incomplete.
+	_, writeErr := ledger.WriteString("\n" + string(line))
+	if err := errors.Join(writeErr, ledger.Sync(), ledger.Close()); err != nil {
+		return err
 	}
-	return err
+	if isNew {
+		return syncDir(filepath.Dir(name))
+	}
+	return nil
 }
 
 // backUp keeps the first version under the file's own path, and later ones under their hash.
 func (m *Machine) backUp(path string) error {
 	old, err := m.Read(path)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(old) == 0 {
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil || len(old) == 0 {
 		return err
 	}
-	backup := BackupDir + path
+	backup := firstBackup(path)
 	if first, err := m.Read(backup); err == nil && digest(first) != digest(old) {
 		backup = laterBackup(path, digest(old))
 	}
 	return m.Write(File{Path: backup, Content: string(old), Secret: true})
 }
 
-func laterBackup(path, sum string) string { return fmt.Sprintf("%s%s.%.8s", BackupDir, path, sum) }
+func firstBackup(path string) string { return BackupDir + path }
 
-// readLedger returns the entries by path. A lasting change is where a path's history starts anew.
+func laterBackup(path, sum string) string { return fmt.Sprintf("%s.%.8s", firstBackup(path), sum) }
+
+// readLedger returns the entries by path. A lasting change clears the path's history, as it is never undone.
 func readLedger(h *host.Host) (map[string][]entry, error) {
 	data, err := h.Read(LedgerPath)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -105,13 +119,18 @@ func readLedger(h *host.Host) (map[string][]entry, error) {
 	ledger := map[string][]entry{}
 	for line := range strings.Lines(string(data)) {
 		var e entry
-		switch err := json.Unmarshal([]byte(line), &e); {
-		case e.Version > host.V1.Version:
-			return nil, fmt.Errorf("%s has format version %d; install the newer okenode that wrote it", LedgerPath, e.Version)
-		case err != nil || e.Versioned != host.V1 || !filepath.IsAbs(e.Path): // torn, so its change never began; or damaged, and the backups tell
-		case e.Lasting:
+		err := json.Unmarshal([]byte(line), &e)
+		if e.Version > host.V1.Version {
+			return nil, fmt.Errorf("%s has format version %d; install the newer okenode that wrote it",
+				LedgerPath, e.Version)
+		}
+		// The change of an incomplete line never began. That of a damaged one still has its backup.
+		if err != nil || !e.valid() {
+			continue
+		}
+		if e.Lasting {
 			ledger[e.Path] = nil
-		default:
+		} else {
 			ledger[e.Path] = append(ledger[e.Path], e)
 		}
 	}

@@ -27,10 +27,21 @@ func ParseProxyURL(text string) (string, error) {
 	if !strings.Contains(text, "://") {
 		text = "http://" + text
 	}
-	u, err := url.Parse(text)
-	if err != nil || u.Hostname() == "" || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" || strings.ContainsAny(text, "\" \\") ||
-		!slices.Contains([]string{"http", "https", "socks5h"}, u.Scheme) {
-		return "", errors.New("is not a proxy's URL; write it as http://proxy.example.com:3128, with any password percent-encoded")
+	if !isProxyURL(text) {
+		return "", errors.New("is not a proxy's URL; " +
+			"write it as http://proxy.example.com:3128, with any password percent-encoded")
 	}
 	return text, nil
+}
+
+func isProxyURL(text string) bool {
+	u, err := url.Parse(text)
+	if err != nil || strings.ContainsAny(text, `" \`) {
+		return false
+	}
+	if !slices.Contains([]string{"http", "https", "socks5h"}, u.Scheme) {
+		return false
+	}
+	afterHost := strings.Trim(u.Path, "/") + u.RawQuery + u.Fragment
+	return u.Hostname() != "" && afterHost == ""
 }

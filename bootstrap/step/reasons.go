@@ -30,7 +30,7 @@ var (
 	}
 	ReasonObserveOnly = result.Reason{
 		Code:    "ObserveOnly",
-		Meaning: "The config sets this step to observe, so okenode reports the changes that it would make, and makes none.",
+		Meaning: "The config sets this step to observe, so okenode reports the changes it would make, and makes none.",
 		Remedy:  "To have okenode make them, remove the step from `steps` in the config and restart okenode.",
 	}
 	ReasonRepairsExhausted = result.Reason{

@@ -11,7 +11,7 @@ import (
 	"okenode/probes/result"
 )
 
-// IMEX is masked where the cluster runs it.
+// IMEX is NVIDIA's service for NVLink between machines. It is masked on the shapes where the cluster runs it.
 const IMEX = "nvidia-imex.service"
 
 // Settings is the tuning part of the config.
@@ -41,7 +41,8 @@ func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if err != nil {
 		return plan, err
 	}
-	if !strings.Contains(s.Shape.Name, ".GB200") && !strings.Contains(s.Shape.Name, ".GB300") {
+	clusterRunsIMEX := strings.Contains(s.Shape.Name, ".GB200") || strings.Contains(s.Shape.Name, ".GB300")
+	if !clusterRunsIMEX {
 		return plan, nil
 	}
 	unit, err := h.Unit(ctx, IMEX)

@@ -1,4 +1,4 @@
-// Package upgrade holds the request without which no step changes the version of a node.
+// Package upgrade holds the request that `okenode upgrade` stores. Without one, no step changes a node's version.
 package upgrade
 
 import (
@@ -14,17 +14,17 @@ import (
 // RequestFile is the stored Request.
 var RequestFile = state.Of[Request](state.Upgrade)
 
-// Request asks for one version, and lapses if the config names another.
+// Request asks for one version. It is ignored if the config names another.
 type Request struct {
 	host.Versioned
 	To string `json:"to"`
-	// Downgrade lets the node package take what it depends on back with it.
+	// Downgrade permits downgrading the node package's dependencies with it.
 	Downgrade bool `json:"downgrade,omitempty"`
-	// RestartedAt is set once the services have been started anew.
+	// RestartedAt is set once the services have been restarted.
 	RestartedAt time.Time `json:"restartedAt,omitzero"`
 }
 
-// Asked returns the request for a version, if there is one. One that cannot be read asks for nothing.
+// Asked returns the request for a version, if there is one. A damaged one counts as none.
 func Asked(h *host.Host, version string) (Request, bool) {
 	request := RequestFile.LoadOrZero(h)
 	return request, request.To == version && version != ""
@@ -32,11 +32,11 @@ func Asked(h *host.Host, version string) (Request, bool) {
 
 // Pending returns the version that is asked for, or "".
 func Pending(h *host.Host) string {
-	request, _ := Asked(h, "")
-	return request.To
+	return RequestFile.LoadOrZero(h).To
 }
 
-// Target is the version that the machine is to have now: the config's, but on a node what it has.
+// Target returns the version that the machine should have now. That is the config's,
+// except that a joined node keeps its installed version until an upgrade is requested.
 func Target(h *host.Host, kubelet cluster.Kubelet, configured string) string {
 	if _, asked := Asked(h, configured); asked {
 		return configured
@@ -44,7 +44,8 @@ func Target(h *host.Host, kubelet cluster.Kubelet, configured string) string {
 	if joined, _ := kubelet.Joined(); !joined {
 		return configured
 	}
-	if status, _ := distro.Packages(h); len(status.NodeVersions) > 0 && !slices.Contains(status.NodeVersions, configured) {
+	status, _ := distro.Packages(h) // the packages step reports a database that cannot be read
+	if len(status.NodeVersions) > 0 && !slices.Contains(status.NodeVersions, configured) {
 		return status.NodeVersions[0]
 	}
 	return configured

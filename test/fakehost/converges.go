@@ -114,7 +114,8 @@ func (c *crashing) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	for i, change := range plan.Changes {
 		plan.Changes[i].Apply = func(ctx context.Context, m *step.Machine) error {
 			err := change.Apply(ctx, m)
-			if c.applied = append(c.applied, change.Summary); len(c.applied) == c.after {
+			c.applied = append(c.applied, change.Summary)
+			if len(c.applied) == c.after {
 				c.crash()
 			}
 			return err
@@ -125,7 +126,8 @@ func (c *crashing) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 
 // Converges is the test that every step passes: planning changes nothing, the plan after a pass
 // is empty, a second pass does nothing, a bundle gives the same plans, and a crash after any change
-// ends in the same files and units as no crash. setup returns a new machine with work to do, and what makes a new planner.
+// ends in the same files and units as no crash.
+// setup returns a new machine with work to do, and a function that makes a new planner.
 func Converges(t *testing.T, setup func(t *testing.T) (*Host, func() step.Planner)) {
 	t.Helper()
 	h, planner := setup(t)

@@ -23,7 +23,8 @@ func WithOwnMounts(t *testing.T, test func(*testing.T)) {
 	cmd.Env = append(os.Environ(), ownMountsVariable+"="+t.Name())
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: syscall.CLONE_NEWUSER, Unshareflags: syscall.CLONE_NEWNS,
-		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}, GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
 	}
 	if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()) {
 		t.Errorf("in its own user namespace, which this user must be allowed to make: %v\n%s", err, out)
@@ -69,11 +70,11 @@ func (d Disk) Freeze() {
 	d.h.must(syscall.Mount("", d.top, "", syscall.MS_REMOUNT|syscall.MS_RDONLY, ""))
 }
 
-// Mend undoes both.
+// Mend undoes Fill and Freeze.
 func (d Disk) Mend() {
 	d.h.must(syscall.Mount("", d.top, "", syscall.MS_REMOUNT, ""))
 	d.h.must(os.RemoveAll(d.top + "/ballast"))
 }
 
-// DiskTroubles are the ways in which a Disk refuses a write, by the kernel's words for each.
+// DiskTroubles are the ways in which a Disk refuses a write, by the text of each error.
 var DiskTroubles = map[string]func(Disk){syscall.ENOSPC.Error(): Disk.Fill, syscall.EROFS.Error(): Disk.Freeze}

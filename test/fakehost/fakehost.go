@@ -130,7 +130,8 @@ func Say(output string) Reply {
 // Exit is the reply of a program that fails.
 func Exit(status int, output string) Reply {
 	return func(argv []string) (string, error) {
-		return output, &host.ExitError{Program: path.Base(argv[0]), Status: fmt.Sprint("exit status ", status), Output: output}
+		exit := fmt.Sprint("exit status ", status)
+		return output, &host.ExitError{Program: path.Base(argv[0]), Status: exit, Output: output}
 	}
 }
 

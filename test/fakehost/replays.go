@@ -33,8 +33,11 @@ func (h *Host) Replays(planner func() step.Planner) {
 	}
 	var got result.Result
 	calls := len(h.Calls)
-	if unanswered := bundle.Track(func() { got = planOn(bundle) }); len(unanswered) > 0 || len(h.Calls) > calls || !reflect.DeepEqual(got, want) {
-		h.t.Errorf("a bundle gives another plan: use a host.Query, h.FilesOnly and h.Now in place of h.Path, h.Offline and time.Now\nunanswered %q, calls %q\n got %+v\nwant %+v",
-			unanswered, h.Calls[calls:], got, want)
+	unanswered := bundle.Track(func() { got = planOn(bundle) })
+	neededTheMachine := len(unanswered) > 0 || len(h.Calls) > calls
+	if neededTheMachine || !reflect.DeepEqual(got, want) {
+		h.t.Errorf("a bundle gives another plan: "+
+			"use a host.Query, h.FilesOnly and h.Now in place of h.Path, h.Offline and time.Now\n"+
+			"unanswered %q, calls %q\n got %+v\nwant %+v", unanswered, h.Calls[calls:], got, want)
 	}
 }
