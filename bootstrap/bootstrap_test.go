@@ -33,6 +33,7 @@ const (
 func TestWhatCannotBeTakenBackComesAfterTheDownload(t *testing.T) {
 	// Only these steps are compared, so that a new step needs no edit here.
 	pinned := strings.Fields("slurm repos download storage tuning packages runtime mig cdi join")
+	isOther := func(name string) bool { return !slices.Contains(pinned, name) }
 	const rest = " tuning<slurm packages<download,storage runtime<packages mig<slurm cdi<mig join<cdi,runtime,tuning"
 	for name, c := range map[string]struct {
 		handOver bool
@@ -46,14 +47,13 @@ func TestWhatCannotBeTakenBackComesAfterTheDownload(t *testing.T) {
 	} {
 		var s Settings
 		s.Slurm.HandOver, s.Storage.Wipe = c.handOver, c.wipe
-		all := Steps(fakehost.New(t, nil).Host, s, instance.Instance{}, instance.Shape{}, Observers{})
-		graph, err := all.Subset(pinned...)
-		if err != nil {
-			t.Fatal(err)
-		}
+		graph := Steps(fakehost.New(t, nil).Host, s, instance.Instance{}, instance.Shape{}, Observers{})
 		var got []string
 		for _, each := range graph.Steps() {
-			got = append(got, each.Name+"<"+strings.Join(each.Needs, ","))
+			if !isOther(each.Name) {
+				needs := slices.DeleteFunc(slices.Sorted(slices.Values(each.Needs)), isOther)
+				got = append(got, each.Name+"<"+strings.Join(needs, ","))
+			}
 		}
 		if strings.Join(got, " ") != c.want+rest {
 			t.Errorf("%s: got %q", name, got)
