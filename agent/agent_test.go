@@ -62,12 +62,12 @@ func TestABadConfigIsAFindingWithEveryMistake(t *testing.T) {
 
 func TestASecondDaemonIsRefused(t *testing.T) {
 	h := fakehost.New(t, nil).Host
-	first, err := claim(h)
+	first, err := lockMachine(h)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer first.Close()
-	if _, err := claim(h); err == nil || !strings.Contains(err.Error(), "already runs") {
+	if _, err := lockMachine(h); err == nil || !strings.Contains(err.Error(), "already runs") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -14,10 +14,8 @@ import (
 	"okenode/probes/state"
 )
 
-var startsFile = state.Of[starts](state.DaemonStarts)
-
 const (
-	// watchdogLimit leaves time to tell the Node of a hang within a minute.
+	// watchdogLimit leaves time to report a hang on the Node within a minute.
 	watchdogLimit = 40 * time.Second
 
 	// From its crashLoop-th death within crashWindow, the daemon is not believed until it has run for crashLoopOver.
@@ -26,18 +24,22 @@ const (
 	crashLoopOver = time.Minute
 )
 
-// feedWatchdog stops feeding if the report is stuck, which would make it a lie.
-func (d *Daemon) feedWatchdog(ctx context.Context) {
+// feedWatchdog stops feeding if the loop is stuck, since the report would then be out of date.
+func feedWatchdog(ctx context.Context, in inbox) {
 	limit, _ := daemon.SdWatchdogEnabled(false)
+	if limit <= 0 {
+		return
+	}
 	if limit > watchdogLimit { // systemd keeps a unit's earlier settings until it is reloaded
 		limit = watchdogLimit
 		_, _ = daemon.SdNotify(false, fmt.Sprint("WATCHDOG_USEC=", limit.Microseconds()))
 	}
-	for limit > 0 && host.Sleep(ctx, limit/4) {
-		d.board.snapshot()
+	for host.Sleep(ctx, limit/4) && send(ctx, in.pings, struct{}{}) {
 		_, _ = daemon.SdNotify(false, daemon.SdNotifyWatchdog)
 	}
 }
+
+var startsFile = state.Of[starts](state.DaemonStarts)
 
 type starts struct {
 	host.Versioned
@@ -45,32 +47,32 @@ type starts struct {
 	Uptimes []time.Duration `json:"uptimes"`
 }
 
-// noteStart returns how often the daemon has died lately: each start that is still listed has ended so.
-func (d *Daemon) noteStart() (crashes int) {
+// recordStart returns how often the daemon has died lately: an orderly end clears the list.
+func (d *Daemon) recordStart() (crashes int) {
 	h := d.Machine.Host
-	earlier := startsFile.LoadOrZero(h) // a damaged file counts none
 	now := h.Uptime()
-	recent := slices.DeleteFunc(earlier.Uptimes, func(at time.Duration) bool { return now-at > crashWindow })
-	if err := startsFile.Save(d.Machine, starts{host.V1, append(recent, now)}); err != nil {
+	isOld := func(at time.Duration) bool { return now-at > crashWindow }
+	recent := slices.DeleteFunc(startsFile.LoadOrZero(h).Uptimes, isOld)
+	if err := startsFile.Save(d.Machine, starts{Uptimes: append(recent, now)}); err != nil {
 		d.Log.Warn("a crash loop of the daemon may go unnoticed: " + err.Error())
 	}
 	return len(recent)
 }
 
-func (d *Daemon) noteOrderlyEnd(ctx context.Context) {
-	if ctx.Err() != nil { // a panic comes here too
-		_ = d.Machine.Remove(startsFile.Path) // at worst the next daemon counts one death too many
-	}
+func (d *Daemon) forgetStarts() {
+	_ = d.Machine.Remove(startsFile.Path) // at worst the next daemon counts one death too many
 }
 
 func crashLooping(crashes int) result.Result {
-	finding := result.Unknown.Because(ReasonDaemonCrashLoop, "the daemon has died %d times within ten minutes, so its verdicts do not last", crashes).
-		Fix("See `journalctl -u okenode` for what ends it. This clears once it has run for a minute.")
+	finding := result.Unknown.Because(ReasonDaemonCrashLoop,
+		"the daemon has died %d times within ten minutes, so its verdicts do not last", crashes)
 	return result.Result{Name: report.DaemonCheck, Finding: finding}
 }
 
-func (d *Daemon) outlastCrashLoop(ctx context.Context) {
-	if host.Sleep(ctx, crashLoopOver) {
-		d.board.setCheck(result.Result{Name: report.DaemonCheck, Finding: result.OK.Say("the daemon has stayed up")})
+// outlastCrashLoop clears the finding once the daemon has stayed up.
+func outlastCrashLoop(ctx context.Context, in inbox, crashes int) {
+	if crashes >= crashLoop && host.Sleep(ctx, crashLoopOver) {
+		stayedUp := result.OK.Say("the daemon has stayed up")
+		send(ctx, in.ownChecks, result.Result{Name: report.DaemonCheck, Finding: stayedUp})
 	}
 }

@@ -7,36 +7,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"go.uber.org/zap"
-	"go.uber.org/zap/zaptest/observer"
-
-	"okenode/agent/lifecycle"
-	"okenode/agent/report"
 	"okenode/probes"
-	"okenode/probes/host"
 	"okenode/probes/result"
 	"okenode/test/fakehost"
 )
-
-var (
-	fine = result.OK.Say("fine")
-	lost = result.Failed.Because(result.Reason{Code: "GPULost"}, "it is gone").On("0000:0f:00.0").Needs(result.Reboot)
-	hot  = result.Warning.Because(result.Reason{Code: "Hot"}, "it is hot")
-	echo = result.NotChecked("gpu.driver")
-)
-
-func quietBoard(h *host.Host) *board { return newBoard(h, zap.NewNop(), func(string) {}) }
-
-func (b *board) see(f result.Finding) { b.setCheck(result.Result{Name: "gpu.count", Finding: f}) }
-
-// reasons empties the queue of events.
-func (b *board) reasons() string {
-	var all []string
-	for len(b.events) > 0 {
-		all = append(all, (<-b.events).Reason)
-	}
-	return strings.Join(all, " ")
-}
 
 func TestACheckIsLoggedAndBecomesAnEventOnceWhenItIsNews(t *testing.T) {
 	timeout := result.Unknown.Because(result.Reason{Code: "NVMLTimeout"}, "no answer")
@@ -55,25 +29,24 @@ func TestACheckIsLoggedAndBecomesAnEventOnceWhenItIsNews(t *testing.T) {
 		"a fault with more to say":   {"", []result.Finding{lost, reworded}, 2, "GPULost GPULost"},
 		"a site's changing words":    {"gpu", []result.Finding{lost, reworded}, 1, "GPULost"},
 		"a warning":                  {"", []result.Finding{hot, hot, fine}, 2, "Hot Recovered"},
-		"another's fault":            {"", []result.Finding{fine, echo, fine}, 0, ""},
-		"a fault behind another's":   {"", []result.Finding{fine, echo, lost, echo, lost, echo, fine}, 2, "GPULost Recovered"},
+		"another's fault":            {"", []result.Finding{fine, blind, fine}, 0, ""},
+		"a fault behind another's":   {"", []result.Finding{fine, blind, lost, blind, lost, blind, fine}, 2, "GPULost Recovered"},
 		"not knowing is only logged": {"", []result.Finding{fine, timeout, timeout, fine}, 2, ""},
 	} {
-		core, logs := observer.New(zap.InfoLevel)
-		b := newBoard(fakehost.New(t, nil).Host, zap.New(core), func(string) {})
+		b := newStepped(t, fakehost.New(t, nil).Host)
 		for _, f := range c.findings {
-			b.setCheck(result.Result{Name: "gpu.count", Subject: c.subject, Finding: f})
+			b.check(result.Result{Name: "gpu.count", Subject: c.subject, Finding: f})
 		}
-		if logged, events := logs.FilterFieldKey("check").Len(), b.reasons(); logged != c.logged || events != c.events {
+		if logged, events := len(b.linesAbout(checkKind, "gpu.count")), b.events(); logged != c.logged || events != c.events {
 			t.Errorf("%s: %d lines and the events %q, want %d and %q", name, logged, events, c.logged, c.events)
 		}
 	}
 }
 
 func TestAFaultsEventNamesTheDeviceOfTheSameLook(t *testing.T) {
-	b := quietBoard(fakehost.New(t, map[string]string{"/sys/class/dmi/id/chassis_serial": "2400XL\n"}).Host)
-	b.setOutcome(probes.Outcome{Group: "gpu", Devices: []result.Device{{ID: "0000:0f:00.0", UUID: "GPU-1"}}, Results: []result.Result{{Name: "gpu.count", Finding: lost}}})
-	got := <-b.events
+	b := newStepped(t, fakehost.New(t, map[string]string{"/sys/class/dmi/id/chassis_serial": "2400XL\n"}).Host)
+	b.outcome(probes.Outcome{Group: "gpu", Devices: []result.Device{{ID: "0000:0f:00.0", UUID: "GPU-1"}}, Results: []result.Result{{Name: "gpu.count", Finding: lost}}})
+	got := <-b.out.events
 	for _, want := range []string{"uuid=GPU-1", "first-seen=", "action=reboot", "host-serial=2400XL"} {
 		if !strings.Contains(got.Message, want) {
 			t.Errorf("%q lacks %q", got.Message, want)
@@ -81,19 +54,19 @@ func TestAFaultsEventNamesTheDeviceOfTheSameLook(t *testing.T) {
 	}
 }
 
-func TestAFloodLeavesRoomForAFaultAndDoesNotGrowTheBoard(t *testing.T) {
-	b := quietBoard(fakehost.New(t, nil).Host)
+func TestAFloodLeavesRoomForAFaultAndDoesNotGrowTheState(t *testing.T) {
+	b := newStepped(t, fakehost.New(t, nil).Host)
 	for i := range 3 * maxEvents {
-		b.setOutcome(probes.Outcome{Group: "log", Notices: []result.Notice{{State: result.Skipped, Reason: "ApplicationError"}}})
+		b.outcome(probes.Outcome{Group: "log", Notices: []result.Notice{{State: result.Skipped, Reason: "ApplicationError"}}})
 		b.see(hot.On(fmt.Sprint(i)))
 		b.see(result.Unknown.Because(result.Reason{Code: fmt.Sprint("Odd", i)}, "it varies"))
 	}
-	for i := range 3 * maxSaid {
+	for i := range 3 * maxLogged {
 		b.see(result.Unknown.Because(result.Reason{Code: fmt.Sprint("Odd", i)}, "it varies"))
 	}
 	b.see(lost)
-	if got := b.reasons(); !strings.HasSuffix(got, " GPULost") || len(b.said["gpu.count"]) > maxSaid {
-		t.Errorf("%d sayings are remembered, and the events are %s", len(b.said["gpu.count"]), got)
+	if got := b.events(); !strings.HasSuffix(got, " GPULost") || len(b.state.logged["gpu.count"]) > maxLogged {
+		t.Errorf("%d lines are remembered, and the events are %s", len(b.state.logged["gpu.count"]), got)
 	}
 }
 
@@ -107,7 +80,7 @@ func TestFirstSeenLastsAsLongAsTheFault(t *testing.T) {
 		"it lasts":                  {[]result.Finding{fine, lost, lost}, 1},
 		"a restart":                 {[]result.Finding{lost, restart, result.Unseen, lost}, 0},
 		"a restart and then a wait": {[]result.Finding{lost, restart, result.Waiting.Because(result.Reason{Code: "FirstRun"}, "it runs"), lost}, 0},
-		"a pause":                   {[]result.Finding{lost, echo, lost}, 0},
+		"a pause":                   {[]result.Finding{lost, blind, lost}, 0},
 		"it returns":                {[]result.Finding{lost, fine, lost}, 2},
 		"it returns after restart":  {[]result.Finding{lost, restart, fine, lost}, 3},
 		"another cause":             {[]result.Finding{hot, restart, lost}, 2},
@@ -115,16 +88,16 @@ func TestFirstSeenLastsAsLongAsTheFault(t *testing.T) {
 	} {
 		h := fakehost.New(t, nil).Host
 		synctest.Test(t, func(t *testing.T) { // its clock starts at midnight
-			b := quietBoard(h)
+			b := newStepped(t, h)
 			for _, f := range c.hourly {
 				if f.State == restart.State {
-					b = quietBoard(h)
+					b = b.restart()
 				} else {
 					b.see(f)
 				}
 				time.Sleep(time.Hour)
 			}
-			if got := b.snapshot().Find("gpu.count").Since; got.IsZero() || got.Hour() != c.hour {
+			if got := b.report().Find("gpu.count").Since; got.IsZero() || got.Hour() != c.hour {
 				t.Errorf("%s: first seen at %v, want hour %d", name, got, c.hour)
 			}
 		})
@@ -133,9 +106,10 @@ func TestFirstSeenLastsAsLongAsTheFault(t *testing.T) {
 
 func TestAFaultThatEndsDuringARestartIsTakenBack(t *testing.T) {
 	h := fakehost.New(t, nil).Host
-	quietBoard(h).see(lost)
-	b := quietBoard(h)
-	if b.see(fine); b.reasons() != "Recovered" {
+	b := newStepped(t, h)
+	b.see(lost)
+	b = b.restart()
+	if b.see(fine); b.events() != "Recovered" {
 		t.Error("no recovery was told")
 	}
 }
@@ -150,37 +124,55 @@ func TestOnlyOurOwnCordonIsToldOfAndOnlyOnce(t *testing.T) {
 		"join,restart,join,": "CordonLifted",
 	} {
 		h := fakehost.New(t, nil).Host
-		b := quietBoard(h)
+		b := newStepped(t, h)
 		for cordon := range strings.SplitSeq(cordons, ",") {
 			switch cordon {
 			case "restart":
-				b = quietBoard(h)
+				b = b.restart()
 			case "outage":
-				b.observeNode(result.Unknown.Because(result.Reason{Code: "APIUnreachable"}, "refused"), "", lifecycle.Status{})
+				b.sight(result.Unknown.Because(result.Reason{Code: "APIUnreachable"}, "refused"), nil)
 			default:
-				b.observeNode(fine, "10.0.1.7", lifecycle.Status{By: cordon})
+				b.sightCordon(cordon)
 			}
 		}
-		if got := b.reasons(); got != want {
+		if got := b.events(); got != want {
 			t.Errorf("%s: got %q, want %q", cordons, got, want)
 		}
 	}
 }
 
-func TestOnlyAChangeOfVerdictWakesTheReporter(t *testing.T) {
-	b := quietBoard(fakehost.New(t, nil).Host)
-	look := func(f result.Finding, celsius float64) (woken bool) {
-		b.setOutcome(probes.Outcome{Group: "gpu", Results: []result.Result{{Name: "gpu.count", Finding: f}}, Readings: []result.Reading{{Value: celsius}}})
-		if woken = len(b.changed) > 0; woken {
-			<-b.changed
+func TestAFaultThatARebootCuresIsAnnouncedAsRecoveredOnce(t *testing.T) {
+	b := newStepped(t, fakehost.New(t, nil).Host)
+	b.see(lost)
+	for _, want := range []string{"Recovered", ""} {
+		b = b.reboot()
+		b.see(blind)
+		b.see(fine)
+		if got := b.events(); got != want {
+			t.Errorf("the events are %q, want %q", got, want)
 		}
-		return woken
 	}
-	if !look(fine, 40) || look(fine, 41) || !look(lost, 42) || look(lost, 43) {
-		t.Error("the reporter is not woken by each new verdict alone")
+}
+
+func TestAFaultThatOutlastsARebootIsNoRecovery(t *testing.T) {
+	b := newStepped(t, fakehost.New(t, nil).Host)
+	b.see(lost)
+	b = b.reboot()
+	b.see(lost)
+	if got := b.events(); got != "GPULost" || b.report().Find("gpu.count").Since.IsZero() {
+		t.Errorf("the events are %q, and the check is %+v", got, b.report().Find("gpu.count"))
 	}
-	status, err := report.StatusFile.Load(b.host)
-	if got := b.measurements(); err != nil || status.Find("gpu.count").Reason != "GPULost" || len(got) != 1 || got[0].Value != 43 {
-		t.Errorf("the status is %+v, %v, and the readings are %v", status, err, got)
+}
+
+func TestLinesThatTheJournalHasNoRoomForAreCountedAndBlockNothing(t *testing.T) {
+	b := newStepped(t, fakehost.New(t, nil).Host)
+	notice := probes.Outcome{Notices: []result.Notice{{Reason: "ApplicationError"}}}
+	for range maxLogLines + 7 {
+		b.outcome(notice)
+	}
+	b.linesAbout(checkKind, "")
+	b.outcome(notice)
+	if got := (<-b.out.journal).droppedBefore; got != 7 {
+		t.Errorf("%d lines count as dropped, want 7", got)
 	}
 }

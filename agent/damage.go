@@ -4,30 +4,25 @@ import (
 	"fmt"
 	"os"
 
-	"go.uber.org/zap"
-
-	"okenode/probes/result"
+	"okenode/probes/host"
 	"okenode/probes/state"
 )
 
-// keepDamaged tells of each stored file that cannot be read, since most readers go on without one and
-// then replace it. A second name keeps it, and takes no room on a disk that may be full.
-func (b *board) keepDamaged() {
-	const reason = "StateDamaged"
-	h := b.host
+// preserveDamagedFiles returns a message for each stored file that cannot be read. Most readers go on without
+// such a file and then replace it, so a hard link keeps it, which takes no room on a disk that may be full.
+func preserveDamagedFiles(h *host.Host) (messages []string) {
 	for _, file := range state.All() {
-		name := file.Path
 		if file.Verify(h) == nil {
 			continue
 		}
-		kept := name + ".damaged"
-		fate := "it is kept as " + kept
-		_ = os.Remove(h.Path(kept)) // there is seldom one
-		if err := os.Link(h.Path(name), h.Path(kept)); err != nil {
+		copyPath := file.Path + ".damaged"
+		fate := "it is kept as " + copyPath
+		_ = os.Remove(h.Path(copyPath)) // there is seldom one
+		if err := os.Link(h.Path(file.Path), h.Path(copyPath)); err != nil {
 			fate = "it cannot be kept: " + err.Error()
 		}
-		message := fmt.Sprintf("%s is damaged, or a newer okenode's; a step that cannot do without it says so, and %s", name, fate)
-		b.log.Warn(message, zap.String("reason", reason))
-		b.event(result.Warning, reason, message)
+		messages = append(messages,
+			fmt.Sprintf("%s is damaged, or a newer okenode's, so %s; %s", file.Path, file.IfDamaged, fate))
 	}
+	return messages
 }

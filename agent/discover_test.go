@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"okenode/agent/config"
+	"okenode/agent/holds"
 	"okenode/agent/lifecycle"
 	"okenode/agent/report"
 	"okenode/bootstrap/step"
@@ -34,23 +35,25 @@ func TestTheDaemonWaitsForThePolicyAndANodeNeverAsksAgain(t *testing.T) {
 	api.SetCluster(standin.Cluster{PrivateEndpoint: "192.0.2.100:6443", Version: "v1.34.2", CA: string(ca)})
 	api.Revoke(standin.UseClusters)
 	h := fakehost.New(t, map[string]string{config.DefaultPath: "cluster: {id: " + standin.ClusterID + "}"})
-	d := &Daemon{Machine: &step.Machine{Host: h.Host, Systemd: h}, ConfigPath: h.Path(config.DefaultPath), Log: zap.NewNop(), board: quietBoard(h.Host)}
+	d := &Daemon{Machine: &step.Machine{Host: h.Host, Systemd: h}, ConfigPath: h.Path(config.DefaultPath), Log: zap.NewNop()}
 
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
+	l := newLoop(initialState(h.Host), &d.latest)
+	go l.run(ctx)
 	waited := make(chan report.Report, 1)
 	go func() {
-		for d.board.snapshot().RetryAt.IsZero() && host.Sleep(ctx, 10*time.Millisecond) {
+		for d.Report().RetryAt.IsZero() && host.Sleep(ctx, 10*time.Millisecond) {
 			continue
 		}
-		waited <- d.board.snapshot()
+		waited <- d.Report()
 		api.Grant(standin.UseClusters)
 	}()
-	cfg, _, ok := d.configure(ctx)
-	if !ok || cfg.Cluster.Endpoint != "192.0.2.100" {
-		t.Fatalf("it ends with %s", d.board.snapshot().Line())
+	work, ok := d.awaitWork(ctx, l)
+	if !ok || work.Config.Cluster.Endpoint != "192.0.2.100" {
+		t.Fatalf("it ends with %s", d.Report().Line())
 	}
-	r := <-waited
+	cfg, r := work.Config, <-waited
 	if res := r.Find(configCheck); r.Bad() || res.State != result.Waiting || res.Reason != "OCINotAuthorized" || !strings.Contains(res.Remedy, "Allow dynamic-group NODES to use clusters") {
 		t.Errorf("without the policy it showed %+v", res)
 	}
@@ -93,11 +96,12 @@ func TestMaintenanceChangesNoConditionPhaseOrCordon(t *testing.T) {
 	without := report.New([]result.Result{{Name: "join", Finding: result.OK.Say("joined")}}, fit)
 	for i, state := range []result.State{result.Waiting, result.Warning, result.Unknown, result.Skipped} {
 		with := report.New(without.Steps, append(slices.Clone(fit), seen[i]))
+		with.Holds = holds.OfResults(with.Steps, with.Checks)
 		if seen[i].State != state || with.Bad() || report.PhaseOf(with, true) != report.Ready || !slices.Equal(with.Conditions(), without.Conditions()) {
 			t.Errorf("%+v, which should be %s, gives %s and %+v", seen[i], state, report.PhaseOf(with, true), with.Conditions())
 		}
 		for _, n := range []lifecycle.Node{{}, {Joining: true}, {Cordon: lifecycle.Cordon{On: true, Mark: lifecycle.Join}}, {Cordon: lifecycle.Cordon{On: true, Mark: lifecycle.Fault}, Pods: lifecycle.Pods{Known: true}}} {
-			if got := lifecycle.Decide(lifecycle.Always, n, with.Machine()); got.On {
+			if got := lifecycle.Decide(lifecycle.Always, n, holds.Machine(with)); got.On {
 				t.Errorf("%s leaves %+v with %+v", state, n, got)
 			}
 		}

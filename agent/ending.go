@@ -52,14 +52,17 @@ func (e Ending) Report(ctx context.Context, h *host.Host, configPath, version st
 	last = last.StopAs(e.fate())
 
 	var textfileErr error
-	if textfile := cfg.Metrics.Textfile; textfile != "" && textfile != metrics.Off && h.Exists(textfile) {
+	textfile := cfg.Metrics.Textfile
+	keepsTextfile := textfile != "" && textfile != metrics.Off
+	if keepsTextfile && h.Exists(textfile) {
 		registry := metrics.Registry(version, func() (report.Report, []result.Reading) { return last, nil })
 		textfileErr = metrics.Write(h.Path(textfile), registry)
 	}
 	kube.Quiet()
 	reporter := kube.Reporter{Kubelet: cfg.Kubelet(h), Cluster: cfg.Cluster, Instance: inst.ID, Version: version}
 	if err := reporter.Withdraw(ctx, last); err != nil {
-		return errors.Join(textfileErr, fmt.Errorf("the Node keeps its last conditions, as it cannot be told that okenode has stopped: %w", err))
+		err = fmt.Errorf("the Node keeps its last conditions, as it cannot be told that okenode has stopped: %w", err)
+		return errors.Join(textfileErr, err)
 	}
 	return textfileErr
 }

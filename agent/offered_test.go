@@ -4,30 +4,18 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
-	"okenode/probes/gpu/offered"
-	"okenode/probes/host"
-	"okenode/probes/result"
-	"okenode/test/fakehost"
+	"okenode/test/fakenode"
 )
 
 func TestANodeThatOffersNoGPUsWarnsUntilAPluginOrADRADriverDoes(t *testing.T) {
-	ctx, n, f := reportingH100(t)
-	awaitOnNode := func(text string) string {
-		for {
-			seen, _ := api.Kubectl(ctx, "get", "node", n.name, "-o", "json")
-			if strings.Contains(seen, text) {
-				return seen
-			}
-			if !host.Sleep(ctx, 100*time.Millisecond) {
-				t.Fatalf("never saw %q; the check is %+v", text, f.board.snapshot().Find(offered.Check))
-			}
-		}
-	}
+	r := healthyH100(t)
+	r.start()
+	r.see(fine)
+	ctx, n, awaitOnNode := t.Context(), r.node, r.awaitOnNode
 	allocate := func(count int) {
 		status := fmt.Sprintf(`{"status":{"capacity":{"nvidia.com/gpu":"8"},"allocatable":{"nvidia.com/gpu":"%d"}}}`, count)
-		n.kubectl("patch", "node", n.name, "--subresource", "status", "-p", status)
+		n.Kubectl("patch", "node", n.Name, "--subresource", "status", "-p", status)
 	}
 
 	seen := awaitOnNode("NoGPUsOffered")
@@ -39,15 +27,8 @@ func TestANodeThatOffersNoGPUsWarnsUntilAPluginOrADRADriverDoes(t *testing.T) {
 	allocate(7)
 	awaitOnNode("TooFewGPUsOffered")
 	allocate(0)
-	n.must(api.Apply(ctx, fmt.Sprintf("---\n{apiVersion: resource.k8s.io/v1, kind: ResourceSlice, metadata: {name: %[1]q}, "+
+	n.Must(fakenode.API.Apply(ctx, fmt.Sprintf("---\n{apiVersion: resource.k8s.io/v1, kind: ResourceSlice, metadata: {name: %[1]q}, "+
 		"spec: {driver: gpu.nvidia.com, nodeName: %[1]q, pool: {name: p, generation: 1, resourceSliceCount: 1}, "+
-		"devices: [{name: gpu-0}, {name: gpu-1}]}}", n.name)))
+		"devices: [{name: gpu-0}, {name: gpu-1}]}}", n.Name)))
 	awaitOnNode("the Node offers 2 devices through DRA")
-}
-
-func TestHealthChecksCanTurnGPUOfferedOff(t *testing.T) {
-	f := follow(t, fakehost.New(t, nil), h100Config+"health: {checks: {gpu.offered: off}}")
-	if got := f.board.snapshot().Find(offered.Check); got.State != result.Skipped || f.reporter.Offers != nil {
-		t.Errorf("got %+v", got)
-	}
 }

@@ -11,6 +11,14 @@ import (
 	"okenode/probes/host"
 )
 
+// serveRechecks lets `okenode ack` and `okenode pause` have the checks run at once.
+func (d *Daemon) serveRechecks(ctx context.Context, checks Checks) {
+	err := awaitRechecks(ctx, d.Machine.Host, func() { checks.Recheck() })
+	if ctx.Err() == nil {
+		d.Log.Warn("`okenode ack` and `okenode pause` will take up to a minute to show: " + err.Error())
+	}
+}
+
 func awaitRechecks(ctx context.Context, h *host.Host, recheck func()) error {
 	if err := syscall.Mkfifo(h.Path(service.RecheckPath), 0o600); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
@@ -21,9 +29,11 @@ func awaitRechecks(ctx context.Context, h *host.Host, recheck func()) error {
 	}
 	defer pipe.Close()
 	defer context.AfterFunc(ctx, func() { _ = pipe.Close() })()
-	for buffer := make([]byte, 64); ; recheck() {
+	buffer := make([]byte, 64)
+	for {
 		if _, err := pipe.Read(buffer); err != nil {
 			return err
 		}
+		recheck()
 	}
 }

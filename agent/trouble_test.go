@@ -19,9 +19,11 @@ func TestStatusOnAFullDiskSaysSoAndIsNeverAnOldOne(t *testing.T) {
 	fakehost.WithOwnMounts(t, func(t *testing.T) {
 		h := fakehost.New(t, nil)
 		core, logs := observer.New(zap.InfoLevel)
-		disk, b := h.SmallDisk(host.RunDir), newBoard(h.Host, zap.New(core), func(string) {})
+		disk, file := h.SmallDisk(host.RunDir), statusFile{host: h.Host, log: zap.New(core)}
+		b := newStepped(t, h.Host)
 		status := func(f result.Finding) report.Report {
-			b.setCheck(result.Result{Name: "gpu.count", Finding: f})
+			b.see(f)
+			file.write(b.report())
 			r, err := report.StatusFile.Load(h.Host)
 			if err != nil || r.PID == 0 {
 				t.Fatalf("the status is %+v: %v", r, err)
@@ -36,8 +38,8 @@ func TestStatusOnAFullDiskSaysSoAndIsNeverAnOldOne(t *testing.T) {
 				t.Errorf("got %+v", r)
 			}
 		}
-		if b.snapshot().Find("gpu.count").Reason != "GPULost" || logs.FilterMessageSnippet("cannot write").Len() != 1 {
-			t.Errorf("the Node is given %+v, and the journal %v", b.snapshot(), logs.All())
+		if b.report().Find("gpu.count").Reason != "GPULost" || logs.FilterMessageSnippet("cannot write").Len() != 1 {
+			t.Errorf("the Node is given %+v, and the journal %v", b.report(), logs.All())
 		}
 		if disk.Mend(); status(lost).Find("gpu.count").Reason != "GPULost" {
 			t.Error("the status is not written once there is room")
@@ -49,7 +51,7 @@ func TestReadOnlyRunDirectoryIsNotBlamedOnTheUser(t *testing.T) {
 	fakehost.WithOwnMounts(t, func(t *testing.T) {
 		h := fakehost.New(t, nil)
 		h.SmallDisk(host.RunDir).Freeze()
-		if _, err := claim(h.Host); err == nil || !strings.Contains(err.Error(), "read-only file system; the daemon must be able to write") {
+		if _, err := lockMachine(h.Host); err == nil || !strings.Contains(err.Error(), "read-only file system; the daemon must be able to write") {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -61,17 +63,15 @@ func TestDamagedFileIsNamedAndOutlastsItsReplacement(t *testing.T) {
 		host.StateDir + "/acks.json": `{"version": 2}`, host.RunDir + "/pause.json": "null",
 	} {
 		h := fakehost.New(t, map[string]string{name: damage, name + ".damaged": "an older one", host.StateDir + "/sound.json": `{"version": 1}`})
-		core, logs := observer.New(zap.WarnLevel)
-		b := newBoard(h.Host, zap.New(core), func(string) {})
-		b.keepDamaged()
+		messages := preserveDamagedFiles(h.Host)
 		if err := state.Of[state.Marker](state.Install).At(name).Save(&step.Machine{Host: h.Host}, host.V1); err != nil {
 			t.Fatal(err)
 		}
 		if kept, err := h.Read(name + ".damaged"); err != nil || string(kept) != damage {
 			t.Errorf("%s is kept as %q: %v", name, kept, err)
 		}
-		if logs.Len() != 1 || len(b.events) != 1 || !strings.HasPrefix((<-b.events).Message, name+" is damaged") {
-			t.Errorf("%s is told as %v", name, logs.All())
+		if len(messages) != 1 || !strings.HasPrefix(messages[0], name+" is damaged") {
+			t.Errorf("%s is announced as %q", name, messages)
 		}
 	}
 }

@@ -25,7 +25,8 @@ func New() *zap.Logger {
 	if UnderSystemd() {
 		return zap.New(core{LevelEnabler: zap.InfoLevel})
 	}
-	return zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig()), zapcore.Lock(os.Stderr), zap.InfoLevel))
+	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zap.InfoLevel))
 }
 
 type core struct {

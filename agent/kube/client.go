@@ -24,11 +24,11 @@ import (
 const (
 	component      = "okenode"
 	requestTimeout = 20 * time.Second
-	// maxReplyMiB is far above a full node's list of pods. A watch that passes it is begun anew.
+	// maxReplyMiB is far above a full node's list of pods. A watch that passes it is started again.
 	maxReplyMiB = 64
 )
 
-// Quiet stops client-go's own logging, for the process: the reporter says each failure once.
+// Quiet stops client-go's own logging, for the process: the Reporter logs each failure once.
 func Quiet() { klog.SetLogger(logr.Discard()) }
 
 // client is one credential's connection. It knows core/v1 alone, as the Clientset costs 8 MiB.
@@ -46,10 +46,19 @@ func connect(credential cluster.Credential, fallback cluster.Settings) (*client,
 		return nil, err
 	}
 	config := &rest.Config{
-		Host: cmp.Or(credential.Server, fallback.URL()), APIPath: "/api", UserAgent: component,
-		ContentConfig:   rest.ContentConfig{GroupVersion: &corev1.SchemeGroupVersion, NegotiatedSerializer: serializer.NewCodecFactory(scheme).WithoutConversion()},
-		TLSClientConfig: rest.TLSClientConfig{CAData: credential.CA, CertData: credential.Cert, KeyData: credential.Key},
-		QPS:             1, Burst: 10, // bounds a fight with another writer
+		Host:      cmp.Or(credential.Server, fallback.URL()),
+		APIPath:   "/api",
+		UserAgent: component,
+		ContentConfig: rest.ContentConfig{
+			GroupVersion:         &corev1.SchemeGroupVersion,
+			NegotiatedSerializer: serializer.NewCodecFactory(scheme).WithoutConversion(),
+		},
+		TLSClientConfig: rest.TLSClientConfig{
+			CAData: credential.CA, CertData: credential.Cert, KeyData: credential.Key,
+		},
+		// These bound a fight with another writer.
+		QPS:   1,
+		Burst: 10,
 	}
 	if len(config.CAData) == 0 {
 		ca, err := cluster.ParseCA([]byte(fallback.CA))
@@ -76,7 +85,8 @@ func connect(credential cluster.Credential, fallback cluster.Settings) (*client,
 		DialContext: dial, ResponseHeaderTimeout: requestTimeout,
 		HTTP2: &http.HTTP2Config{SendPingTimeout: time.Minute}, // finds a watch whose server has vanished
 	}
-	c.rest, err = rest.RESTClientForConfigAndClient(config, &http.Client{Transport: httplimit.Transport{RoundTripper: transport, MiB: maxReplyMiB}})
+	limited := httplimit.Transport{RoundTripper: transport, MiB: maxReplyMiB}
+	c.rest, err = rest.RESTClientForConfigAndClient(config, &http.Client{Transport: limited})
 	return c, err
 }
 
@@ -110,8 +120,11 @@ func (c *client) patch(ctx context.Context, patch nodePatch, subresource ...stri
 // send tries once: after a Retry-After, client-go would send a state that has passed.
 func (c *client) send(ctx context.Context, body []byte, subresource ...string) (*corev1.Node, error) {
 	var node corev1.Node
-	return &node, c.rest.Patch(types.StrategicMergePatchType).Resource("nodes").Name(c.credential.Node).SubResource(subresource...).
-		Param("fieldManager", component).Body(body).MaxRetries(0).Timeout(requestTimeout).Do(ctx).Into(&node)
+	err := c.rest.Patch(types.StrategicMergePatchType).
+		Resource("nodes").Name(c.credential.Node).SubResource(subresource...).
+		Param("fieldManager", component).Body(body).
+		MaxRetries(0).Timeout(requestTimeout).Do(ctx).Into(&node)
+	return &node, err
 }
 
 // nodePatch holds only what is to change. A nil label or annotation is removed.

@@ -8,12 +8,16 @@ import (
 
 	"okenode/agent/lifecycle"
 	"okenode/agent/report"
+	"okenode/bootstrap/oke"
 )
 
 // retaken sees an uncordon and a new cordon that both came while we were not watching.
 func retaken(node *corev1.Node) bool {
 	for _, entry := range node.ManagedFields {
-		if entry.Manager != component && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:unschedulable"`)) {
+		if entry.Manager == component || entry.FieldsV1 == nil {
+			continue
+		}
+		if bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:unschedulable"`)) {
 			return true
 		}
 	}
@@ -27,30 +31,20 @@ func cordonOf(node *corev1.Node) lifecycle.Node {
 	return n
 }
 
-func (r *Reporter) joining(node *corev1.Node) bool {
-	return node.Annotations[report.VersionKey] == "" && r.WeJoined()
+// isJoining reports whether okenode has joined this machine, and has not written to its Node yet.
+func (r *Reporter) isJoining(node *corev1.Node) bool {
+	return node.Annotations[report.VersionKey] == "" && oke.Ours(r.Kubelet.Host)
 }
 
-// machine gathers every hold: those of the steps and checks, a MIG change's and an upgrade's.
-func (r *Reporter) machine(node *corev1.Node) lifecycle.Machine {
-	m := r.Report().Machine()
-	if r.Changing != nil && r.Changing(node.Labels) {
-		m.Holds = append(m.Holds, lifecycle.MIGHold)
-	}
-	if r.Upgrading != nil && r.Upgrading() {
-		m.Holds = append(m.Holds, lifecycle.UpgradeHold)
-	}
-	m.PausedByHand = r.PausedByHand != nil && r.PausedByHand()
-	return m
-}
-
-// cordon carries out lifecycle's decision, on the very Node that it was made for.
-func (r *Reporter) cordon(ctx context.Context, c *client, node *corev1.Node, m lifecycle.Machine) (*corev1.Node, error) {
+// applyDecision carries out lifecycle's decision, on the very version of the Node that it was made for.
+func (r *Reporter) applyDecision(
+	ctx context.Context, c *client, node *corev1.Node, m lifecycle.Machine,
+) (*corev1.Node, error) {
 	if r.Policy == "" {
 		return node, nil
 	}
 	have := cordonOf(node)
-	have.Joining = r.joining(node)
+	have.Joining = r.isJoining(node)
 	have.Pods = r.pods.follow(ctx, c, have)
 	want := lifecycle.Decide(r.Policy, have, m)
 	record := want.Record.Encode()
@@ -70,7 +64,7 @@ func (r *Reporter) cordon(ctx context.Context, c *client, node *corev1.Node, m l
 	return c.patch(ctx, patch)
 }
 
-// orRemoved has a patch remove an annotation that is empty.
+// orRemoved has a patch remove a label or an annotation that is empty.
 func orRemoved(value string) *string {
 	if value == "" {
 		return nil

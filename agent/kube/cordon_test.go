@@ -6,6 +6,8 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -64,7 +66,7 @@ func TestANewNodeIsHeldUntilItsChecksPassAndOnlyThatOnce(t *testing.T) {
 	m.set("gpu.count", fine)
 	m.wantCordon(held(lifecycle.Join))
 
-	m.must(stop().Farewell())
+	m.must(stop().ReportShutdown())
 	stop = m.restart()
 	m.wantCordon(held(lifecycle.Join))
 	m.firstLook(result.Warning.Because(result.Reason{Code: "UnexpectedGPUs"}, "nine"))
@@ -94,7 +96,9 @@ func TestWhoIsCordonedForAFault(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := unfit(t, c.policy)
-			m.reporter.WeJoined = func() bool { return c.weJoined }
+			if !c.weJoined {
+				m.must(os.Remove(filepath.Join(m.root, joinedByUs)))
+			}
 			m.start()
 			m.awaitCondition("GPUHealthy", corev1.ConditionFalse, "GPULost")
 			m.wantCordon(c.want)

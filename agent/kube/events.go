@@ -36,7 +36,8 @@ type recorder struct {
 }
 
 func (r *recorder) run(ctx context.Context, notices <-chan result.Notice) {
-	events, allowances := map[result.Notice]*corev1.Event{}, map[result.State]flowcontrol.RateLimiter{}
+	events := map[result.Notice]*corev1.Event{}
+	allowances := map[result.State]flowcontrol.RateLimiter{}
 	for {
 		var n result.Notice
 		select {
@@ -48,45 +49,56 @@ func (r *recorder) run(ctx context.Context, notices <-chan result.Notice) {
 			if len(events) == maxRemembered {
 				clear(events)
 			}
-			events[n] = &corev1.Event{Reason: n.Reason, Message: n.Message, Type: corev1.EventTypeWarning, FirstTimestamp: metav1.Now()}
+			events[n] = newEvent(n)
 		}
 		if allowances[n.State] == nil {
 			allowances[n.State] = flowcontrol.NewTokenBucketRateLimiter(eventsPerSecond, eventBurst)
 		}
-		e := events[n]
-		if e.Count, e.LastTimestamp = e.Count+1, metav1.Now(); n.State == result.OK {
-			e.Type = corev1.EventTypeNormal
-		}
+		event := events[n]
+		event.Count++
+		event.LastTimestamp = metav1.Now()
 		if allowances[n.State].TryAccept() { // otherwise the next one's count has it
-			r.deliver(ctx, e)
+			r.deliver(ctx, event)
 		}
 	}
 }
 
-// deliver waits for a Node, and outlasts an outage of some minutes.
-func (r *recorder) deliver(ctx context.Context, e *corev1.Event) {
-	for delay := eventDelay; host.Sleep(ctx, delay) && r.client.Load() == nil; {
-		delay = time.Second
+func newEvent(n result.Notice) *corev1.Event {
+	kind := corev1.EventTypeWarning
+	if n.State == result.OK {
+		kind = corev1.EventTypeNormal
 	}
-	for try := 0; try < eventTries && ctx.Err() == nil; try++ {
-		err := r.client.Load().writeEvent(ctx, e)
-		if err == nil || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || !host.Sleep(ctx, eventRetry) {
+	return &corev1.Event{Reason: n.Reason, Message: n.Message, Type: kind, FirstTimestamp: metav1.Now()}
+}
+
+// deliver waits for a Node, and outlasts an outage of some minutes.
+func (r *recorder) deliver(ctx context.Context, event *corev1.Event) {
+	running := host.Sleep(ctx, eventDelay)
+	for running && r.client.Load() == nil {
+		running = host.Sleep(ctx, time.Second)
+	}
+	for try := 0; running && try < eventTries; try++ {
+		err := r.client.Load().writeEvent(ctx, event)
+		if err == nil || isRefusal(err) {
 			return
 		}
+		running = host.Sleep(ctx, eventRetry)
 	}
 }
 
 func (c *client) writeEvent(ctx context.Context, e *corev1.Event) error {
 	var stored corev1.Event
 	do := func(request *rest.Request) error { // the client's own rate limit is left to the conditions
-		return request.Namespace(metav1.NamespaceDefault).Resource("events").Throttle(nil).Timeout(requestTimeout).Do(ctx).Into(&stored)
+		return request.Namespace(metav1.NamespaceDefault).Resource("events").
+			Throttle(nil).Timeout(requestTimeout).Do(ctx).Into(&stored)
 	}
 	if e.Name != "" {
 		patch, _ := json.Marshal(struct { // it holds nothing that cannot be marshalled
 			Count int32       `json:"count"`
 			Last  metav1.Time `json:"lastTimestamp"`
 		}{e.Count, e.LastTimestamp})
-		if err := do(c.rest.Patch(types.MergePatchType).Name(e.Name).Body(patch)); !apierrors.IsNotFound(err) { // events expire
+		err := do(c.rest.Patch(types.MergePatchType).Name(e.Name).Body(patch))
+		if !apierrors.IsNotFound(err) { // events expire
 			return err
 		}
 	}

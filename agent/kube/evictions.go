@@ -35,8 +35,11 @@ type podWatch struct {
 func (w *podWatch) follow(ctx context.Context, c *client, node lifecycle.Node) lifecycle.Pods {
 	if !node.WatchesPods() {
 		w.stop()
-	} else if w.events == nil && time.Since(w.failedAt) >= podRetry {
-		if err := w.start(ctx, c, node.Record); err != nil { // the cordon stays as it is, and the conditions still go out
+		return w.seen
+	}
+	if w.events == nil && time.Since(w.failedAt) >= podRetry {
+		if err := w.start(ctx, c, node.Record); err != nil {
+			// The cordon stays as it is, and the conditions still go out.
 			*w = podWatch{failedAt: time.Now()}
 		}
 	}
@@ -61,7 +64,8 @@ func (w *podWatch) start(ctx context.Context, c *client, record lifecycle.Record
 		w.see(watch.Added, &list.Items[i])
 	}
 	// Without a record, only a pod that is still there shows that nobody has drained the node.
-	w.seen.GoneUnseen = w.seen.Count < record.Pods || !record.Exists() && w.seen.Count == 0
+	emptyWithoutRecord := !record.Exists() && w.seen.Count == 0
+	w.seen.GoneUnseen = w.seen.Count < record.Pods || emptyWithoutRecord
 	return nil
 }
 
@@ -109,7 +113,8 @@ func (w *podWatch) see(change watch.EventType, pod *corev1.Pod) {
 	}
 	w.seen.Count = len(w.present)
 	evicted := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue && c.Reason == evictionReason
+		disrupted := c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
+		return disrupted && c.Reason == evictionReason
 	})
 	if evicted && w.seen.Evicted == "" {
 		w.seen.Evicted = pod.Namespace + "/" + pod.Name
@@ -119,5 +124,8 @@ func (w *podWatch) see(change watch.EventType, pod *corev1.Pod) {
 // drainEvicts is false for a DaemonSet's pod and a static one.
 func drainEvicts(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
-	return owner == nil || owner.Kind != "DaemonSet" && owner.Kind != "Node"
+	if owner == nil {
+		return true
+	}
+	return owner.Kind != "DaemonSet" && owner.Kind != "Node"
 }

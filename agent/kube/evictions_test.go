@@ -138,10 +138,10 @@ func TestADeadDaemonsConditionsAreWithdrawnOnce(t *testing.T) {
 func TestAFaultIsReportedAfterARestartWithoutKubeletsDirectory(t *testing.T) {
 	m := joined(t, "")
 	m.write("/etc/kubernetes/kubelet-config.json", "{}")
-	m.reporter.KeepSpare = func(pem string) { m.write("/var/lib/okenode/kubelet-client.pem", pem) }
+	m.write("/var/lib/okenode/array.json", `{"version": 1}`)
 	stop := m.start()
 	m.awaitPhase("Ready")
-	m.must(stop().Farewell())
+	m.must(stop().ReportShutdown())
 	m.must(os.RemoveAll(filepath.Join(m.root, "/var/lib/kubelet")))
 	m.set("disk.array", lost)
 	m.start()

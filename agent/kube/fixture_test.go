@@ -1,6 +1,7 @@
 package kube_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -18,10 +19,10 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
 	"okenode/agent/kube"
-	"okenode/agent/lifecycle"
 	"okenode/agent/report"
 	"okenode/probes/cluster"
 	"okenode/probes/host"
@@ -34,12 +35,16 @@ const (
 	versionKey = "okenode.io/version"
 	cordonKey  = "okenode.io/cordon"
 	currentPEM = "/var/lib/kubelet/pki/kubelet-client-current.pem"
+	joinedByUs = "/etc/systemd/system/oke.service.d/10-okenode-hold.conf"
 	// thisMachine reaches loopback and, unlike 127.0.0.1, is not exempt from Go's proxy settings.
 	thisMachine = "0.0.0.0"
 )
 
 var (
+	shared = controlplane.Shared{Options: controlplane.Options{Addresses: []string{thisMachine}}}
+	// api is set by the first newMachine.
 	api     *controlplane.Cluster
+	apiOnce sync.Once
 	proxied atomic.Int32
 	serial  atomic.Int32
 
@@ -48,22 +53,14 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	if err := runWithCluster(m); err != nil {
+	if err := runBehindProxy(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func runWithCluster(m *testing.M) error {
-	dir, err := os.MkdirTemp("", "okenode-kube")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	if api, err = controlplane.Start(context.Background(), dir, controlplane.Options{Addresses: []string{thisMachine}}); err != nil {
-		return err
-	}
-	defer api.Close()
+func runBehindProxy(m *testing.M) error {
+	defer shared.Close()
 	// net/http reads these once for the process.
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		proxied.Add(1)
@@ -85,42 +82,55 @@ type machine struct {
 	*testing.T
 	name, root string
 	reporter   kube.Reporter
-	changed    chan struct{}
+	intents    chan kube.Intent
 	events     chan result.Notice
 
 	mu                 sync.Mutex
 	report             report.Report
+	labels             map[string]string
+	troubled           bool
 	finding            result.Finding
 	node, cordon, note string
 	observed           int
 }
 
 func newMachine(t *testing.T) *machine {
+	started := shared.Get(t)
+	apiOnce.Do(func() { api = started })
 	m := &machine{
-		T: t, name: fmt.Sprint("10.0.1.", serial.Add(1)), root: t.TempDir(), changed: make(chan struct{}, 1),
+		T: t, name: fmt.Sprint("10.0.1.", serial.Add(1)), root: t.TempDir(), intents: make(chan kube.Intent, 1),
 		events: make(chan result.Notice, 256), report: report.New(nil, nil),
 	}
 	m.report.Phase, m.report.BootID = report.Ready, "first"
 	for _, name := range []string{"gpu.count", "gpu.xid", "rdma.link", "disk.array", "runtime.kubelet"} {
 		m.report.Checks = append(m.report.Checks, result.Result{Name: name, Finding: fine})
 	}
+	m.write(joinedByUs, "")
+	sightings := make(chan kube.Sighting)
 	m.reporter = kube.Reporter{
-		Kubelet: cluster.Kubelet{Host: &host.Host{Root: m.root}}, Changed: m.changed, Events: m.events,
-		Version: "1.0.0", WeJoined: func() bool { return true },
-		Report: func() report.Report {
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			r := m.report
-			r.Checks = slices.Clone(r.Checks)
-			return r
-		},
-		Observe: func(f result.Finding, node string, cordon lifecycle.Status) {
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			m.finding, m.node, m.cordon, m.note, m.observed = f, node, cordon.By, cordon.Note, m.observed+1
-		},
+		Kubelet: cluster.Kubelet{Host: &host.Host{Root: m.root}}, Version: "1.0.0", Log: zap.NewNop(),
+		Link: kube.Link{Intents: m.intents, Events: m.events, Sightings: sightings},
 	}
+	go m.takeSightings(t.Context(), sightings)
 	return m
+}
+
+// takeSightings only notes them: these tests write the report themselves.
+func (m *machine) takeSightings(ctx context.Context, sightings <-chan kube.Sighting) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case s := <-sightings:
+			seen := cmp.Or(s.Node, &kube.SeenNode{})
+			m.mu.Lock()
+			m.finding, m.node, m.cordon, m.note = s.Finding, seen.Name, seen.Cordon.By, seen.Cordon.Note
+			m.observed++
+			m.troubled = m.troubled || s.Finding.State != result.OK
+			m.mu.Unlock()
+			close(s.Taken)
+		}
+	}
 }
 
 // joined returns a machine with a credential and a Node of the given spec.
@@ -186,6 +196,7 @@ func (m *machine) start() (stop func() *kube.Reporter) {
 	ctx, cancel := context.WithCancel(m.Context())
 	var running sync.WaitGroup
 	reporter := m.reporter
+	m.change(func(*report.Report) {})
 	running.Go(func() { reporter.Run(ctx) })
 	stop = func() *kube.Reporter { cancel(); running.Wait(); return &reporter }
 	m.Cleanup(func() { stop() })
@@ -228,12 +239,15 @@ func (m *machine) firstLook(count result.Finding) {
 
 func (m *machine) change(change func(*report.Report)) {
 	m.mu.Lock()
+	defer m.mu.Unlock()
 	change(&m.report)
-	m.mu.Unlock()
+	r := m.report
+	r.Steps, r.Checks = slices.Clone(r.Steps), slices.Clone(r.Checks)
 	select {
-	case m.changed <- struct{}{}:
+	case <-m.intents:
 	default:
 	}
+	m.intents <- kube.Intent{Report: r, Labels: m.labels}
 }
 
 func (m *machine) last() (f result.Finding, node string, count int) {

@@ -16,55 +16,75 @@ import (
 // gfdLabel is on a Node whose nvidia.com labels GPU Feature Discovery keeps.
 const gfdLabel = "nvidia.com/gfd.timestamp"
 
-// relabel returns the patch that gives the Node the wanted labels. An annotation holds what we last
-// wrote, so that a label that anyone has since changed or removed is theirs.
-func relabel(node *corev1.Node, want, registered map[string]string) (patch nodePatch) {
+// relabel returns the patch that gives the Node the wanted labels; nil removes all of ours. An annotation
+// holds what we last wrote, so that a label that anyone has since changed or removed is theirs.
+func relabel(node *corev1.Node, want, registered map[string]string) nodePatch {
 	written, annotated := node.Annotations[report.LabelsKey]
-	last := oke.ParsePairs(written)
+	ours := oke.ParsePairs(written)
 	if !annotated { // kubelet sets no label on a Node that was there before it
-		maps.Copy(last, registered)
-		maps.DeleteFunc(last, func(key, _ string) bool { return node.Labels[key] == "" })
+		maps.Copy(ours, registered)
+		maps.DeleteFunc(ours, func(key, _ string) bool { return node.Labels[key] == "" })
 	}
-	labels, all := map[string]*string{}, maps.Clone(last)
-	maps.Copy(all, want)
-	for key := range all {
+	concerned := maps.Clone(ours)
+	maps.Copy(concerned, want)
+
+	changes := map[string]*string{}
+	for key := range concerned {
 		have, value := node.Labels[key], want[key]
 		switch {
-		case have == value && last[key] == "": // someone else has set it first
-		case have != last[key], node.Labels[gfdLabel] != "" && strings.HasPrefix(key, "nvidia.com/"):
-		case value == "" && want != nil && strings.HasPrefix(key, instance.TopologyPrefix): // the metadata was away
+		case isSomeoneElses(node, key, ours), value == have:
+		case want != nil && wouldLoseTopology(key, have, value):
 		case value == "":
-			labels[key] = nil
-			delete(last, key)
-		case value != have && (value != instance.NoTopology || have == ""):
-			labels[key], last[key] = &value, value
+			changes[key] = nil
+			delete(ours, key)
+		default:
+			changes[key], ours[key] = &value, value
 		}
 	}
-	if now := strings.Join(oke.Pairs(last), ","); len(labels) > 0 || !annotated && len(last) > 0 {
-		patch.Metadata.Labels, patch.Metadata.Annotations = labels, map[string]*string{report.LabelsKey: &now}
+
+	var patch nodePatch
+	needsFirstAnnotation := !annotated && len(ours) > 0
+	if len(changes) > 0 || needsFirstAnnotation {
+		annotation := strings.Join(oke.Pairs(ours), ",")
+		patch.Metadata.Labels = changes
+		patch.Metadata.Annotations = map[string]*string{report.LabelsKey: &annotation}
 		patch.Metadata.ResourceVersion = node.ResourceVersion
 	}
 	return patch
 }
 
-// label has a patch of its own, so that a policy that forbids labels costs nothing else.
-func (r *Reporter) label(ctx context.Context, c *client, node *corev1.Node) (*corev1.Node, error) {
-	if r.Labels == nil {
+// isSomeoneElses reports whether another writer has set, changed or removed the label, or keeps it.
+func isSomeoneElses(node *corev1.Node, key string, ours map[string]string) bool {
+	keptByGFD := node.Labels[gfdLabel] != "" && strings.HasPrefix(key, "nvidia.com/")
+	return keptByGFD || node.Labels[key] != ours[key]
+}
+
+// wouldLoseTopology is for when the metadata service was away: what it said earlier still holds.
+func wouldLoseTopology(key, have, value string) bool {
+	if value == "" {
+		return strings.HasPrefix(key, instance.TopologyPrefix)
+	}
+	return value == instance.NoTopology && have != ""
+}
+
+// reconcileLabels has a patch of its own, so that a policy that forbids labels costs nothing else.
+// It leaves a node that someone else has joined, where a new label could start or stop their pods.
+func (r *Reporter) reconcileLabels(ctx context.Context, c *client, node *corev1.Node) (*corev1.Node, error) {
+	want, h := r.intent.Labels, r.Kubelet.Host
+	nothingToTry := want == nil || maps.Equal(want, r.refusedLabels)
+	if nothingToTry || !oke.Ours(h) {
 		return node, nil
 	}
-	want, registered := r.Labels()
-	if want == nil || maps.Equal(want, r.refusedLabels) {
-		return node, nil
-	}
-	patch := relabel(node, want, registered)
+	patch := relabel(node, want, oke.Registered(h))
 	if patch.Metadata.Annotations == nil {
 		return node, nil
 	}
 	patched, err := c.patch(ctx, patch)
-	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+	switch {
+	case isRefusal(err):
 		r.refusedLabels = want
 		return node, nil
-	} else if apierrors.IsInternalError(err) { // a webhook is down; the next round tries again
+	case apierrors.IsInternalError(err): // a webhook is down; the next round tries again
 		return node, nil
 	}
 	return patched, err

@@ -2,13 +2,14 @@ package kube_test
 
 import (
 	"maps"
+	"os"
+	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 
-	"okenode/agent/lifecycle"
+	"okenode/agent/report"
 	"okenode/bootstrap/oke"
-	"okenode/probes/result"
+	"okenode/bootstrap/step"
 )
 
 // short keeps the tests' labels readable.
@@ -20,24 +21,22 @@ func (m *machine) relabel(words string) {
 	m.kubectl(append([]string{"label", "--overwrite", "node", m.name}, strings.Split(short.Replace(words), ",")...)...)
 }
 
-// labelled is a machine whose Node has registered with labels of ours.
-type labelled struct {
-	*machine
-	hardware atomic.Pointer[map[string]string]
-}
-
-func registeredWith(t *testing.T, words string) *labelled {
-	m := &labelled{machine: joined(t, "")}
+// registeredWith returns a machine whose Node has registered with labels of ours.
+func registeredWith(t *testing.T, words string) *machine {
+	m := joined(t, "")
 	m.relabel(words)
-	m.hardware.Store(new(map[string]string))
-	m.reporter.Labels = func() (now, registered map[string]string) { return *m.hardware.Load(), labelsOf(words) }
+	m.write("/etc/oke/okenode.env", step.EnvLine("OKENODE_FOUND_LABELS", short.Replace(words)))
 	return m
 }
 
+func (m *machine) setHardware(labels map[string]string) {
+	m.change(func(*report.Report) { m.labels = labels })
+}
+
 // finds has the checks see the hardware so, and wants the Node's labels as they then stay.
-func (m *labelled) finds(hardware, want string) {
+func (m *machine) finds(hardware, want string) {
 	m.Helper()
-	m.hardware.Store(new(labelsOf(hardware)))
+	m.setHardware(labelsOf(hardware))
 	m.wantLabels(want)
 }
 
@@ -61,7 +60,7 @@ func TestLabelsArriveWithALateDriverFollowItAndThenRest(t *testing.T) {
 	stop()
 	m.start()
 	m.rest()
-	m.hardware.Store(new(map[string]string)) // as while the driver is away
+	m.setHardware(nil) // as while the driver is away
 	m.wantLabels(early + "n/gpu.count=8 n/driver=580")
 	if more := m.patches() - before; more > 0 {
 		t.Errorf("%d patches at rest", more)
@@ -108,12 +107,6 @@ func TestMissingMetadataNeverTakesATopologyAway(t *testing.T) {
 
 func TestLabelsThatTheClusterWillNotTakeCostNothingElse(t *testing.T) {
 	m := registeredWith(t, "n/a=1")
-	var troubled atomic.Bool
-	observe := m.reporter.Observe
-	m.reporter.Observe = func(f result.Finding, node string, cordon lifecycle.Status) {
-		troubled.CompareAndSwap(false, f.State != result.OK)
-		observe(f, node, cordon)
-	}
 	m.start()
 	m.finds("n/a=2 node-role.kubernetes.io/gpu=true", "n/a=1")
 	before := m.patches()
@@ -125,7 +118,16 @@ func TestLabelsThatTheClusterWillNotTakeCostNothingElse(t *testing.T) {
 	m.finds("n/a=3", "n/a=1")
 	mend()
 	m.await("the label", func() bool { m.rest(); return m.get().Labels["nvidia.com/a"] == "3" })
-	if troubled.Load() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.troubled {
 		t.Error("the API server was taken to be away")
 	}
+}
+
+func TestANodeThatSomeoneElseJoinedGetsNoLabel(t *testing.T) {
+	m := registeredWith(t, "n/a=1")
+	m.must(os.Remove(filepath.Join(m.root, joinedByUs)))
+	m.start()
+	m.finds("n/a=2 n/b=1", "n/a=1")
 }

@@ -35,9 +35,11 @@ func (n Node) labels(ctx context.Context) (found labelled, err error) {
 		node, _, err := c.node(ctx)
 		if err != nil {
 			return err
-		} else if node == nil {
+		}
+		if node == nil {
 			return fmt.Errorf("there is no Node %s", c.credential.Node)
-		} else if id := foreign(node, n.Instance); id != "" {
+		}
+		if id := otherInstance(node, n.Instance); id != "" {
 			return fmt.Errorf("the Node %s belongs to %s", node.Name, id)
 		}
 		found = labelled{map[string]string{}, node.Spec.Unschedulable}
@@ -69,9 +71,7 @@ func (n Node) Label(ctx context.Context, labels map[string]string) error {
 	var patch nodePatch
 	patch.Metadata.Labels = map[string]*string{}
 	for key, value := range labels {
-		if patch.Metadata.Labels[key] = nil; value != "" {
-			patch.Metadata.Labels[key] = &value
-		}
+		patch.Metadata.Labels[key] = orRemoved(value)
 	}
 	return n.with(func(c *client) error {
 		_, err := c.patch(ctx, patch)
@@ -114,7 +114,8 @@ func hasGPU(spec corev1.PodSpec) bool {
 // Delete is for a DaemonSet's pod, which comes back.
 func (n Node) Delete(ctx context.Context, pod mig.Pod) error {
 	return n.with(func(c *client) error {
-		err := c.rest.Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).Timeout(requestTimeout).Do(ctx).Error()
+		err := c.rest.Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
+			Timeout(requestTimeout).Do(ctx).Error()
 		if apierrors.IsNotFound(err) {
 			return nil
 		}

@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"okenode/agent/holds"
 	"okenode/agent/lifecycle"
 	"okenode/bootstrap/mig"
 	"okenode/probes/cluster"
@@ -94,7 +95,7 @@ func TestANodesCredentialSeesWhichPodsHaveGPUsAndDeletesOnlyItsOwn(t *testing.T)
 func TestTheNodeIsCordonedForEachMIGChangeUnlessAPersonOverrulesIt(t *testing.T) {
 	m := joined(t, "")
 	m.reporter.Policy = lifecycle.OnJoin
-	m.reporter.Changing = func(labels map[string]string) bool { return labels[mig.StateLabel] == "pending" }
+	m.reporter.MIG = &holds.MIGSettings{}
 	state := func(value string) { m.must(m.asNode().Label(t.Context(), map[string]string{mig.StateLabel: value})) }
 	m.start()
 	state("pending")

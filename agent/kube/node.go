@@ -51,13 +51,16 @@ func (s Standing) Cordon() lifecycle.Node {
 	return n
 }
 
-var annotationKeys = []string{report.PhaseKey, report.VersionKey, report.ReportKey, lifecycle.MarkKey, lifecycle.RecordKey, report.LabelsKey}
+var annotationKeys = []string{
+	report.PhaseKey, report.VersionKey, report.ReportKey, report.LabelsKey, lifecycle.MarkKey, lifecycle.RecordKey,
+}
 
 func (n Node) with(do func(*client) error) error {
 	credential, err := n.Kubelet.Credential()
 	if err != nil {
 		return err
-	} else if n.Kubelet.Host.Offline() {
+	}
+	if n.Kubelet.Host.Offline() {
 		return errors.New("a captured tree has no cluster to ask")
 	}
 	c, err := connect(credential, n.Cluster)
@@ -103,11 +106,17 @@ func (n Node) look(ctx context.Context) (Standing, error) {
 			lifecycle.MarkKey:   node.Annotations[lifecycle.MarkKey],
 			lifecycle.RecordKey: node.Annotations[lifecycle.RecordKey],
 		}
-		s.Marked = slices.ContainsFunc(annotationKeys, func(key string) bool { return node.Annotations[key] != "" }) ||
-			slices.ContainsFunc(report.ConditionNames(), func(ours string) bool { return find(node, ours).Type != "" })
+		s.Marked = hasOurMarks(node)
 		return nil
 	})
 	return s, err
+}
+
+func hasOurMarks(node *corev1.Node) bool {
+	hasAnnotation := func(key string) bool { return node.Annotations[key] != "" }
+	hasCondition := func(name string) bool { return conditionOf(node, name).Type != "" }
+	return slices.ContainsFunc(annotationKeys, hasAnnotation) ||
+		slices.ContainsFunc(report.ConditionNames(), hasCondition)
 }
 
 // pods returns the Node's, but for those that have ended.
@@ -149,15 +158,19 @@ func (n Node) Clear(ctx context.Context) error {
 	for _, ours := range report.ConditionNames() {
 		conditions = append(conditions, `{"type":"`+ours+`","$patch":"delete"}`)
 	}
-	patch := `{"metadata":{"annotations":{` + strings.Join(annotations, ",") + `}},"status":{"conditions":[` + strings.Join(conditions, ",") + `]}}`
+	patch := `{"metadata":{"annotations":{` + strings.Join(annotations, ",") + `}},` +
+		`"status":{"conditions":[` + strings.Join(conditions, ",") + `]}}`
 	return n.with(func(c *client) error {
 		node, _, err := c.node(ctx)
-		if err == nil && node != nil && node.Annotations[report.LabelsKey] != "" {
-			_, err = c.patch(ctx, relabel(node, nil, nil))
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			_, err = c.send(ctx, []byte(patch), "status")
+		if node != nil && node.Annotations[report.LabelsKey] != "" {
+			if _, err := c.patch(ctx, relabel(node, nil, nil)); err != nil {
+				return err
+			}
 		}
+		_, err = c.send(ctx, []byte(patch), "status")
 		return err
 	})
 }

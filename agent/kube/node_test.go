@@ -3,12 +3,15 @@ package kube_test
 import (
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
 	"okenode/agent/kube"
 	"okenode/agent/lifecycle"
 	"okenode/probes/cluster"
+	"okenode/probes/host"
 	controlplane "okenode/test/cluster"
 )
 
@@ -43,8 +46,8 @@ func TestDrainedIsCordonedWithOnlyThePodsThatADrainLeaves(t *testing.T) {
 		{"a bare pod", func() { pod("bare", m.name, "") }, "true false [default/bare-" + m.name + "]"},
 		{"the bare pod failed", func() { end("bare", "Failed") }, "true true []"},
 		{"a deleted Node with a pod", func() { pod("last", m.name, ""); m.kubectl("delete", "node", m.name) }, "false false [default/last-" + m.name + "]"},
-		{"a captured tree", func() { m.reporter.Kubelet.Host.Captured = true }, "error"},
-		{"a refused credential", func() { m.reporter.Kubelet.Host.Captured = false; m.rotate(-time.Hour) }, "error"},
+		{"a captured tree", func() { *m.reporter.Kubelet.Host = *host.Tree(m.root) }, "error"},
+		{"a refused credential", func() { *m.reporter.Kubelet.Host = host.Host{Root: m.root}; m.rotate(-time.Hour) }, "error"},
 	} {
 		c.change()
 		s, err := m.asNode().Look(t.Context())
@@ -81,7 +84,7 @@ func TestClearTakesOnlyOurKeysAndLeavesTheCordonOn(t *testing.T) {
 	m.set("gpu.count", lost)
 	stop := m.start()
 	m.awaitPhase("Ready")
-	m.must(stop().Farewell())
+	m.must(stop().ReportShutdown())
 	if !marked() {
 		t.Error("a Node that has been reported on is not marked")
 	}
@@ -95,8 +98,8 @@ func TestClearTakesOnlyOurKeysAndLeavesTheCordonOn(t *testing.T) {
 
 func TestOurCordonStaysOnUntilAnUpgradeHasEnded(t *testing.T) {
 	m := joined(t, "")
-	m.write("/upgrading", "yes")
-	m.reporter.Policy, m.reporter.Upgrading = lifecycle.Always, func() bool { return m.reporter.Kubelet.Host.Text("/upgrading") == "yes" }
+	m.write("/var/lib/okenode/upgrade.json", `{"version": 1}`)
+	m.reporter.Policy = lifecycle.Always
 	m.set("gpu.count", lost)
 	m.start()
 	m.await("the cordon", func() bool { return m.get().Spec.Unschedulable })
@@ -104,7 +107,7 @@ func TestOurCordonStaysOnUntilAnUpgradeHasEnded(t *testing.T) {
 	if m.rest(); !m.get().Spec.Unschedulable {
 		t.Error("the cordon was lifted during the upgrade")
 	}
-	m.write("/upgrading", "no")
+	m.must(os.Remove(filepath.Join(m.root, "/var/lib/okenode/upgrade.json")))
 	m.rest()
 	m.await("the end of the cordon", func() bool { return !m.get().Spec.Unschedulable })
 }

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"okenode/probes/gpu/offered"
 	"okenode/probes/result"
@@ -21,37 +20,35 @@ const (
 	longestSlicePause = 2 * time.Minute
 )
 
-// Offers runs the gpu.offered check on each Node that the Reporter sees.
+// offerCheck runs the gpu.offered check on each Node that the Reporter sees.
 // It has a goroutine of its own, so that a slow list never delays a cordon.
-type Offers struct {
-	machine offered.Machine
-	observe func(result.Finding)
-	// latest holds the one sighting that run has not taken yet.
-	latest chan sighting
+type offerCheck struct {
+	machine  offered.Machine
+	findings chan<- result.Finding
+	// latest holds the one Node that run has not taken yet.
+	latest chan nodeToJudge
 }
 
-type sighting struct {
+type nodeToJudge struct {
 	client *client
 	node   offered.Node
 }
 
-// NewOffers returns a check that gives each of its findings to observe.
-func NewOffers(machine offered.Machine, observe func(result.Finding)) *Offers {
-	return &Offers{machine: machine, observe: observe, latest: make(chan sighting, 1)}
+func newOfferCheck(machine offered.Machine, findings chan<- result.Finding) *offerCheck {
+	return &offerCheck{machine: machine, findings: findings, latest: make(chan nodeToJudge, 1)}
 }
 
 // see never blocks. Only the Reporter's goroutine calls it.
-func (o *Offers) see(c *client, node *corev1.Node) {
-	if o == nil {
-		return
-	}
+func (o *offerCheck) see(c *client, node *corev1.Node) {
 	select {
 	case <-o.latest:
 	default:
 	}
-	o.latest <- sighting{c, offered.Node{
-		Name: node.Name, Labels: node.Labels,
-		Capacity: amounts(node.Status.Capacity), Allocatable: amounts(node.Status.Allocatable),
+	o.latest <- nodeToJudge{c, offered.Node{
+		Name:        node.Name,
+		Labels:      node.Labels,
+		Capacity:    amounts(node.Status.Capacity),
+		Allocatable: amounts(node.Status.Allocatable),
 	}}
 }
 
@@ -64,17 +61,15 @@ func amounts(resources corev1.ResourceList) map[string]int64 {
 }
 
 // run lists the ResourceSlices only while the Node's allocatable resources fall short.
-func (o *Offers) run(ctx context.Context) {
-	if o == nil {
-		return
-	}
+func (o *offerCheck) run(ctx context.Context) {
 	var (
-		seen       sighting
+		seen       nodeToJudge
 		draDevices int64
 		draUnread  string
 		nextList   <-chan time.Time // nil when a list is due
 	)
-	for pause := firstSlicePause; ; {
+	backoff := newBackoff(firstSlicePause, longestSlicePause)
+	for {
 		select {
 		case <-ctx.Done():
 			return
@@ -84,7 +79,7 @@ func (o *Offers) run(ctx context.Context) {
 		}
 		node := seen.node
 		if finding := offered.Judge(o.machine, node); finding.State == result.OK {
-			o.observe(finding)
+			o.send(ctx, finding)
 			continue
 		}
 		if nextList == nil {
@@ -94,12 +89,20 @@ func (o *Offers) run(ctx context.Context) {
 			} else {
 				draUnread = cmp.Or(string(apierrors.ReasonForError(err)), "no answer")
 			}
-			nextList, pause = time.After(wait.Jitter(pause/2, 1)), min(2*pause, longestSlicePause)
+			nextList = time.After(backoff.Step())
 		}
-		if ctx.Err() == nil {
-			node.DRADevices, node.DRAUnread = draDevices, draUnread
-			o.observe(offered.Judge(o.machine, node))
-		}
+		node.DRADevices, node.DRAUnread = draDevices, draUnread
+		o.send(ctx, offered.Judge(o.machine, node))
+	}
+}
+
+func (o *offerCheck) send(ctx context.Context, finding result.Finding) {
+	if ctx.Err() != nil { // a list that we have interrupted says nothing
+		return
+	}
+	select {
+	case o.findings <- finding:
+	case <-ctx.Done():
 	}
 }
 

@@ -102,11 +102,11 @@ func TestTextThatTheServerWouldAlterIsWrittenOnce(t *testing.T) {
 	}
 }
 
-func TestFarewellLeavesTheConditionsUnknownUntilTheNextVerdict(t *testing.T) {
+func TestAShutdownLeavesTheConditionsUnknownUntilTheNextVerdict(t *testing.T) {
 	m := joined(t, "")
 	stop := m.start()
 	m.awaitPhase("Ready")
-	m.must(stop().Farewell())
+	m.must(stop().ReportShutdown())
 	m.restart()
 	node := m.awaitPhase("Stopped")
 	for _, name := range ours {
@@ -127,7 +127,7 @@ func TestAStartAfterACrashDoesNotVouchForTheOldVerdict(t *testing.T) {
 	m.awaitCondition("GPUHealthy", corev1.ConditionUnknown, "NotYetRun")
 }
 
-func TestFarewellSparesAnotherInstancesNode(t *testing.T) {
+func TestAShutdownSparesAnotherInstancesNode(t *testing.T) {
 	m := joined(t, "")
 	m.reporter.Instance = "ocid1.instance.ours"
 	stop := m.start()
@@ -135,7 +135,7 @@ func TestFarewellSparesAnotherInstancesNode(t *testing.T) {
 	reporter := stop()
 	m.kubectl("delete", "node", m.name)
 	m.register("providerID: ocid1.instance.other")
-	if m.must(reporter.Farewell()); len(m.get().Status.Conditions) > 0 {
+	if m.must(reporter.ReportShutdown()); len(m.get().Status.Conditions) > 0 {
 		t.Errorf("it wrote %+v", m.get().Status.Conditions)
 	}
 }
@@ -155,7 +155,7 @@ func TestTheLossOfTheArrayIsReportedWithTheCredentialThatLayOnIt(t *testing.T) {
 	m.must(api.StartAPI(t.Context()))
 	m.set("gpu.count", lost)
 	m.awaitCondition("GPUHealthy", corev1.ConditionFalse, "GPULost")
-	m.must(stop().Farewell())
+	m.must(stop().ReportShutdown())
 	m.awaitPhase("Stopped")
 }
 

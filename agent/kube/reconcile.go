@@ -8,81 +8,104 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"okenode/agent/holds"
 	"okenode/agent/lifecycle"
-	"okenode/probes/cluster"
 	"okenode/probes/result"
 )
 
-// foreign returns the instance that the Node belongs to, if that is not this one.
-func foreign(node *corev1.Node, instance string) string {
-	if id := strings.TrimPrefix(node.Spec.ProviderID, "oci://"); instance != "" && id != instance {
-		return id
+// otherInstance returns the instance that the Node belongs to, if that is not this one.
+func otherInstance(node *corev1.Node, instance string) string {
+	id := strings.TrimPrefix(node.Spec.ProviderID, "oci://")
+	if instance == "" || id == instance {
+		return ""
 	}
-	return ""
+	return id
 }
 
-// reconcile compares with the Node as it is, so a new Node of the same name gets everything again.
+// reconcile returns the Node as it is after our writes. It compares with the Node itself, and remembers no
+// earlier write, so a new Node of the same name gets everything again.
 func (r *Reporter) reconcile(ctx context.Context, c *client, node *corev1.Node) (*corev1.Node, error) {
-	name := c.credential.Node
 	if node == nil {
 		r.pods.stop()
-		r.Observe(r.absent(name), "", lifecycle.Status{})
+		if r.absentSince.IsZero() {
+			r.absentSince = time.Now()
+		}
+		r.tell(ctx, r.absentNode(c.credential.Node), nil)
 		return nil, nil
 	}
-	if id := foreign(node, r.Instance); id != "" {
-		r.Observe(result.Blocked.Because(ReasonNodeOfOtherInstance, "the Node %s belongs to %s, and this is %s", name, id, r.Instance).
-			Fix("If that instance is gone, `kubectl delete node %s`, then `systemctl restart kubelet` here.", name), "", lifecycle.Status{})
+	if other := otherInstance(node, r.Instance); other != "" {
+		r.tell(ctx, nodeOfOtherInstance(node.Name, other, r.Instance), nil)
 		return node, nil
 	}
-	r.seen, r.absentSince = true, time.Time{}
+	r.sawNode, r.absentSince = true, time.Time{}
 	r.events.client.Store(c)
-	r.Offers.see(c, node)
-	if r.Follow != nil {
-		var taints []string
-		for _, taint := range node.Spec.Taints {
-			taints = append(taints, taint.Key)
+	if r.offers != nil {
+		r.offers.see(c, node)
+	}
+
+	// The cordon comes first: once a Node has our report, it no longer counts as a new one.
+	writes := []func(context.Context, *client, *corev1.Node) (*corev1.Node, error){
+		r.reconcileCordon, r.reconcileReport, r.reconcileLabels,
+	}
+	for _, write := range writes {
+		written, err := write(ctx, c, node)
+		if apierrors.IsNotFound(err) || apierrors.IsConflict(err) { // the watch brings what happened
+			return node, nil
 		}
-		r.Follow(name, node.Labels, taints)
+		if err != nil {
+			return nil, err
+		}
+		node = written
 	}
-	finding := result.OK.Say("the Node %s exists", name)
-	// The cordon comes first: our annotations end a Node's time as a new one.
-	machine := r.machine(node)
-	patched, err := r.cordon(ctx, c, node, machine)
-	// A webhook that is down must not hold back the conditions. Only a new Node waits, as it has one chance of its cordon.
-	broken := apierrors.IsInternalError(err) && !r.joining(node)
-	if broken || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
-		finding = result.Warning.Because(ReasonCordonRefused, "the cluster does not let this node set its own cordon: %v", err).
-			Fix("Allow it, or set health.cordon to never and act on the conditions.")
-		patched, err = node, nil
-	}
-	if err == nil {
-		node = patched
-		r.Observe(finding, name, lifecycle.Explain(cordonOf(node), machine))
-		patched, err = r.publish(ctx, c, node, r.Report())
-	}
-	if err == nil {
-		node = patched
-		patched, err = r.label(ctx, c, node)
-	}
-	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) { // the watch brings what happened
-		return node, nil
-	}
-	return patched, err
+	return node, nil
 }
 
-func (r *Reporter) absent(name string) result.Finding {
-	if r.absentSince.IsZero() {
-		r.absentSince = time.Now()
+// reconcileCordon sets or lifts the cordon, and tells the daemon's loop how the Node then stands.
+func (r *Reporter) reconcileCordon(ctx context.Context, c *client, node *corev1.Node) (*corev1.Node, error) {
+	r.takeLatestIntent()
+	facts := holds.Facts{
+		Host:       r.Kubelet.Host,
+		Report:     r.intent.Report,
+		NodeLabels: node.Labels,
+		CordonedBy: cordonOf(node).CordonedBy(),
+		MIG:        r.MIG,
 	}
+	fromSources := holds.FromSources(facts)
+	machine := holds.LiveMachine(facts, fromSources)
+
+	finding := result.OK.Say("the Node %s exists", node.Name)
+	patched, err := r.applyDecision(ctx, c, node, machine)
+	// A webhook that is down must not hold back the conditions. Only a new Node waits, as it has one chance of
+	// its cordon.
+	webhookIsDown := apierrors.IsInternalError(err) && !r.isJoining(node)
 	switch {
-	case r.onSpare: // the machine has lost its disks, and may be about to join again
-		return result.Pending.Because(cluster.ReasonNotJoined, "kubelet has no credential, and the cluster has no Node %s", name)
-	case r.seen:
-		return result.Blocked.Because(ReasonNodeDeleted, "the Node %s was deleted from the cluster", name).
-			Fix("okenode does not undo that. To rejoin, `systemctl restart kubelet`.")
-	case time.Since(r.absentSince) >= registerWait:
-		return result.Blocked.Because(ReasonNodeMissing, "kubelet has a credential, and the cluster has no Node %s: it was deleted, or kubelet cannot register", name).
-			Fix("See `journalctl -u kubelet`. To register again, `systemctl restart kubelet`.")
+	case isRefusal(err) || webhookIsDown:
+		finding = result.Warning.Because(ReasonCordonRefused,
+			"the cluster does not let this node set its own cordon: %v", err)
+	case err != nil:
+		return nil, err
+	default:
+		node = patched
 	}
-	return result.Waiting.Because(ReasonNodeNotSeen, "kubelet has not registered the Node %s yet", name)
+
+	seen := SeenNode{
+		Name:   node.Name,
+		Labels: node.Labels,
+		Cordon: lifecycle.Explain(cordonOf(node), machine),
+		Holds:  fromSources,
+	}
+	for _, taint := range node.Spec.Taints {
+		seen.TaintKeys = append(seen.TaintKeys, taint.Key)
+	}
+	r.tell(ctx, finding, &seen)
+	return node, nil
+}
+
+func (r *Reporter) reconcileReport(ctx context.Context, c *client, node *corev1.Node) (*corev1.Node, error) {
+	return r.publish(ctx, c, node, r.intent.Report)
+}
+
+// isRefusal reports whether the cluster has answered that it will not take a write, so that repeating it is no use.
+func isRefusal(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }

@@ -31,7 +31,7 @@ const (
 const Other = "other"
 
 // LiftsByItself reports whether the daemon may lift a cordon of this mark at any moment.
-func LiftsByItself(mark string) bool { return mark == Join || mark == Fault || mark == MIG }
+func LiftsByItself(mark string) bool { return slices.Contains([]string{Join, Fault, MIG}, mark) }
 
 // IsOurs reports whether the daemon has set a cordon of this mark.
 func IsOurs(mark string) bool { return LiftsByItself(mark) || mark == Kept }

@@ -7,131 +7,89 @@ import (
 	"okenode/probes/host"
 )
 
-// The policies of health.cordon.
-const (
-	Never  = "never"
-	OnJoin = "onJoin"
-	Always = "always"
-)
-
-// Node is what the decision needs to know of the Node.
-type Node struct {
-	Name string
-	Cordon
-	Record Record
-	// Retaken is set if the flag was last set by someone else.
-	Retaken bool
-	// Joining is set for a Node that we have joined and have not reported on yet.
-	Joining bool
-	Pods    Pods
-}
-
-// HasOurCordon reports whether the cordon is on, and is still the one that we set.
-func (n Node) HasOurCordon() bool { return n.On && n.Ours() && !n.Retaken }
-
-// CordonedBy returns our mark, Other, or "" for a Node that takes pods.
-func (n Node) CordonedBy() string {
-	switch {
-	case n.HasOurCordon():
-		return n.Mark
-	case n.On:
-		return Other
-	}
-	return ""
-}
-
-// WatchesPods reports whether an eviction would matter to the cordon. `kubectl drain` leaves no other
-// trace on a Node that is cordoned already. Under the join's cordon there has been no pod to drain.
-func (n Node) WatchesPods() bool { return n.HasOurCordon() && (n.Mark == Fault || n.Mark == MIG) }
-
-// Pods is what has been seen of the pods that a drain would evict, while WatchesPods is true.
-type Pods struct {
-	// Known is set once they have been listed.
-	Known bool
-	Count int
-	// Evicted names one that someone has evicted.
-	Evicted string
-	// GoneUnseen is set if some went while nobody watched, so that a drain cannot be ruled out.
-	GoneUnseen bool
-}
-
-// Machine is what the decision needs to know of the machine.
-type Machine struct {
-	Boot  string
-	Holds Holds
-	// NotPassing names the checks that do not pass, whether or not they hold.
-	NotPassing []string
-	// PausedByHand is set during `okenode pause`, with which a person takes the GPUs for a reset.
-	PausedByHand bool
-}
-
-// stillOpen returns the faults whose checks have not passed. A device that gets worse may stop telling,
-// so a check that has gone blind ends no fault.
-func (m Machine) stillOpen(faults []string) []string {
-	return slices.DeleteFunc(slices.Clone(faults), func(fault string) bool {
-		return !slices.Contains(m.NotPassing, checkOf(fault))
-	})
-}
-
-func (m Machine) changesMIG() bool { return len(m.Holds.Of(MIGChange)) > 0 }
-
 // Decision is what the Node should have.
 type Decision struct {
 	Cordon
 	Record Record
 }
 
+// uncordoned is a Node that takes pods, and has no annotation about the cordon.
+var uncordoned = Decision{}
+
+func cordoned(mark string, record Record) Decision {
+	return Decision{Cordon: Cordon{On: true, Mark: mark}, Record: record}
+}
+
+func newRecord(m Machine, faults []string) Record {
+	return Record{Versioned: host.V1, Boot: m.Boot, Faults: faults}
+}
+
 // Decide returns what the cordon should be. Explain then says why.
 func Decide(policy string, n Node, m Machine) Decision {
-	switch {
-	case n.HasOurCordon():
-		return decideOurs(policy, n, m)
-	case n.Mark == Kept, n.Ours() && n.Record.Exists() && n.Record.Boot != m.Boot:
+	if n.HasOurCordon() {
+		return reviewOurCordon(policy, n, m)
+	}
+	if !n.Ours() {
+		return considerNewCordon(policy, n, m)
+	}
+	// The mark is ours and the cordon is not: a person has lifted it, or has replaced it with their own.
+	rebootedUnderCordon := n.Record.Exists() && n.Record.Boot != m.Boot
+	if n.Mark == Kept || rebootedUnderCordon {
 		return afterRepair(policy, n, m)
-	case n.Ours(): // a person has lifted ours, or made it theirs, with these faults in view
-		waivers := slices.Concat(m.stillOpen(n.Record.Faults), m.Holds.faults(), []string{MIG})
-		return leaveAsItIs(policy, n, m, waivers)
 	}
+	return afterOverride(policy, n, m)
+}
+
+// considerNewCordon is for a Node without a cordon of ours.
+func considerNewCordon(policy string, n Node, m Machine) Decision {
+	mark := markForNewCordon(policy, n, m)
+	if n.On || mark == "" {
+		return leaveAsItIs(policy, n, m, n.waivers())
+	}
+	return cordoned(mark, newRecord(m, m.openFaults(nil)))
+}
+
+// markForNewCordon returns the mark of the cordon that the machine needs, or "".
+func markForNewCordon(policy string, n Node, m Machine) string {
 	waivers := n.waivers()
-	if mark := newCordon(policy, n, m, waivers); !n.On && mark != "" {
-		record := Record{Versioned: host.V1, Boot: m.Boot, Faults: sortedSet(m.Holds.faults())}
-		return Decision{Cordon{On: true, Mark: mark}, record}
-	}
-	return leaveAsItIs(policy, n, m, waivers)
-}
-
-// afterRepair is for the uncordon that ends someone's drain or reboot. That says that their work is done,
-// not that it has helped, so it overrules no fault: the cordon is ours again until the checks pass.
-func afterRepair(policy string, n Node, m Machine) Decision {
-	record := Record{Versioned: host.V1, Boot: m.Boot, Faults: sortedSet(append(m.stillOpen(n.Record.Faults), m.Holds.faults()...))}
-	switch {
-	case n.On:
-		return Decision{Cordon: Cordon{On: true}}
-	case policy == Always && len(record.Faults) > 0:
-		return Decision{Cordon{On: true, Mark: Fault}, record}
-	case policy != Never && m.changesMIG():
-		return Decision{Cordon{On: true, Mark: MIG}, record}
-	}
-	return Decision{}
-}
-
-// newCordon returns the mark of the cordon that an open Node needs, or "".
-func newCordon(policy string, n Node, m Machine, waivers []string) string {
-	isNew := func(fault string) bool {
-		return !slices.Contains(waivers, fault) && !slices.Contains(waivers, checkOf(fault))
-	}
-	unproven := len(m.Holds.Of(CheckFailed, NoVerdict, StepUnfinished, StepDeferred)) > 0
+	isNewNode := n.Joining && n.Mark == ""
+	isUnproven := m.Holds.Has(CheckFailed, NoVerdict, StepUnfinished, StepDeferred)
+	hasNewFault := slices.ContainsFunc(m.Holds.faults(), func(fault string) bool {
+		return !slices.Contains(waivers, fault) && !slices.Contains(waivers, ownerOf(fault))
+	})
 	switch {
 	case policy == Never:
 		return ""
-	case n.Joining && n.Mark == "" && unproven:
+	case isNewNode && isUnproven:
 		return Join
-	case policy == Always && slices.ContainsFunc(m.Holds.faults(), isNew):
+	case policy == Always && hasNewFault:
 		return Fault
 	case m.changesMIG() && !slices.Contains(waivers, MIG):
 		return MIG
 	}
 	return ""
+}
+
+// afterOverride is for a person who has lifted our cordon, or made it theirs, with its causes in view.
+// Those causes are waived, so that we do not fight the person.
+func afterOverride(policy string, n Node, m Machine) Decision {
+	waivers := append(m.openFaults(n.Record.Faults), MIG)
+	return leaveAsItIs(policy, n, m, waivers)
+}
+
+// afterRepair is for the uncordon that ends someone's drain or reboot. That says that their work is done,
+// not that it has helped, so it waives no fault: the cordon is ours again until the checks pass.
+func afterRepair(policy string, n Node, m Machine) Decision {
+	record := newRecord(m, m.openFaults(n.Record.Faults))
+	switch {
+	case n.On: // someone else's cordon; only our mark goes
+		return Decision{Cordon: Cordon{On: true}}
+	case policy == Always && len(record.Faults) > 0:
+		return cordoned(Fault, record)
+	case policy != Never && m.changesMIG():
+		return cordoned(MIG, record)
+	}
+	return uncordoned
 }
 
 // leaveAsItIs keeps the flag, and of the waivers only those whose cause would otherwise cordon again.
@@ -146,35 +104,39 @@ func leaveAsItIs(policy string, n Node, m Machine, waivers []string) Decision {
 	return Decision{Cordon: Cordon{On: n.On, Mark: waivedMark(needed)}}
 }
 
-// decideOurs keeps, hands on or lifts a cordon that we have set.
-func decideOurs(policy string, n Node, m Machine) Decision {
-	record := n.Record
-	record.Faults = sortedSet(append(m.stillOpen(record.Faults), m.Holds.faults()...))
-	if n.WatchesPods() && !n.Pods.Known {
-		return Decision{n.Cordon, n.Record} // until they are, a drain cannot be ruled out
+// reviewOurCordon keeps a cordon that we have set, leaves it for a person to lift, or lifts it.
+func reviewOurCordon(policy string, n Node, m Machine) Decision {
+	cannotRuleOutDrain := n.WatchesPods() && !n.Pods.Known
+	if cannotRuleOutDrain {
+		return cordoned(n.Mark, n.Record)
 	}
+
+	record := n.Record
+	record.Faults = m.openFaults(record.Faults)
+	record.Pods = n.Pods.Count
 	if !record.Exists() || n.Mark == Join { // a reboot may be how a new node is repaired, and disturbs no drain
 		record.Versioned, record.Boot = host.V1, m.Boot
 	}
-	record.Pods = n.Pods.Count
-
 	if n.Mark == Kept {
-		return Decision{n.Cordon, record}
+		return cordoned(Kept, record)
 	}
-	if record.KeptBecause = intervention(n, m, record); record.KeptBecause != "" {
+
+	record.KeptBecause = intervention(n, m, record)
+	if record.KeptBecause != "" {
 		record.Pods = 0
-		return Decision{Cordon{On: true, Mark: Kept}, record}
+		return cordoned(Kept, record)
 	}
-	if mark := nextMark(policy, n.Mark, m, record); mark != "" {
-		return Decision{Cordon{On: true, Mark: mark}, record}
+	if mark := markToStayOn(policy, n.Mark, m, record); mark != "" {
+		return cordoned(mark, record)
 	}
-	return Decision{}
+	return uncordoned
 }
 
-// intervention says what shows that someone else is at work on the node, and may rely on our cordon.
+// intervention says what shows that someone else is working on the node, and may rely on our cordon.
 // A roll of ours takes the cordon over before it acts, so it is never seen here.
 func intervention(n Node, m Machine, record Record) string {
-	gpuFault := slices.ContainsFunc(record.Faults, func(fault string) bool { return strings.HasPrefix(fault, "gpu.") })
+	isGPUFault := func(fault string) bool { return strings.HasPrefix(fault, "gpu.") }
+	cordonedForGPU := n.Mark == Fault && slices.ContainsFunc(record.Faults, isGPUFault)
 	switch {
 	case n.Mark == Join:
 		return ""
@@ -184,39 +146,46 @@ func intervention(n Node, m Machine, record Record) string {
 		return "the machine was rebooted"
 	case n.Pods.GoneUnseen:
 		return "it may have been drained while okenode was not watching"
-	case n.Mark == Fault && gpuFault && m.PausedByHand:
+	case cordonedForGPU && m.PausedByHand:
 		return "someone took the GPUs with `okenode pause`"
 	}
 	return ""
 }
 
-// nextMark returns the mark under which our cordon stays on, or "" to lift it.
-func nextMark(policy, mark string, m Machine, record Record) string {
-	cordonsFaults := policy == Always
+// markToStayOn returns the mark under which our cordon stays on, or "" to lift it.
+func markToStayOn(policy, mark string, m Machine, record Record) string {
+	stillHeld := len(holdsBehind(mark, m.Holds)) > 0
+	hasOpenFault := len(record.Faults) > 0
+	unfit := stillHeld || hasOpenFault
+	staysForFault := policy == Always && unfit
+	cordonsNewFault := policy == Always && hasOpenFault
 	switch {
-	case len(m.Holds.Of(Upgrade)) > 0:
+	case m.Holds.Has(Upgrade):
 		return mark
 	case policy == Never:
 		return ""
-	case mark == Join && len(holding(Join, m.Holds)) > 0:
+	case mark == Join && stillHeld:
 		return Join
-	case mark == Fault && cordonsFaults && len(holding(Fault, m.Holds))+len(record.Faults) > 0:
+	case mark == Fault && staysForFault:
 		return Fault
-	case m.changesMIG(), mark == MIG && len(holding(MIG, m.Holds)) > 0:
+	case m.changesMIG(), mark == MIG && stillHeld:
 		return MIG
-	case mark == MIG && cordonsFaults && len(record.Faults) > 0:
+	case mark == MIG && cordonsNewFault: // a check has failed during the change
 		return Fault
 	}
 	return ""
 }
 
-// holding returns the holds that keep a cordon of this mark on.
-func holding(mark string, holds Holds) Holds {
+// holdsBehind returns the holds that keep a cordon of this mark on.
+func holdsBehind(mark string, holds Holds) Holds {
 	switch mark {
 	case Join:
 		return holds.Of(CheckFailed, NoVerdict, StepUnfinished, StepDeferred, Upgrade)
-	case MIG: // the change, and then the GPUs' first look and their new CDI spec
-		return holds.InService().where(func(h Hold) bool { return h.Kind == Upgrade || h.aboutGPUs && h.Kind != CheckFailed })
+	case MIG: // the change itself, and then the GPU checks and the new CDI spec
+		return holds.InService().where(func(h Hold) bool {
+			gpusNotReady := h.AboutGPUs && h.Kind != CheckFailed
+			return gpusNotReady || h.Kind == Upgrade
+		})
 	}
 	return holds.Of(CheckFailed, NoVerdict, StepUnfinished, Upgrade)
 }

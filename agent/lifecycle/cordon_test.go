@@ -4,7 +4,11 @@ import (
 	"strings"
 	"testing"
 
+	"okenode/agent/holds"
 	"okenode/agent/lifecycle"
+	"okenode/agent/report"
+	"okenode/bootstrap/step"
+	"okenode/probes/gpu"
 	"okenode/probes/host"
 	"okenode/probes/result"
 )
@@ -15,10 +19,11 @@ var findings = map[string]result.Finding{
 	"ok": {State: result.OK}, "warning": {State: result.Warning}, "skipped": {State: result.Skipped},
 	"failed": {State: result.Failed}, "blocked": {State: result.Blocked}, "waiting": {State: result.Waiting},
 	"unseen": result.Unseen, "blind": result.NotChecked("gpu.driver"),
-	"paused": result.Unknown.Because(result.Reason{Code: "Paused"}, ""), "newShape": result.Unknown.Because(result.Reason{Code: "ExpectedCountUnknown"}, ""),
+	"paused": result.Unknown.Because(result.Reason{Code: "Paused"}, ""), "newShape": result.Unknown.Because(gpu.ReasonExpectedCountUnknown, ""),
 	"unreadable": result.Unknown.Because(result.Reason{Code: "CannotProbe"}, ""), "crashed": result.Unknown.Because(result.Reason{Code: "SiteCheckUnknown"}, ""),
-	"running": {State: result.Running}, "after": result.Pending.Because(result.Reason{Code: "AfterOtherSteps"}, ""),
+	"running": {State: result.Running}, "after": result.Pending.Because(step.ReasonAfterOtherSteps, ""),
 	"deferred": result.Waiting.Because(result.Reason{Code: "WorkloadRunning"}, ""), "noDriver": result.Skipped.Because(result.Reason{Code: "DriverNotLoaded"}, ""),
+	"onlyWarns":    {State: result.Unknown, Reason: "CannotProbe", HoldsNothing: true},
 	"changeFailed": result.Warning.Because(result.Reason{Code: "ChangeFailed"}, ""),
 }
 
@@ -32,9 +37,9 @@ func machine(text string) lifecycle.Machine {
 		res := result.Result{Name: name, Finding: findings[parts[0]].On(parts[1:]...)}
 		switch {
 		case name == "+mig":
-			m.Holds = append(m.Holds, lifecycle.MIGHold)
+			m.Holds = append(m.Holds, lifecycle.Hold{Owner: "mig", Kind: lifecycle.MIGChange, Cause: "a MIG change", AboutGPUs: true})
 		case name == "+upgrade":
-			m.Holds = append(m.Holds, lifecycle.UpgradeHold)
+			m.Holds = append(m.Holds, lifecycle.Hold{Owner: "upgrade", Kind: lifecycle.Upgrade, Cause: "under way"})
 		case name == "+paused":
 			m.PausedByHand = true
 		case name == "+rebooted":
@@ -45,7 +50,8 @@ func machine(text string) lifecycle.Machine {
 			steps = append(steps, res)
 		}
 	}
-	m.Holds, m.NotPassing = append(m.Holds, lifecycle.HoldsOf(steps, checks)...), lifecycle.NotPassing(checks)
+	ofResults := holds.Machine(report.New(steps, checks))
+	m.Holds, m.NotPassing = append(m.Holds, ofResults.Holds...), ofResults.NotPassing
 	return m
 }
 
@@ -108,7 +114,7 @@ func TestANewNodeIsCordonedUntilItHasEarnedItsPods(t *testing.T) {
 		"a driver, and no CDI spec yet":    {always, held, "gpu.count=ok gpu.driver=ok cdi=noDriver", on("join")},
 		"a CDI spec that cannot be made":   {always, held, "cdi=changeFailed", on("join")},
 		"not a driver that only warns":     {always, held, "gpu.driver=warning gpu.ecc=blind cdi=noDriver", off("")},
-		"not a check that could only warn": {always, held, "gpu.module=unreadable", off("")},
+		"not a check that could only warn": {always, held, "gpu.module=onlyWarns", off("")},
 		"not the cluster's own checks":     {always, joining, "cluster.node=blocked", off("")},
 		"not under never":                  {never, joining, "x.a=failed", off("")},
 		"never lifts it":                   {never, held, "x.a=failed", off("")},
@@ -218,7 +224,7 @@ func TestTheNoteSaysWhyTheCordonIsOnAndHowItEnds(t *testing.T) {
 		{member, "x.a=failed", ""},
 		{with(on("")), "", "not okenode's, so okenode leaves it"},
 		{with(on("join")), "site.a=crashed cdi=running", "okenode's, for site.a (SiteCheckUnknown), cdi (running); it lifts when that ends, and `kubectl uncordon n` overrules it"},
-		{with(on("join")), "x.a=unseen repos=unseen", "okenode's, for the daemon's first look; it lifts when that ends, and `kubectl uncordon n` overrules it"},
+		{with(on("join")), "x.a=unseen repos=unseen", "okenode's, for the first run of the checks and steps; it lifts when that ends, and `kubectl uncordon n` overrules it"},
 		{with(on("mig")), "+mig gpu.a=paused", "okenode's, for a MIG change; it lifts when that ends, and `kubectl uncordon n` overrules it"},
 		{kept, "x.a=failed", "okenode's, and kept because the machine was rebooted [2J; the node is still held by x.a (failed); after that, `kubectl uncordon n`"},
 		{kept, "x.a=ok", "okenode's, and kept because the machine was rebooted [2J; the checks pass, so when the work on the node is done, `kubectl uncordon n`"},

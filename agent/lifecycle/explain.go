@@ -26,42 +26,45 @@ func Explain(n Node, m Machine) Status {
 	switch status.By {
 	case "":
 		if waivers := n.waivers(); len(waivers) > 0 {
-			status.Note = "off: a person has overruled okenode's, in spite of " + result.Plain(host.Some(waivers), maxReason)
+			waived := result.Plain(host.Some(waivers), maxReason)
+			status.Note = "off: a person has overruled okenode's, in spite of " + waived
 		}
 	case Other:
 		status.Note = "not okenode's, so okenode leaves it"
 	case Kept:
 		because := result.Plain(cmp.Or(n.Record.KeptBecause, "someone has relied on it"), maxReason)
 		status.Note = fmt.Sprintf("okenode's, and kept because %s; ", because)
-		if holds := holding(Kept, m.Holds); len(holds) > 0 {
+		if holds := holdsBehind(Kept, m.Holds); len(holds) > 0 {
 			status.Note += fmt.Sprintf("the node is still held by %s; after that, %s", holds, uncordon)
 		} else {
 			status.Note += fmt.Sprintf("the checks pass, so when the work on the node is done, %s", uncordon)
 		}
 	default:
-		status.Note = fmt.Sprintf("okenode's, for %s; it lifts when that ends, and %s overrules it", causes(n, m), uncordon)
+		status.Note = fmt.Sprintf("okenode's, for %s; it lifts when that ends, and %s overrules it",
+			causes(n, m), uncordon)
 	}
 	return status
 }
 
 func causes(n Node, m Machine) string {
-	holds := holding(n.Mark, m.Holds)
+	holds := holdsBehind(n.Mark, m.Holds)
 	if failed := holds.Of(CheckFailed); len(failed) > 0 { // the waits beside a fault come and go
 		return failed.String()
 	}
 	if change := holds.Of(MIGChange); len(change) > 0 {
 		return change[0].Cause
 	}
-	if lookedAt := holds.where(func(h Hold) bool { return h.Cause != result.Unseen.Reason }); len(lookedAt) > 0 {
-		return lookedAt.String()
+	haveRun := holds.where(func(h Hold) bool { return h.Cause != result.ReasonNotYetRun.Code })
+	if len(haveRun) > 0 {
+		return haveRun.String()
 	}
 	if len(holds) > 0 {
-		return "the daemon's first look"
+		return "the first run of the checks and steps"
 	}
 	if open := m.stillOpen(n.Record.Faults); len(open) > 0 {
 		return result.Plain(host.Some(open), maxReason) + ", which cannot be checked now"
 	}
-	return "a look at its pods"
+	return "listing its pods, to rule out a drain"
 }
 
 // Forecast is for a dry run: it says when the daemon would cordon the Node.
@@ -72,14 +75,15 @@ func Forecast(policy string, n Node, m Machine) string {
 		OnJoin: "okenode does not cordon this node when a check fails later (health.cordon is onJoin)",
 		Never:  "okenode never cordons this node (health.cordon is never)",
 	}[policy]
-	switch decision := Decide(policy, n, m); {
+	joinsCordoned := n.Joining && policy != Never
+	switch {
 	case n.On:
 		return Explain(n, m).Note
-	case decision.Mark == Fault:
+	case Decide(policy, n, m).Mark == Fault:
 		return fmt.Sprintf("okenode would cordon this node now, for %s; running pods stay", failed)
-	case n.Joining && policy != Never && len(failed) > 0:
+	case joinsCordoned && len(failed) > 0:
 		return fmt.Sprintf("the Node would join cordoned, and stay so for %s", failed)
-	case n.Joining && policy != Never:
+	case joinsCordoned:
 		return "the Node would join cordoned, until every step is done and every check passes; " + rule
 	case len(failed) > 0 && len(n.waivers()) > 0:
 		return Explain(n, m).Note

@@ -1,30 +1,28 @@
 // Package lifecycle decides whether the node takes new pods. Whoever needs the node empty has a Hold,
-// and Decide turns the holds, the policy and the Node into the cordon and its explanation.
+// and Decide turns the holds, the policy and the Node into the cordon. Package holds gathers them.
 package lifecycle
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
 	"okenode/probes/host"
-	"okenode/probes/result"
 )
 
-// Kind is why a hold's owner wants no new pod on the node.
+// Kind is why a hold's owner wants no new pod on the node. It decides what the hold does to the cordon.
 type Kind string
 
-// The kinds.
+// The kinds. On a node in service, only CheckFailed and MIGChange start a cordon.
 const (
-	// CheckFailed is the only kind that starts a cordon on a node in service, but for MIGChange.
+	// CheckFailed is a fault. It cordons the node until it ends.
 	CheckFailed Kind = "failed"
-	// NoVerdict is a check that has not run, still waits, or cannot tell.
+	// NoVerdict is a check that has not run, still waits, or cannot tell. It keeps a cordon of ours on.
 	NoVerdict Kind = "no-verdict"
-	// StepUnfinished is a step with work left.
+	// StepUnfinished is a step with work left. It keeps a cordon of ours on.
 	StepUnfinished Kind = "unfinished"
 	// StepDeferred is a step that waits for a drain. A node in service works without it, so it holds only a new one.
 	StepDeferred Kind = "deferred"
-	// MIGChange waits for the GPUs or has them.
+	// MIGChange is a MIG reconfiguration that waits for the GPUs or is in progress. It cordons the node.
 	MIGChange Kind = "mig-change"
 	// Upgrade keeps a cordon of ours on, as that may be all that keeps the node drained.
 	Upgrade Kind = "upgrade"
@@ -32,96 +30,35 @@ const (
 
 // Hold is one reason to keep new pods off the node.
 type Hold struct {
-	// Owner is the name of a check or a step, or "upgrade".
+	// Owner names who needs the node empty: a check, a step, or another source of holds.
 	Owner string `json:"owner"`
 	Kind  Kind   `json:"kind"`
-	// Cause is the owner's reason code, or its state if it has none.
+	// Cause is the owner's reason code, or a few words.
 	Cause   string   `json:"cause"`
 	Devices []string `json:"devices,omitempty"`
-
-	aboutGPUs bool
+	// AboutGPUs makes the hold outlast a MIG change: the GPUs are not ready for pods until it ends.
+	AboutGPUs bool `json:"-"`
 }
 
-// The holds that come from no step's or check's result.
-var (
-	MIGHold     = Hold{Owner: "mig", Kind: MIGChange, Cause: "a MIG change", aboutGPUs: true}
-	UpgradeHold = Hold{Owner: "upgrade", Kind: Upgrade, Cause: "under way"}
-)
+func (h Hold) String() string { return h.Owner + " (" + h.Cause + ")" }
 
-// Holds is every reason.
+// Holds is every reason to keep new pods off the node.
 type Holds []Hold
 
-// HoldsOf returns the holds of the checks and then those of the steps.
-func HoldsOf(steps, checks []result.Result) Holds {
-	var holds Holds
-	add := func(res result.Result, kind Kind, aboutGPUs bool) {
-		cause := cmp.Or(res.Reason, string(res.State))
-		holds = append(holds, Hold{Owner: res.Name, Kind: kind, Cause: cause, Devices: res.Devices, aboutGPUs: aboutGPUs})
-	}
-	for _, check := range checks {
-		switch {
-		case check.About() == "cluster" || !check.Holds():
-		case check.State.Bad():
-			add(check, CheckFailed, check.About() == "gpu")
-		default:
-			add(check, NoVerdict, check.About() == "gpu")
-		}
-	}
-	for _, step := range steps {
-		preparesGPUs := step.Name == "mig" || step.Name == "cdi"
-		switch {
-		case step.HoldsNothing:
-		case step.Is(result.ReasonWorkloadRunning):
-			add(step, StepDeferred, preparesGPUs)
-		case !step.State.Passes(), preparesGPUs && hasWorkLeft(step, checks):
-			add(step, StepUnfinished, preparesGPUs)
-		}
-	}
-	return holds
-}
-
-// hasWorkLeft is for the mig and cdi steps, which pass while they cannot work so that the join goes ahead.
-// When the GPUs come, their checks pass a moment before these steps have run.
-func hasWorkLeft(step result.Result, checks []result.Result) bool {
-	switch step.Reason {
-	case "ChangeFailed", "NoEffect":
-		return true
-	case "DriverNotLoaded", "GPUsUnwell", "Paused", "CannotPlan":
-		return gpusAnswer(checks)
-	}
-	return false
-}
-
-// gpusAnswer is false while a check tells of the GPUs' trouble, or is set not to. Then that check decides.
-func gpusAnswer(checks []result.Result) bool {
-	driverAnswers := false
-	for _, check := range checks {
-		if !slices.Contains([]string{"gpu.count", "gpu.driver", "gpu.recovery"}, check.Name) {
-			continue
-		}
-		if check.Holds() || check.State == result.Warning || check.Is(result.ReasonCheckOff) {
-			return false
-		}
-		driverAnswers = driverAnswers || check.Name == "gpu.driver" && check.State == result.OK
-	}
-	return driverAnswers
-}
-
-// NotPassing names the checks that have not shown their devices to be well. Some of them hold nothing,
-// such as one that another check's trouble leaves blind.
-func NotPassing(checks []result.Result) []string {
-	var names []string
-	for _, check := range checks {
-		if !check.State.Passes() && !check.ShapeUnknown() {
-			names = append(names, check.Name)
-		}
-	}
-	return names
-}
+// String names the first few.
+func (holds Holds) String() string { return host.Some(holds) }
 
 // Of returns the holds of the given kinds.
 func (holds Holds) Of(kinds ...Kind) Holds {
 	return holds.where(func(h Hold) bool { return slices.Contains(kinds, h.Kind) })
+}
+
+// Has reports whether there is a hold of one of the given kinds.
+func (holds Holds) Has(kinds ...Kind) bool { return len(holds.Of(kinds...)) > 0 }
+
+// HasOwner reports whether the named check, step or source has a hold.
+func (holds Holds) HasOwner(owner string) bool {
+	return slices.ContainsFunc(holds, func(h Hold) bool { return h.Owner == owner })
 }
 
 // InService leaves out what holds only a node that is still joining.
@@ -139,11 +76,6 @@ func (holds Holds) where(wanted func(Hold) bool) Holds {
 	return found
 }
 
-func (h Hold) String() string { return h.Owner + " (" + h.Cause + ")" }
-
-// String names the first few.
-func (holds Holds) String() string { return host.Some(holds) }
-
 // faults names each failure by device, as CHECK@DEVICE, so that overruling one GPU's says nothing of another's.
 func (holds Holds) faults() []string {
 	var names []string
@@ -158,8 +90,8 @@ func (holds Holds) faults() []string {
 	return names
 }
 
-// checkOf returns the check in a fault's name.
-func checkOf(fault string) string {
-	check, _, _ := strings.Cut(fault, "@")
-	return check
+// ownerOf returns the check in a fault's name.
+func ownerOf(fault string) string {
+	owner, _, _ := strings.Cut(fault, "@")
+	return owner
 }

@@ -32,22 +32,34 @@ func isOff(text string) bool { return strings.EqualFold(text, Off) || strings.Eq
 func ParseListen(text string) (string, error) {
 	if isOff(text) {
 		return Off, nil
-	} else if !strings.Contains(text, ":") {
+	}
+	if !strings.Contains(text, ":") {
 		text = "127.0.0.1:" + text
 	}
 	address, port, err := net.SplitHostPort(text)
-	if n, _ := strconv.ParseUint(port, 10, 17); err != nil || n == 0 || n > 65535 || address != "" && address != "localhost" && net.ParseIP(address) == nil {
-		return "", errors.New("is not an IP address with a port; write 127.0.0.1:9848, \":9848\" for every address, or off")
+	if err != nil || !isListenAddress(address, port) {
+		return "", errors.New(
+			`is not an IP address with a port; write 127.0.0.1:9848, ":9848" for every address, or off`)
 	}
 	return text, nil
+}
+
+func isListenAddress(address, port string) bool {
+	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
+		return false
+	}
+	isNamed := address == "" || address == "localhost"
+	return isNamed || net.ParseIP(address) != nil
 }
 
 // ParseTextfile takes the path of a file that node_exporter would read.
 func ParseTextfile(text string) (string, error) {
 	if isOff(text) {
 		return Off, nil
-	} else if !path.IsAbs(text) || path.Ext(text) != ".prom" {
-		return "", fmt.Errorf("%.80q is not an absolute path that ends in .prom, which is all that node_exporter reads; write one, or off", text)
+	}
+	if !path.IsAbs(text) || path.Ext(text) != ".prom" {
+		return "", fmt.Errorf("%.80q is not an absolute path that ends in .prom, "+
+			"which is all that node_exporter reads; write one, or off", text)
 	}
 	return path.Clean(text), nil
 }
@@ -56,13 +68,25 @@ func ParseTextfile(text string) (string, error) {
 func Serve(ctx context.Context, address string, registry prometheus.Gatherer) error {
 	mux := http.NewServeMux()
 	// Compressing would keep a megabyte of buffers for a few kilobytes of text.
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 4, ErrorHandling: promhttp.ContinueOnError}))
-	server := http.Server{Addr: address, Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 8 << 10}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.ListenAndServe(); ctx.Err() == nil {
-		return err
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{
+		DisableCompression:  true,
+		MaxRequestsInFlight: 4,
+		ErrorHandling:       promhttp.ContinueOnError,
+	}))
+	server := http.Server{
+		Addr:           address,
+		Handler:        mux,
+		ReadTimeout:    10 * time.Second,
+		WriteTimeout:   10 * time.Second,
+		IdleTimeout:    2 * time.Minute,
+		MaxHeaderBytes: 8 << 10,
 	}
-	return nil
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	err := server.ListenAndServe()
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // we have closed the server ourselves
+	}
+	return err
 }
 
 // Write replaces the textfile.

@@ -17,7 +17,7 @@ var help = map[string]string{
 	"info":                        "The daemon and its machine. Always 1.",
 	"heartbeat_timestamp_seconds": "When the daemon last rendered its report.",
 	"phase":                       "The phase that the node is in. Always 1.",
-	"cordoned":                    "Who has cordoned the Node: join, fault and mig are okenode's. Absent if nobody has.",
+	"cordoned":                    "Who has cordoned the Node: any value but other is okenode's. Absent if nobody has.",
 	"condition":                   "The status of each of the Node's conditions. Always 1.",
 	"step_state":                  "The state of each step. Always 1.",
 	"step_seconds":                "The time that this daemon has spent applying the step's changes.",
@@ -64,72 +64,102 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	r, readings := c.source()
-	descriptions, seen := map[string]*prometheus.Desc{}, map[string]bool{}
-	add := func(name string, value float64, pairs ...string) {
-		var keys, values []string
-		// Every series has the node's name, which a textfile's scrape would not add.
-		for pair := range slices.Chunk(append(pairs, "node", r.Node), 2) {
-			keys, values = append(keys, pair[0]), append(values, strings.ToValidUTF8(pair[1], ""))
-		}
-		// Two devices can have one name, and a series that came twice would cost the whole textfile.
-		series := name + "\xff" + strings.Join(values, "\xff")
-		if seen[series] {
-			return
-		}
-		seen[series] = true
-		if descriptions[name] == nil {
-			descriptions[name] = prometheus.NewDesc("okenode_"+name, help[name], keys, nil)
-		}
-		kind := prometheus.GaugeValue
-		if strings.HasSuffix(name, "_total") {
-			kind = prometheus.CounterValue
-		}
-		if metric, err := prometheus.NewConstMetric(descriptions[name], kind, value, values...); err == nil {
-			out <- metric
-		}
-	}
-	add("info", 1, "version", c.version, "instance_id", r.Instance, "shape", r.Shape, "host_serial", r.HostSerial)
-	add("heartbeat_timestamp_seconds", float64(time.Now().Unix()))
-	add("phase", 1, "phase", string(r.Phase))
+	s := series{out: out, node: r.Node, descriptions: map[string]*prometheus.Desc{}, sent: map[string]bool{}}
+	s.add("info", 1, "version", c.version, "instance_id", r.Instance, "shape", r.Shape, "host_serial", r.HostSerial)
+	s.add("heartbeat_timestamp_seconds", float64(time.Now().Unix()))
+	s.add("phase", 1, "phase", string(r.Phase))
 	if r.Cordon != "" {
-		add("cordoned", 1, "by", r.Cordon)
+		s.add("cordoned", 1, "by", r.Cordon)
 	}
 	for _, condition := range r.Conditions() {
-		add("condition", 1, "condition", condition.Type, "status", condition.Status, "reason", condition.Reason)
+		s.add("condition", 1, "condition", condition.Type, "status", condition.Status, "reason", condition.Reason)
 	}
-	for _, s := range r.Steps {
-		add("step_state", 1, "step", s.Name, "state", string(s.State), "reason", s.Reason)
-		add("step_seconds", s.Seconds, "step", s.Name)
+	for _, step := range r.Steps {
+		s.add("step_state", 1, "step", step.Name, "state", string(step.State), "reason", step.Reason)
+		s.add("step_seconds", step.Seconds, "step", step.Name)
 	}
 	for _, check := range r.Checks {
-		add("check_state", 1, "check", check.Name, "subject", check.About(), "state", string(check.State), "reason", check.Reason)
+		s.add("check_state", 1,
+			"check", check.Name, "subject", check.About(), "state", string(check.State), "reason", check.Reason)
 		if check.State.Bad() {
-			add("fault_info", 1, "check", check.Name, "subject", check.About(), "reason", check.Reason, "action", string(check.Action), "page", r.Page(check))
+			s.add("fault_info", 1, "check", check.Name, "subject", check.About(), "reason", check.Reason,
+				"action", string(check.Action), "page", r.Page(check))
 		}
 	}
-	for _, d := range r.GPUs {
-		add("gpu_info", 1, "device", d.ID, "model", d.Model, "uuid", d.UUID, "serial", d.Serial)
-		add("gpu_state", 1, "device", d.ID, "state", string(worst(r, "gpu", d.ID)))
+	for _, gpu := range r.GPUs {
+		s.add("gpu_info", 1, "device", gpu.ID, "model", gpu.Model, "uuid", gpu.UUID, "serial", gpu.Serial)
+		s.add("gpu_state", 1, "device", gpu.ID, "state", string(deviceState(r, "gpu", gpu.ID)))
 	}
-	for _, d := range r.Ports {
-		add("port_info", 1, "device", d.ID, "address", d.Address, "interface", d.Interface)
-		add("port_state", 1, "device", d.ID, "state", string(worst(r, "rdma", d.ID)))
+	for _, port := range r.Ports {
+		s.add("port_info", 1, "device", port.ID, "address", port.Address, "interface", port.Interface)
+		s.add("port_state", 1, "device", port.ID, "state", string(deviceState(r, "rdma", port.ID)))
 	}
 	for _, reading := range readings {
+		labels := []string{"device", reading.Device}
 		if reading.Reason != "" {
-			add(reading.Name, reading.Value, "device", reading.Device, "reason", reading.Reason)
-		} else {
-			add(reading.Name, reading.Value, "device", reading.Device)
+			labels = append(labels, "reason", reading.Reason)
 		}
+		s.add(reading.Name, reading.Value, labels...)
 	}
 }
 
-func worst(r report.Report, subject, device string) result.State {
+// series sends the samples of one scrape.
+type series struct {
+	out          chan<- prometheus.Metric
+	node         string
+	descriptions map[string]*prometheus.Desc
+	sent         map[string]bool
+}
+
+// add takes the labels as name, value, name, value.
+func (s series) add(name string, value float64, labels ...string) {
+	var keys, values []string
+	// Every series has the node's name, which a textfile's scrape would not add.
+	for pair := range slices.Chunk(append(labels, "node", s.node), 2) {
+		keys, values = append(keys, pair[0]), append(values, strings.ToValidUTF8(pair[1], ""))
+	}
+	// Two devices can have one name, and a series that came twice would cost the whole textfile.
+	id := name + "\xff" + strings.Join(values, "\xff")
+	if s.sent[id] {
+		return
+	}
+	s.sent[id] = true
+	if s.descriptions[name] == nil {
+		s.descriptions[name] = prometheus.NewDesc("okenode_"+name, help[name], keys, nil)
+	}
+	kind := prometheus.GaugeValue
+	if strings.HasSuffix(name, "_total") {
+		kind = prometheus.CounterValue
+	}
+	if metric, err := prometheus.NewConstMetric(s.descriptions[name], kind, value, values...); err == nil {
+		s.out <- metric
+	}
+}
+
+// deviceState is the worst that any check of the subject says of one device.
+func deviceState(r report.Report, subject, device string) result.State {
 	worst := result.Skipped
 	for _, check := range r.Checks {
-		if state := check.StateOf(device); check.About() == subject && state.Rank() > worst.Rank() {
+		if check.About() != subject {
+			continue
+		}
+		if state := stateOf(check, device); state.Rank() > worst.Rank() {
 			worst = state
 		}
 	}
 	return worst
+}
+
+// stateOf blames a device only for a finding that names it. A check that fails and names none, as a site's
+// check or a missing driver does, leaves open which devices are well.
+func stateOf(check result.Result, device string) result.State {
+	_, hasOwnState := check.Others[device]
+	namesNone := len(check.Devices) == 0 && !hasOwnState
+	switch {
+	case namesNone && check.State.Bad():
+		return result.Unknown
+	case namesNone && check.State == result.Warning:
+		return result.OK
+	}
+	return check.StateOf(device)
 }

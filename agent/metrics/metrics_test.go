@@ -223,3 +223,16 @@ func TestSettingsAreNormalisedOrRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestACheckThatNamesNoDeviceMarksNoneAsFailed(t *testing.T) {
+	for state, want := range map[result.State]result.State{result.Failed: result.Unknown, result.Warning: result.OK} {
+		r := sick()
+		r.Checks = append(r.Checks, result.Result{Name: "site.burn", Subject: "gpu", Finding: state.Say("somewhere")})
+		if got := deviceState(r, "gpu", "g2"); got != want {
+			t.Errorf("a check that is %s leaves a sound GPU %s, want %s", state, got, want)
+		}
+		if got := deviceState(r, "gpu", "g0"); got != result.Failed {
+			t.Errorf("the GPU with the Xid is %s", got)
+		}
+	}
+}

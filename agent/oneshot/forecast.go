@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"okenode/agent/config"
+	"okenode/agent/holds"
 	"okenode/agent/lifecycle"
 	"okenode/agent/report"
 	"okenode/probes"
@@ -39,5 +40,5 @@ func ForecastCordon(ctx context.Context, h *host.Host, cfg *config.Config, inst 
 		standing, _ := Node(h, cfg).Look(ctx) // a Node that cannot be read counts as uncordoned
 		node = standing.Cordon()
 	}
-	return lifecycle.Forecast(settings.Health.Cordon, node, report.New(nil, checks).Machine())
+	return lifecycle.Forecast(settings.Health.Cordon, node, holds.Machine(report.New(nil, checks)))
 }

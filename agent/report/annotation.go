@@ -11,6 +11,8 @@ import (
 
 const (
 	maxAnnotation = 8 << 10
+	// fullText is the room for one message or remedy in a report that fits.
+	fullText = 1024
 	// With these, a report without results fits even if JSON escapes every byte.
 	maxName = 256
 	maxWord = 64
@@ -21,60 +23,85 @@ const (
 // Annotation is the report as the Node carries it: no larger than 8 KiB, and without what
 // changes while the node's state does not.
 func (r Report) Annotation() string {
-	r.PID, r.RetryAt = 0, time.Time{}
+	r.PID, r.PIDStart, r.RetryAt = 0, 0, time.Time{}
 	r.Node, r.Instance = result.Shorten(r.Node, maxName), result.Shorten(r.Instance, maxName)
-	r.Hostname, r.DisplayName = result.Shorten(r.Hostname, maxWord), result.Shorten(r.DisplayName, maxWord)
-	r.Shape, r.BootID = result.Shorten(r.Shape, maxWord), result.Shorten(r.BootID, maxWord)
-	r.HostSerial, r.Steps, r.Checks = result.Shorten(r.HostSerial, maxWord), slices.Clone(r.Steps), slices.Clone(r.Checks)
+	for _, word := range []*string{&r.Hostname, &r.DisplayName, &r.Shape, &r.BootID, &r.HostSerial} {
+		*word = result.Shorten(*word, maxWord)
+	}
+	r.Steps, r.Checks = slices.Clone(r.Steps), slices.Clone(r.Checks)
+
 	cause, _ := r.Cause()
 	holds, note := r.Holds, r.CordonNote
-	for limit := 1024; ; limit /= 2 {
-		r.Holds, r.CordonNote = briefHolds(holds, limit/128), cut(note, limit)
-		for _, results := range [][]result.Result{r.Steps, r.Checks} {
-			for i := range results {
-				res := &results[i]
-				res.Name, res.Reason = result.Shorten(res.Name, maxWord), result.Shorten(res.Reason, maxWord)
-				res.Losses = nil
-				res.Changes, res.Notes, res.Message, res.Remedy = nil, nil, cut(res.Message, limit), cut(res.Remedy, limit)
-				if res.Name == cause.Name {
-					res.Message = cut(cause.Message, max(limit, minCause))
-				}
-				if len(res.Devices) > limit/16 { // the rest would read as ok
-					res.Devices, r.GPUs, r.Ports = res.Devices[:limit/16], nil, nil
-				}
-				if limit < 1024 && (res.State == result.OK || res.State == result.Skipped || res.BlockedByOtherCheck()) { // the first to go
-					res.Message = ""
-				}
-				if limit < 256 {
-					res.Others = nil
-				}
-			}
-		}
-		if limit < 256 { // without Others their states cannot be told
-			r.GPUs, r.Ports = nil, nil
-		}
-		r.Timeline = r.Timeline[max(0, len(r.Timeline)-limit/64):]
+	// Each round halves the room for any one text, until the whole fits.
+	for limit := fullText; ; limit /= 2 {
+		r.Holds, r.CordonNote = briefHolds(holds, max(1, limit/128)), cut(note, limit)
+		r.shorten(limit, cause)
 		data, _ := json.Marshal(r) // it holds nothing that cannot be marshalled
 		if len(data) <= maxAnnotation {
 			return string(data)
 		}
-		switch dated := slices.IndexFunc(r.Checks, func(res result.Result) bool { return !res.Since.IsZero() && res.Name != cause.Name }); {
-		case limit > 0:
-		case dated >= 0:
-			r.Checks[dated].Since = time.Time{}
-		case len(r.Steps) > len(r.Checks):
-			r.Steps = worseHalf(r.Steps)
-		default:
-			r.Checks = worseHalf(r.Checks)
+		if limit == 0 {
+			r.dropSomething(cause)
 		}
 	}
 }
 
-// briefHolds keeps the first few, without the devices, which their results name.
+// shorten cuts every text to limit bytes, and the lists in proportion. The cause keeps its message.
+func (r *Report) shorten(limit int, cause result.Result) {
+	maxDevices := limit / 16
+	keepsDeviceStates := limit >= 256
+	for _, results := range [][]result.Result{r.Steps, r.Checks} {
+		for i := range results {
+			res := &results[i]
+			res.Name, res.Reason = result.Shorten(res.Name, maxWord), result.Shorten(res.Reason, maxWord)
+			res.Changes, res.Notes, res.Losses = nil, nil, nil
+			res.Message, res.Remedy = cut(res.Message, limit), cut(res.Remedy, limit)
+			if res.Name == cause.Name {
+				res.Message = cut(cause.Message, max(limit, minCause))
+			}
+			if len(res.Devices) > maxDevices { // the devices that it no longer names would read as ok
+				res.Devices, r.GPUs, r.Ports = res.Devices[:maxDevices], nil, nil
+			}
+			if limit < fullText && saysNothingNew(*res) {
+				res.Message = ""
+			}
+			if !keepsDeviceStates {
+				res.Others = nil
+			}
+		}
+	}
+	if !keepsDeviceStates {
+		r.GPUs, r.Ports = nil, nil
+	}
+	r.Timeline = r.Timeline[max(0, len(r.Timeline)-limit/64):]
+}
+
+func saysNothingNew(res result.Result) bool {
+	fine := res.State == result.OK || res.State == result.Skipped
+	return fine || res.BlockedByOtherCheck()
+}
+
+// dropSomething is the last resort, for a report that is too large without any text.
+func (r *Report) dropSomething(cause result.Result) {
+	dated := slices.IndexFunc(r.Checks, func(res result.Result) bool {
+		return !res.Since.IsZero() && res.Name != cause.Name
+	})
+	switch {
+	case dated >= 0:
+		r.Checks[dated].Since = time.Time{}
+	case len(r.Steps) > len(r.Checks):
+		r.Steps = worseHalf(r.Steps)
+	default:
+		r.Checks = worseHalf(r.Checks)
+	}
+}
+
+// briefHolds keeps the first few, without the devices, which their results name. The plugin needs at least one.
 func briefHolds(holds lifecycle.Holds, most int) lifecycle.Holds {
 	var brief lifecycle.Holds
 	for _, h := range holds[:min(len(holds), most)] {
-		brief = append(brief, lifecycle.Hold{Owner: result.Shorten(h.Owner, maxWord), Kind: h.Kind, Cause: result.Shorten(h.Cause, maxWord)})
+		owner, cause := result.Shorten(h.Owner, maxWord), result.Shorten(h.Cause, maxWord)
+		brief = append(brief, lifecycle.Hold{Owner: owner, Kind: h.Kind, Cause: cause})
 	}
 	return brief
 }

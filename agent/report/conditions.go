@@ -31,51 +31,89 @@ func ConditionNames() (names []string) {
 	return names
 }
 
+// The statuses of a condition.
+const (
+	statusTrue    = "True"
+	statusFalse   = "False"
+	statusUnknown = "Unknown"
+)
+
+// noSuchHardware are the reasons with which a subject's first check says that there is nothing to check. They are
+// codes, as this package must build without the probes.
+var noSuchHardware = []string{"NoGPUs", "NoRDMA", "NoClusterNetwork"}
+
 // Conditions are True only if each of their checks passes.
 func (r Report) Conditions() []Condition {
+	daemon := r.Find(DaemonCheck)
 	var all []Condition
 	for _, c := range conditions {
-		checks := slices.DeleteFunc(slices.Clone(r.Checks), func(res result.Result) bool { return !slices.Contains(c.subjects, res.About()) })
-		condition := r.condition(checks)
-		if daemon := r.Find(DaemonCheck); condition.Status == "True" && daemon.State == result.Unknown {
-			condition = Condition{Status: "Unknown", Reason: daemon.Reason, Message: daemon.Message}
+		condition := r.condition(r.checksAbout(c.subjects))
+		if condition.Status == statusTrue && daemon.State == result.Unknown {
+			condition = Condition{Status: statusUnknown, Reason: daemon.Reason, Message: daemon.Message}
 		}
+		condition.Type = c.name
 		// What the API server would store differently would be written again without end.
-		condition.Type, condition.Reason = c.name, cmp.Or(condition.Reason, "NoReason")
+		condition.Reason = cmp.Or(condition.Reason, ReasonNoReason.Code)
 		condition.Message = cmp.Or(result.Plain(condition.Message, maxMessage), result.Unseen.Message)
 		all = append(all, condition)
 	}
 	return all
 }
 
+func (r Report) checksAbout(subjects []string) []result.Result {
+	var checks []result.Result
+	for _, check := range r.Checks {
+		if slices.Contains(subjects, check.About()) {
+			checks = append(checks, check)
+		}
+	}
+	return checks
+}
+
 func (r Report) condition(checks []result.Result) Condition {
 	if len(checks) == 0 { // the daemon has stopped, or has no config yet
 		cause, _ := r.Cause()
-		return Condition{Status: "Unknown", Reason: cmp.Or(cause.Reason, result.Unseen.Reason), Message: result.Shorten(cause.Message, maxCause)}
+		reason := cmp.Or(cause.Reason, result.ReasonNotYetRun.Code)
+		return Condition{Status: statusUnknown, Reason: reason, Message: result.Shorten(cause.Message, maxCause)}
 	}
-	worst := slices.MaxFunc(checks, func(a, b result.Result) int { return a.Weight() - b.Weight() })
-	var skipped []string
-	for _, res := range checks {
-		if res.State == result.Skipped {
-			skipped = append(skipped, res.Name)
-		}
-		if !res.State.Passes() && worst.State.Passes() { // only an echo weighs less than a warning
-			worst = res
-		}
-	}
+	worst := worstOf(checks)
 	switch {
 	case worst.State.Bad():
-		return Condition{Status: "False", Reason: worst.Reason, Message: r.Page(worst)}
+		return Condition{Status: statusFalse, Reason: worst.Reason, Message: r.Page(worst)}
 	case !worst.State.Passes():
-		return Condition{Status: "Unknown", Reason: worst.Reason, Message: result.Shorten(Describe(worst), maxCause)}
+		message := result.Shorten(Describe(worst), maxCause)
+		return Condition{Status: statusUnknown, Reason: worst.Reason, Message: message}
 	case worst.State == result.Warning:
-		return Condition{Status: "True", Reason: "PassesWithWarning", Message: r.Page(worst)}
-	case slices.Contains([]string{"NoGPUs", "NoRDMA", "NoClusterNetwork"}, checks[0].Reason):
-		return Condition{Status: "True", Reason: "NotApplicable", Message: checks[0].Message}
-	case len(skipped) > 0:
-		return Condition{Status: "True", Reason: "ChecksPass", Message: "the checks pass; not checked: " + strings.Join(skipped, ", ")}
+		return Condition{Status: statusTrue, Reason: ReasonPassesWithWarning.Code, Message: r.Page(worst)}
+	case slices.Contains(noSuchHardware, checks[0].Reason):
+		return Condition{Status: statusTrue, Reason: ReasonNotApplicable.Code, Message: checks[0].Message}
 	}
-	return Condition{Status: "True", Reason: "ChecksPass", Message: "every check passes"}
+	return Condition{Status: statusTrue, Reason: ReasonChecksPass.Code, Message: passMessage(checks)}
+}
+
+// worstOf never returns a check that passes while another does not, though one that is blocked by another
+// check weighs less than a warning.
+func worstOf(checks []result.Result) result.Result {
+	worst := slices.MaxFunc(checks, func(a, b result.Result) int { return a.Weight() - b.Weight() })
+	for _, check := range checks {
+		if worst.State.Passes() && !check.State.Passes() {
+			return check
+		}
+	}
+	return worst
+}
+
+func passMessage(checks []result.Result) string {
+	var skipped []string
+	for _, check := range checks {
+		if check.State == result.Skipped {
+			skipped = append(skipped, check.Name)
+		}
+	}
+	if len(skipped) == 0 {
+		return "every check passes"
+	}
+	return "the checks pass; not checked: " + strings.Join(skipped, ", ")
 }
 
 const (

@@ -27,7 +27,7 @@ type Phase string
 
 // The phases.
 const (
-	// Starting lasts until the daemon has had its first look.
+	// Starting lasts until every check and step has run once.
 	Starting  Phase = "Starting"
 	Preparing Phase = "Preparing"
 	Joining   Phase = "Joining"
@@ -67,6 +67,9 @@ type Report struct {
 	Ports    []result.Device `json:"ports,omitempty"`
 	// PID is the daemon's.
 	PID int `json:"pid,omitempty"`
+	// PIDStart is when that process started, in clock ticks since boot. It tells the daemon from a later process
+	// that has been given the same PID.
+	PIDStart uint64 `json:"pidStart,omitempty"`
 }
 
 // Entry is the start of a phase.
@@ -77,7 +80,11 @@ type Entry struct {
 
 // New returns a report whose lists are never null in JSON.
 func New(steps, checks []result.Result) Report {
-	return Report{Versioned: host.V1, Steps: append([]result.Result{}, steps...), Checks: append([]result.Result{}, checks...)}
+	return Report{
+		Versioned: host.V1,
+		Steps:     append([]result.Result{}, steps...),
+		Checks:    append([]result.Result{}, checks...),
+	}
 }
 
 // All returns the steps and then the checks.
@@ -85,9 +92,11 @@ func (r Report) All() []result.Result { return slices.Concat(r.Steps, r.Checks) 
 
 // Find returns the named result, or an empty one.
 func (r Report) Find(name string) result.Result {
-	for _, res := range r.All() {
-		if res.Name == name {
-			return res
+	for _, results := range [][]result.Result{r.Steps, r.Checks} {
+		for _, res := range results {
+			if res.Name == name {
+				return res
+			}
 		}
 	}
 	return result.Result{}
@@ -101,26 +110,13 @@ func (r Report) Bad() bool {
 // LacksVerdict reports whether a check of the machine has neither passed nor failed.
 func (r Report) LacksVerdict() bool {
 	return slices.ContainsFunc(r.Checks, func(res result.Result) bool {
-		return res.About() != "cluster" && !res.State.Passes() && !res.State.Bad()
+		hasVerdict := res.State.Passes() || res.State.Bad()
+		return res.About() != "cluster" && !hasVerdict
 	})
 }
 
 // CordonOther is a cordon that is not ours.
 const CordonOther = lifecycle.Other
-
-// Machine is what the steps and checks mean for the cordon.
-func (r Report) Machine() lifecycle.Machine {
-	return lifecycle.Machine{Boot: r.BootID, Holds: lifecycle.HoldsOf(r.Steps, r.Checks), NotPassing: lifecycle.NotPassing(r.Checks)}
-}
-
-// HoldsOf returns what holds the node as its cordon stands.
-func HoldsOf(r Report) lifecycle.Holds {
-	holds := lifecycle.HoldsOf(r.Steps, r.Checks)
-	if r.Cordon == lifecycle.Join {
-		return holds
-	}
-	return holds.InService()
-}
 
 // TakeDevices takes the devices that a group of checks has found.
 func (r *Report) TakeDevices(group string, devices []result.Device) {
@@ -137,49 +133,18 @@ func (r Report) Stop() Report { return r.StopAs("does not run") }
 
 // StopAs is Stop with what became of the daemon, such as "was killed".
 func (r Report) StopAs(fate string) Report {
-	stopped := result.Failed.Because(ReasonDaemonStopped, "the daemon %s, so nothing is known", fate).
-		Fix("`systemctl start okenode`; `journalctl -u okenode` says why it stopped.")
+	stopped := result.Failed.Because(ReasonDaemonStopped, "the daemon %s, so nothing is known", fate)
 	r.Phase, r.RetryAt, r.GPUs, r.Ports, r.Holds = Stopped, time.Time{}, nil, nil, nil
 	r.Steps, r.Checks = []result.Result{}, []result.Result{{Name: DaemonCheck, Finding: stopped}}
 	return r
 }
 
-// PhaseOf decides the phase. wasSeen says that the Node has been seen since the daemon started,
-// so that an API outage does not undo Ready.
-func PhaseOf(r Report, wasSeen bool) Phase {
-	var blocked, unhealthy, unseen, atWork, preparing bool
-	for _, res := range r.All() {
-		blocked = blocked || res.State == result.Blocked
-		unseen = unseen || res.Reason == result.Unseen.Reason
-		unhealthy = unhealthy || res.State == result.Failed
-	}
-	for _, res := range r.Steps {
-		atWork = atWork || res.Seconds > 0 || !res.State.Passes() && res.Reason != result.Unseen.Reason
-		preparing = preparing || res.Name != "join" && !res.State.Passes()
-	}
-	// On a node, a pending join is a repair that waits its turn.
-	join := r.Find("join").State
-	isNode := wasSeen && (join.Passes() || join == result.Pending)
-	switch {
-	case blocked:
-		return Blocked
-	case unseen && (!atWork || isNode):
-		return Starting
-	case isNode && unhealthy:
-		return Unhealthy
-	case isNode && (len(HoldsOf(r)) > 0 || lifecycle.IsOurs(r.Cordon)):
-		return Held
-	case isNode:
-		return Ready
-	case preparing || len(r.Steps) == 0:
-		return Preparing
-	}
-	return Joining
-}
-
 // Cause returns the result that most needs a person's eye, if any does.
 func (r Report) Cause() (result.Result, bool) {
-	for _, state := range []result.State{result.Blocked, result.Failed, result.Running, result.Waiting, result.Unknown, result.Warning} {
+	byUrgency := []result.State{
+		result.Blocked, result.Failed, result.Running, result.Waiting, result.Unknown, result.Warning,
+	}
+	for _, state := range byUrgency {
 		for _, res := range r.All() {
 			if res.State == state && !res.BlockedByOtherCheck() {
 				return res, true
@@ -192,11 +157,11 @@ func (r Report) Cause() (result.Result, bool) {
 // Line is the report in one line.
 func (r Report) Line() string {
 	cause, explained := r.Cause()
-	if r.Phase == Held && cause.State.Rank() <= result.Warning.Rank() { // a warning is not why
+	if r.Phase == Held && cause.State.Rank() <= result.Warning.Rank() { // a warning holds no node
 		if lifecycle.IsOurs(r.Cordon) {
 			return fmt.Sprintf("%s: the cordon is %s", r.Phase, r.CordonNote)
 		}
-		return fmt.Sprintf("%s by %s", r.Phase, HoldsOf(r))
+		return fmt.Sprintf("%s by %s", r.Phase, r.Holds)
 	}
 	if explained {
 		return fmt.Sprintf("%s: %s", r.Phase, Describe(cause))

@@ -9,7 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"okenode/agent/holds"
 	"okenode/agent/report"
+	"okenode/bootstrap/step"
 	"okenode/probes/result"
 )
 
@@ -24,7 +26,7 @@ func results(text string) (all []result.Result) {
 		case "deferred":
 			f = result.Waiting.Because(result.Reason{Code: "WorkloadRunning"}, "containers run")
 		case "after":
-			f = result.Pending.Because(result.Reason{Code: "AfterOtherSteps"}, "after runtime")
+			f = result.Pending.Because(step.ReasonAfterOtherSteps, "after runtime")
 		}
 		all = append(all, result.Result{Name: name, Finding: f})
 	}
@@ -58,7 +60,9 @@ func TestPhaseOf(t *testing.T) {
 		{"a deleted Node", "repos=ok join=ok", "cluster.node=blocked gpu.count=failed", true, report.Blocked},
 		{"nothing at all", "", "", false, report.Preparing},
 	} {
-		if got := report.PhaseOf(report.New(results(c.steps), results(c.checks)), c.seen); got != c.want {
+		r := report.New(results(c.steps), results(c.checks))
+		r.Holds = holds.OfResults(r.Steps, r.Checks).InService()
+		if got := report.PhaseOf(r, c.seen); got != c.want {
 			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
 		}
 	}

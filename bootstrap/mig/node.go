@@ -7,9 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"okenode/bootstrap/step"
 	"okenode/probes/gpu/layout"
-	"okenode/probes/result"
 )
 
 // The GPU Operator's labels, for those who already import this package.
@@ -70,28 +68,6 @@ func relabel(labels map[string]string, from, to string) map[string]string {
 		}
 	}
 	return changed
-}
-
-// Follower is an Owner for callers that build it as a literal.
-type Follower struct {
-	Machine *step.Machine
-	// Operator is set if gpu.mig.owner is.
-	Operator bool
-
-	owner *Owner
-}
-
-// See is Owner.Follow.
-func (f *Follower) See(labels map[string]string) (bool, error) {
-	if f.owner == nil {
-		f.owner = NewOwner(f.Machine, f.Operator)
-	}
-	return f.owner.Follow(labels)
-}
-
-// Changing reports whether the labels show a change of okenode's that has not ended.
-func (f *Follower) Changing(labels map[string]string) bool {
-	return NeedsEmptyNode(f.Operator, labels, result.Result{}, false)
 }
 
 // operandNames lists the operands that the labels are for.

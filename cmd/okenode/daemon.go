@@ -12,6 +12,7 @@ import (
 	"okenode/agent/config"
 	"okenode/agent/gate"
 	"okenode/agent/journal"
+	"okenode/agent/kube"
 	"okenode/agent/service"
 	"okenode/bootstrap/step"
 	"okenode/probes/host"
@@ -37,7 +38,12 @@ func (c *cli) run() *cobra.Command {
 			if left, ok := service.Left(d.Machine.Host); ok {
 				return fmt.Errorf("%s. %s", left.Message, left.Remedy)
 			}
-			return d.Run(cmd.Context())
+			kube.Quiet()
+			if err := d.Run(cmd.Context()); err != nil {
+				return err
+			}
+			d.Shutdown()
+			return nil
 		},
 	}
 }

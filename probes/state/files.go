@@ -55,6 +55,9 @@ var (
 	OKEWasEnabled = Spec{Path: lasting + "oke-was-enabled.json", Version: 1,
 		Holds:     "a marker: `okenode leave` disabled oke.service",
 		IfDamaged: markerOnly}
+	OpenFaults = Spec{Path: lasting + "faults.json", Version: 1,
+		Holds:     "the checks that fail or warn, so that a recovery after a reboot is announced",
+		IfDamaged: "a fault that a reboot has cured gets no Recovered event"}
 	Slurm = Spec{Path: lasting + "slurm.json", Version: 1, Essential: true,
 		Holds:     "how the machine stood in Slurm before the hand-over",
 		IfDamaged: "the hand-over, and the slurm step of `okenode leave`, stop and say so"}
@@ -103,7 +106,7 @@ var (
 	// ArrayMark has no fixed path: it lies on the array, wherever that is mounted.
 	ArrayMark = Spec{Version: 1, Essential: true,
 		Holds:     "the cluster and the instance that the array's contents belong to",
-		IfDamaged: "the contents count as another node's"}
+		IfDamaged: "the storage step stops and says so"}
 )
 
 const markerOnly = "nothing changes, as only its presence counts"
@@ -112,8 +115,8 @@ const markerOnly = "nothing changes, as only its presence counts"
 func All() []Spec {
 	return []Spec{
 		Acks, Array, Cluster, GPUs, Hooks, HostSettingsBefore, HostSettingsAfter, HostSettingsRestored,
-		InitramfsDue, Install, Instance, KernelLog, MIGRequest, MIGReached, OKEWasEnabled, Slurm, Upgrade, Wipe,
-		Left,
+		InitramfsDue, Install, Instance, KernelLog, MIGRequest, MIGReached, OKEWasEnabled, OpenFaults, Slurm,
+		Upgrade, Wipe, Left,
 		DaemonStarts, FaultsAtLeave, LastGPUSample, MIGChange, MIGPause, Pause, Ports, ServicesDue, Status, WriteTest,
 	}
 }

@@ -2,9 +2,7 @@
 package fakenode
 
 import (
-	"context"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -29,35 +27,17 @@ const (
 )
 
 var (
-	// API is the control plane, once Main has started it.
-	API   *controlplane.Cluster
-	nodes int
+	// API is the control plane, once Drained has been called.
+	API    *controlplane.Cluster
+	nodes  int
+	shared controlplane.Shared
 )
 
-// Main runs a package's tests with one API server.
+// Main runs a package's tests. Those that need an API server share one.
 func Main(m *testing.M) {
-	if err := runWithCluster(m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
-
-func runWithCluster(m *testing.M) error {
-	dir, err := os.MkdirTemp("", "okenode-agent")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	if API, err = controlplane.Start(context.Background(), dir, controlplane.Options{}); err != nil {
-		return err
-	}
-	defer API.Close()
-	if err := API.Apply(context.Background(), "---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}"); err != nil {
-		return err
-	}
 	kube.Quiet()
+	defer shared.Close()
 	m.Run()
-	return nil
 }
 
 // Node is a stand-in machine with a Node in a real cluster.
@@ -70,6 +50,7 @@ type Node struct {
 
 // Drained runs 1.33.4, with one container for what a drain leaves.
 func Drained(t *testing.T) *Node {
+	API = shared.Get(t)
 	nodes++
 	n := &Node{T: t, Name: fmt.Sprint("10.0.2.", nodes), Config: &config.Config{}, Host: fakehost.New(t, map[string]string{
 		config.DefaultPath: "cluster: {kubernetesVersion: 1.33.4}\n", cluster.KubeletConfig: "{}", "/etc/kubernetes/ca.crt": string(API.CA),

@@ -1,5 +1,5 @@
 // Package fleet is a stand-in for many H100 machines on a real API server. Each has a real Node, its own
-// node certificate and a real kube.Reporter. The daemon's checks and steps, kubelet and the power are played.
+// node certificate and the real agent.Daemon. Its checks and steps, kubelet and the power are played.
 //
 //	f := fleet.Start(t, api, fleet.Options{Size: 4})  // 10.0.1.1 (gpu001) ... are Ready
 //	f.Machines[0].AddPod("train", "Job")
@@ -61,7 +61,7 @@ type Fleet struct {
 	Env []string
 	// Xid79 is what the real gpu.xid check says of a GPU that has fallen off the bus.
 	Xid79 result.Finding
-	// Started is when the reporters were, all at once.
+	// Started is when the daemons were, all at once.
 	Started time.Time
 
 	t       testing.TB
@@ -112,10 +112,17 @@ func Start(t testing.TB, api *cluster.Cluster, opts Options) *Fleet {
 	f.running.Go(func() { f.follow(f.Client.CoreV1().Nodes().Watch, f.seeNode) })
 	f.running.Go(func() { f.follow(f.Client.CoreV1().Pods("").Watch, f.seePod) })
 	f.Started = time.Now()
+	var starting sync.WaitGroup
 	for _, m := range f.Machines {
-		m.StartDaemon()
+		starting.Go(m.StartDaemon)
 	}
-	f.Settle()
+	starting.Wait()
+	for _, m := range f.Machines {
+		f.Await(m.Name+" Ready", func() bool { return m.Report().Phase == report.Ready && m.Reported() })
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.mostOut = 0 // a new Node is cordoned until its checks have run
 	return f
 }
 

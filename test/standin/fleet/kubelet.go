@@ -40,7 +40,7 @@ func (m *Machine) registration() *corev1.Node {
 				condition(corev1.NodeReady, corev1.ConditionTrue, "KubeletReady"),
 			},
 			NodeInfo: corev1.NodeSystemInfo{
-				BootID: m.Report().BootID, KubeletVersion: "v" + cluster.Version, ContainerRuntimeVersion: "cri-o://1.34.0",
+				BootID: m.bootID(), KubeletVersion: "v" + cluster.Version, ContainerRuntimeVersion: "cri-o://1.34.0",
 				OSImage: "Ubuntu 22.04.5 LTS", KernelVersion: "5.15.0-1081-oracle", OperatingSystem: "linux", Architecture: "amd64",
 			},
 		},
@@ -56,7 +56,7 @@ func isReady(node *corev1.Node) bool {
 func (m *Machine) postStatus(ready corev1.ConditionStatus, reason, message string) {
 	f := m.fleet
 	patch := fmt.Appendf(nil, `{"status":{"nodeInfo":{"bootID":%q},"conditions":[{"type":"Ready","status":%q,"reason":%q,"message":%q,"lastTransitionTime":%q}]}}`,
-		m.Report().BootID, ready, reason, message, now().Format(time.RFC3339))
+		m.bootID(), ready, reason, message, now().Format(time.RFC3339))
 	insist(f.ctx, func() error {
 		_, err := f.Client.CoreV1().Nodes().PatchStatus(f.ctx, m.Name, patch)
 		return err

@@ -174,12 +174,14 @@ func (m Machine) reported(now time.Time) Verdict {
 
 // heldOnlyByCordon is true for a healthy node that is still under the daemon's cordon.
 func (m Machine) heldOnlyByCordon() bool {
-	return lifecycle.IsOurs(m.Cordon) && m.Unread.State == "" && len(report.HoldsOf(m.Report)) == 0
+	checksPass := !m.Report.Bad() && !m.Report.LacksVerdict() // the first release's reports list no holds
+	nothingHolds := m.Unread.State == "" && len(m.Report.Holds) == 0
+	return lifecycle.IsOurs(m.Cordon) && nothingHolds && checksPass
 }
 
 // held names the first hold, as a warning beside it is not why.
 func (m Machine) held(since time.Time) Verdict {
-	holds := report.HoldsOf(m.Report)
+	holds := m.Report.Holds
 	if len(holds) == 0 { // the daemon has yet to see that its cordon is gone, or the report cannot be read
 		return Verdict{State: Held, Message: m.Unread.Message, Remedy: m.Unread.Remedy, Since: since}
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"okenode/agent/holds"
 	"okenode/agent/report"
 	"okenode/cmd/kubectl-okenode/internal/compute"
 	"okenode/probes/host"
@@ -39,6 +40,7 @@ func healthy(name string, findings map[string]result.Finding) report.Report {
 	r.Hostname, r.DisplayName, r.Instance, r.Shape, r.BootID, r.HostSerial = "host-"+name+".lan", "shown-"+name, "ocid-"+name, "BM.GPU.H100.8", "boot", "2400XL"
 	r.GPUs = []result.Device{{ID: "0000:0f:00.0", Model: "H100", UUID: "GPU-a", Serial: "165"}, {ID: "0000:2d:00.0", Model: "H100", UUID: "GPU-b", Serial: "166"}}
 	r.Ports = []result.Device{{ID: "mlx5_0", Address: "0000:0c:00.0", Interface: "rdma0"}}
+	r.Holds = holds.OfResults(r.Steps, r.Checks).InService()
 	r.Phase = report.PhaseOf(r, true)
 	r.Timeline = []report.Entry{{Phase: report.Joining, At: now.Add(-7 * time.Minute)}, {Phase: r.Phase, At: now.Add(-5 * time.Minute)}}
 	return r

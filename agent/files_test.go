@@ -14,17 +14,17 @@ import (
 	"okenode/test/fakehost"
 )
 
-func TestTheKeeperWritesWhatChangedSurvivesABadDiskAndEndsWithTheLatest(t *testing.T) {
+func TestTheFileQueueWritesWhatChangedSurvivesABadDiskAndEndsWithTheLatest(t *testing.T) {
 	const good, bad = host.StateDir + "/good.json", host.StateDir + "/bad.json"
 	h := fakehost.New(t, map[string]string{bad + "/": ""})
 	synctest.Test(t, func(t *testing.T) {
 		core, logs := observer.New(zap.InfoLevel)
-		k := newKeeper(&step.Machine{Host: h.Host, Systemd: h}, zap.New(core))
+		k := newFileQueue()
 		ctx, stop := context.WithCancel(t.Context())
-		go k.run(ctx)
+		go k.run(ctx, &step.Machine{Host: h.Host, Systemd: h}, zap.New(core))
 		keep := func(path string, versions ...string) {
 			for _, v := range versions {
-				k.keep(path, []byte(v))
+				k.enqueue(path, []byte(v))
 			}
 			time.Sleep(time.Second)
 		}
@@ -46,10 +46,10 @@ func TestTheKeeperWritesWhatChangedSurvivesABadDiskAndEndsWithTheLatest(t *testi
 		}
 
 		h.Remove(bad)
-		time.Sleep(2 * keepRetry)
+		time.Sleep(2 * storeRetry)
 		want(bad, "1")
 
-		k.keep(good, []byte("3"))
+		k.enqueue(good, []byte("3"))
 		stop()
 		synctest.Wait()
 		want(good, "3")

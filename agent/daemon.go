@@ -1,0 +1,127 @@
+// Package agent is the daemon: it runs the steps and the checks, and keeps the report.
+//
+// One goroutine, the loop, owns all of the daemon's state. Everything else either sends it news, or renders
+// the snapshots that it hands out:
+//
+//	steps ───┐                          ┌──> the Node (kube.Reporter)
+//	checks ──┼──> inbox ──> loop ──> ───┼──> status.json, systemd's status line, metrics
+//	the Node ┘                          └──> the journal, the console, events
+//
+// The loop never reads a file, writes one or waits for an output, so a full disk or an API outage cannot stall it.
+package agent
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+	"go.uber.org/zap"
+
+	"okenode/agent/journal"
+	"okenode/agent/kube"
+	"okenode/agent/report"
+	"okenode/bootstrap/step"
+)
+
+// Daemon is `okenode run`.
+type Daemon struct {
+	Machine    *step.Machine
+	ConfigPath string
+	Version    string
+	Log        *zap.Logger
+	// Prepare is called until it returns Work. If it is nil, the work comes from the file at ConfigPath.
+	Prepare PrepareFunc
+
+	// latest is the loop's last snapshot, for those that read when they please.
+	latest atomic.Pointer[snapshot]
+	// reporter is the last that has run, for Shutdown.
+	reporter *kube.Reporter
+}
+
+// Run returns when ctx ends and every output is written. It reports ready to systemd before any step runs,
+// so that nothing that a step waits for can be waiting for it.
+func (d *Daemon) Run(ctx context.Context) error {
+	h := d.Machine.Host
+	lock, err := lockMachine(h)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	d.Log.Info("okenode " + d.Version + " starts")
+	if err := h.ResistOOMKiller(); err != nil {
+		d.Log.Info("the OOM killer may take the daemon early: " + err.Error())
+	}
+	crashes := d.recordStart()
+
+	l := newLoop(initialState(h), &d.latest)
+	l.state.announceDamage(preserveDamagedFiles(h))
+	l.publish()
+	stopLoop := d.startLoop(l, journal.UnderSystemd())
+	defer stopLoop()
+
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	workers.Go(func() { feedWatchdog(ctx, l.inbox) })
+	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady) // there may be no systemd
+
+	work, ok := d.awaitWork(ctx, l)
+	if !ok {
+		return nil
+	}
+	gpus := findGPUs(h, work.Config)
+	send(ctx, l.inbox.work, newWork{Work: work, unrun: work.Checks.Results(), gpus: gpus, crashes: crashes})
+	send(ctx, l.inbox.pings, struct{}{}) // the Reporter must start from a report that lists the work
+
+	d.reporter = d.newReporter(l, work, gpus)
+	workers.Go(func() { d.reporter.Run(ctx) })
+	workers.Go(func() { runChecks(ctx, l, work.Checks) })
+	workers.Go(func() { d.runSteps(ctx, l, work.Steps) })
+	workers.Go(func() { d.followMIGLabels(ctx, l, work, gpus) })
+	workers.Go(func() { d.serveRechecks(ctx, work.Checks) })
+	workers.Go(func() { d.serveMetrics(ctx, work.Config.Metrics) })
+	workers.Go(func() { d.writeTextfile(ctx, work.Config.Metrics, l.out.textfile) })
+	workers.Go(func() { outlastCrashLoop(ctx, l.inbox, crashes) })
+	return nil // once the workers have, which is when ctx ends
+}
+
+// startLoop starts the loop and its local outputs. They outlive the workers, so that nothing they say is lost.
+func (d *Daemon) startLoop(l *loop, useConsole bool) (stop func()) {
+	outputsCtx, stopOutputs := context.WithCancel(context.Background())
+	var outputs sync.WaitGroup
+	status := &statusFile{host: d.Machine.Host, log: d.Log}
+	status.write(<-l.out.status) // `okenode status` works from the moment that systemd calls the daemon started
+	outputs.Go(func() { status.run(outputsCtx, l.out.status) })
+	outputs.Go(func() { writeJournal(outputsCtx, d.Log, l.out.journal, openConsole(outputsCtx, useConsole)) })
+	outputs.Go(func() { l.out.files.run(outputsCtx, d.Machine, d.Log) })
+
+	loopCtx, stopLoop := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { l.run(loopCtx) })
+	return func() {
+		stopLoop()
+		running.Wait()
+		stopOutputs()
+		outputs.Wait()
+	}
+}
+
+// Shutdown follows a Run that has ended in an orderly way. It sets the Node's conditions to Unknown,
+// and keeps the next daemon from counting this end as a crash.
+func (d *Daemon) Shutdown() {
+	d.forgetStarts()
+	if d.reporter == nil {
+		return
+	}
+	if err := d.reporter.ReportShutdown(); err != nil {
+		d.Log.Info("the Node keeps its last conditions, as it cannot be told that okenode stops: " + err.Error())
+	}
+}
+
+// Report returns the latest. Do not change it.
+func (d *Daemon) Report() report.Report {
+	if latest := d.latest.Load(); latest != nil {
+		return latest.report
+	}
+	return report.New(nil, nil)
+}

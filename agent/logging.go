@@ -1,0 +1,79 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"syscall"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"okenode/probes/result"
+)
+
+const (
+	// maxLogLines is how many lines can wait for a journal that is slow. One run of every check makes far fewer.
+	maxLogLines     = 256
+	maxConsoleLines = 32
+)
+
+// logLine is one entry for the journal.
+type logLine struct {
+	level  zapcore.Level
+	text   string
+	fields []zap.Field
+	// toConsole also sends it to the serial console, as consoleText if that is set.
+	toConsole   bool
+	consoleText string
+	// droppedBefore counts the lines before it that found no room.
+	droppedBefore int
+}
+
+// writeJournal logs the loop's lines until ctx has ended and none is left.
+func writeJournal(ctx context.Context, log *zap.Logger, lines <-chan logLine, console chan<- string) {
+	for ctx.Err() == nil || len(lines) > 0 {
+		select {
+		case <-ctx.Done():
+		case line := <-lines:
+			if line.droppedBefore > 0 {
+				log.Warn(fmt.Sprintf("%d lines were dropped, as the journal was too slow; see `okenode status`",
+					line.droppedBefore))
+			}
+			log.Log(line.level, line.text, line.fields...)
+			if line.toConsole {
+				trySend(console, cmp.Or(line.consoleText, line.text))
+			}
+		}
+	}
+}
+
+// openConsole returns the way to the serial console, where a node that never joined can still be read, or nil.
+// The console is slow and can block, so lines that it cannot take are dropped: the journal has them too.
+func openConsole(ctx context.Context, wanted bool) chan<- string {
+	if !wanted {
+		return nil
+	}
+	lines := make(chan string, maxConsoleLines)
+	go func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case line := <-lines:
+				writeConsole(line)
+			}
+		}
+	}()
+	return lines
+}
+
+func writeConsole(line string) {
+	console, err := os.OpenFile("/dev/console", os.O_WRONLY|syscall.O_NOCTTY, 0)
+	if err != nil {
+		return
+	}
+	defer console.Close()
+	_, _ = fmt.Fprintf(console, "okenode: %s\r\n", result.OneLine(line))
+}

@@ -1,0 +1,46 @@
+package agent
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"okenode/agent/holds"
+	"okenode/agent/lifecycle"
+	"okenode/bootstrap/step"
+	"okenode/probes/result"
+)
+
+// driftInterval is the longest that steps which are done go without being planned again.
+const driftInterval = 10 * time.Minute
+
+// runSteps makes pass after pass over the steps: soon while any has work left, and seldom once all are done.
+func (d *Daemon) runSteps(ctx context.Context, l *loop, steps Steps) {
+	backoff, doneBefore := newRetryBackoff(), 0
+	for ctx.Err() == nil {
+		results := steps.Pass(ctx)
+		done := countDone(results, d.Report().Checks)
+		if done != doneBefore { // something has moved, so the next step may follow at once
+			backoff, doneBefore = newRetryBackoff(), done
+		}
+		if done == len(results) {
+			awaitNextPass(ctx, l, wait.Jitter(driftInterval/2, 1))
+		} else {
+			awaitRetry(ctx, l, backoff.Step())
+		}
+	}
+}
+
+// countDone leaves out an optional step that passes with a warning and still has something to try.
+func countDone(steps, checks []result.Result) int {
+	unfinished := holds.OfResults(steps, checks).Of(lifecycle.StepUnfinished)
+	done := 0
+	for _, res := range steps {
+		hasWorkLeft := res.Is(step.ReasonChangeFailed) || unfinished.HasOwner(res.Name)
+		if res.State.Passes() && !hasWorkLeft {
+			done++
+		}
+	}
+	return done
+}
