@@ -41,8 +41,6 @@ type System interface {
 type Host struct {
 	System
 	Root string
-	// Captured is being replaced by Offline.
-	Captured bool
 
 	// from is nil for a live machine, so that a Host can be written as a literal.
 	from source
@@ -51,9 +49,6 @@ type Host struct {
 func (h *Host) source() source {
 	if h.from != nil {
 		return h.from
-	}
-	if h.Captured {
-		return tree{}
 	}
 	return live{}
 }

@@ -56,7 +56,7 @@ func RecordTrimmed(h *Host, trim func(name string, data []byte) []byte) *Host {
 		machine: h,
 		entries: map[key]*entry{},
 	}
-	recording := &Host{Root: h.Root, Captured: h.Captured, from: r}
+	recording := &Host{Root: h.Root, from: r}
 	recording.System = queriedSystem{recording}
 	recording.Uptime() // it must be from the same instant as the clock
 	r.trim = trim

@@ -50,7 +50,7 @@ func openBundle(root string) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{Root: root, Captured: true, from: &replayer{header: head, answers: answers}}
+	h := &Host{Root: root, from: &replayer{header: head, answers: answers}}
 	h.System = queriedSystem{h}
 	return h, nil
 }

@@ -14,7 +14,7 @@ func (tree) traits() traits { return traits{offline: true, filesOnly: true} }
 
 // Tree returns the machine whose files were copied to root.
 func Tree(root string) *Host {
-	h := &Host{Root: root, Captured: true}
+	h := &Host{Root: root, from: tree{}}
 	h.System = treeSystem{h}
 	return h
 }
