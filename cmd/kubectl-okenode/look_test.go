@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -18,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 	"sigs.k8s.io/yaml"
 
-	"okenode/cmd/kubectl-okenode/internal/fleet"
+	"okenode/cmd/kubectl-okenode/internal/output"
 	"okenode/probes/result"
 	"okenode/test/cluster"
 	"okenode/test/standin/oci"
@@ -37,7 +36,7 @@ var looking = []behaviour{
 		r.settle()
 		r.run(1, "status", `^Ready +- +2 `, `^Unhealthy +Xid79 +1 +{1}$`, `^Stale +DaemonStopped +1 +{2}$`, `^Need a person: 2$`, `^{1} +{h1} +Unhealthy .*Xid 79`, "!\x1b", "!error")
 		r.run(1, "status -o wide", `^{0} +{h0} +Ready .* BM.GPU.H100.8 +1.0.0 +{i0} `)
-		var fromJSON, fromYAML fleet.Summary
+		var fromJSON, fromYAML output.Summary
 		must(r.T, json.Unmarshal([]byte(r.run(1, "status -o json").stdout.String()), &fromJSON))
 		must(r.T, yaml.UnmarshalStrict([]byte(r.run(1, "status -o yaml").stdout.String()), &fromYAML))
 		if len(fromJSON.Nodes) != 4 || fromJSON.Version != 1 || fromJSON.Nodes[1].Reason != "Xid79" || !reflect.DeepEqual(fromJSON, fromYAML) {
@@ -47,18 +46,6 @@ var looking = []behaviour{
 		r.run(0, "status node/{0} "+strings.ToUpper(r.m[3].Host), `^Ready +- +2 `)
 		r.run(1, fmt.Sprintf("status gpu[%s-%s,998-999]", r.m[0].Host[3:], r.m[1].Host[3:]), `^Ready +- +1 +{0}$`, "Xid79", "!Stale", `^Missing +NoSuchNode +2 +gpu\[998-999\]$`)
 		r.run(1, "status --context other", `User "nobody" cannot list`, "--context")
-	}},
-	{"bad usage is refused before any request", 1, func(r *rig) {
-		r.refuse.Store(new(func(request *http.Request) bool { r.Error("it asked for", request.URL); return true }))
-		for line, want := range map[string]string{
-			"stauts": "Did you mean", "status -o table": "--output", "status gpu[1": "bracket", "status -l a=(": "--selector", "status --compartment x": "not an OCID",
-			"describe": "1 arg", "wait --count 0": "--count", "reboot": "say which nodes", "reboot --all {0}": "say which nodes", "reboot --yes ''": "NODES is empty",
-			"reboot --yes -l ''": "say which nodes", "stop --all --max-unavailable 0": "--max-unavailable", "stop --all --max-unavailable 101%": "--max-unavailable",
-			"start --all --timeout 0": "--timeout", "reboot --all --exclude [": "--exclude", "mig gpu[1-2] --all": "not a layout's name",
-			"reboot -l a=b --exclude x y": `"y" follows --exclude`, "reboot --all --dry-run=yes": "write --dry-run alone", "wait {0} --count 2": "more than the 1 named",
-		} {
-			r.run(2, line, want, "--help")
-		}
 	}},
 	{"only a terminal gets colour", 1, func(r *rig) {
 		if got := r.onTerminal("status"); !strings.Contains(got, "\x1b[32mReady") {

@@ -69,7 +69,52 @@ func must(t *testing.T, err error) {
 	}
 }
 
+// world is the control plane and the stand-in fleet that the behaviours share.
+type world struct {
+	api   *cluster.Cluster
+	fleet *standin.Fleet
+	bin   string
+}
+
+// try starts the world only once a behaviour that -run has selected needs it.
+// It does so on the test's own goroutine, as only that one may fail the test.
 func try(t *testing.T, behaviours []behaviour) {
+	var shared *world
+	needed, started, finished := make(chan bool, len(behaviours)), make(chan bool), make(chan bool)
+	go func() {
+		defer close(finished)
+		var running sync.WaitGroup
+		slots, taken := make(chan bool, atOnce), 0
+		for _, b := range behaviours {
+			first := taken
+			taken += b.size
+			slots <- true
+			running.Go(func() {
+				t.Run(b.name, func(t *testing.T) {
+					needed <- true
+					<-started
+					if shared == nil {
+						t.Fatal("the control plane has not started")
+					}
+					b.test(newRig(t, shared.api, shared.fleet, shared.bin, shared.fleet.Machines[first:first+b.size]))
+				})
+				<-slots
+			})
+		}
+		running.Wait()
+	}()
+	defer func() {
+		close(started)
+		<-finished
+	}()
+	select {
+	case <-needed:
+		shared = startWorld(t, behaviours)
+	case <-finished:
+	}
+}
+
+func startWorld(t *testing.T, behaviours []behaviour) *world {
 	api, err := cluster.Start(t.Context(), t.TempDir(), cluster.Options{})
 	must(t, err)
 	t.Cleanup(api.Close)
@@ -77,29 +122,23 @@ func try(t *testing.T, behaviours []behaviour) {
 	for _, b := range behaviours {
 		size += b.size
 	}
-	f, bin := standin.Start(t, api, standin.Options{Size: size, Delay: 50 * time.Millisecond}), t.TempDir()
+	f := standin.Start(t, api, standin.Options{Size: size, Delay: 50 * time.Millisecond})
 	for _, role := range shippedRoles(t) {
 		bind(t, f, role)
 	}
 	_, err = f.Client.AppsV1().DaemonSets("default").Create(t.Context(), daemonSet, metav1.CreateOptions{})
 	must(t, err)
+	return &world{api: api, fleet: f, bin: linkProgram(t)}
+}
+
+// linkProgram returns a folder in which the test binary has the program's names.
+func linkProgram(t *testing.T) string {
+	bin := t.TempDir()
 	self, err := os.Executable()
 	must(t, err)
 	must(t, os.Symlink(self, filepath.Join(bin, "kubectl-okenode")))
 	must(t, os.Symlink(self, filepath.Join(bin, "kubectl_complete-okenode")))
-
-	var running sync.WaitGroup
-	left, slots := f.Machines, make(chan bool, atOnce)
-	for _, b := range behaviours {
-		machines := left[:b.size]
-		left = left[b.size:]
-		slots <- true
-		running.Go(func() {
-			t.Run(b.name, func(t *testing.T) { b.test(newRig(t, api, f, bin, machines)) })
-			<-slots
-		})
-	}
-	running.Wait()
+	return bin
 }
 
 var daemonSet = &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Name: "exporter"}, Spec: appsv1.DaemonSetSpec{

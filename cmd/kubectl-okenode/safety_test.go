@@ -12,7 +12,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"okenode/cmd/kubectl-okenode/internal/fleet"
+	"okenode/agent/fleet"
 	standin "okenode/test/standin/fleet"
 	"okenode/test/standin/oci"
 )
@@ -322,7 +322,7 @@ var offering = []behaviour{
 	}},
 	{"a node that offers no GPUs counts against the limit", 2, func(r *rig) {
 		r.m[1].Offer(0)
-		c := r.start(reboot).says("waiting: {1} out for other causes")
+		c := r.start(reboot).says("waiting: {1} unavailable for other reasons")
 		r.stands("marked", rebooted)
 		r.m[1].Offer(8)
 		c.ends(0)

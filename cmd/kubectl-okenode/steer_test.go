@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"okenode/cmd/kubectl-okenode/internal/roll"
+	"okenode/agent/fleet"
 	"okenode/probes/gpu/layout"
 	"okenode/probes/result"
 	standin "okenode/test/standin/fleet"
@@ -109,15 +109,15 @@ var rolling = []behaviour{
 			m.AddPod("train", "Job")
 		}
 		r.m[0].AddPod("exporter", "DaemonSet")
-		var plan roll.Plan
+		var plan fleet.Plan
 		must(r.T, json.Unmarshal([]byte(r.run(0, reboot+" --max-unavailable 2 -o json", "evicting default/train-{h0}$", `done \(5 of 5\)`).stdout.String()), &plan))
-		if len(plan.Names(roll.Done)) != 5 {
+		if len(plan.With(fleet.Done)) != 5 {
 			r.Errorf("got %+v", plan)
 		}
 		r.stands(rebooted+" pod:exporter", rebooted, rebooted, rebooted, rebooted)
 		r.hadOut(2)
 	}},
-	{"a percentage rounds down, and counts nodes that are out for other causes", 5, func(r *rig) {
+	{"a percentage rounds down, and counts nodes that are unavailable for other reasons", 5, func(r *rig) {
 		r.cordon(r.m[4], true)
 		r.run(0, "reboot --all --dry-run --max-unavailable 1%", "at most 1 at a time")
 		r.run(0, reboot+" --hard --max-unavailable 59%", "at most 2 at a time", "{4}: someone else's cordon stays")
@@ -126,7 +126,7 @@ var rolling = []behaviour{
 	}},
 	{"a roll without room says why, and gives up", 2, func(r *rig) {
 		r.cordon(r.m[1], true)
-		r.run(1, reboot+" --timeout 5s", "waiting: {1} out for other causes", "halted after 5s")
+		r.run(1, reboot+" --timeout 5s", "waiting: {1} unavailable for other reasons", "halted after 5s")
 		r.stands("marked", rebooted+" cordoned")
 		r.run(0, reboot+" --exclude {1}")
 		r.stands(rebooted, rebooted+" cordoned")
@@ -136,7 +136,7 @@ var rolling = []behaviour{
 		r.m[1].StopDaemon()
 		r.m[2].Set("gpu.driver", result.Unknown.Because(result.Reason{Code: "NVMLTimeout"}, "no answer"))
 		r.settle()
-		c := r.start(reboot).says("waiting: .* out for other causes")
+		c := r.start(reboot).says("waiting: .* unavailable for other reasons")
 		r.stands(rebooted+" cordoned", "marked", "marked")
 		r.cordon(r.m[0], false)
 		c.ends(0)
@@ -174,7 +174,7 @@ var rolling = []behaviour{
 		c, answer = r.ask()
 		r.cordon(r.m[1], true)
 		_, _ = answer.WriteString("Yes\n")
-		c.says("waiting: {1} out for other causes")
+		c.says("waiting: {1} unavailable for other reasons")
 		r.cordon(r.m[1], false)
 		c.ends(0)
 		r.stands(rebooted, rebooted)
@@ -185,7 +185,7 @@ var rolling = []behaviour{
 		allow := r.guard(r.m[1])
 		first := r.start(reboot).says(budgeted)
 		_, _ = answer.WriteString("yes\n")
-		second.ends(1, "another command has had it")
+		second.ends(1, "another command has marked it")
 		allow()
 		first.ends(0)
 		r.stands(rebooted, rebooted)

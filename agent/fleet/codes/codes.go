@@ -119,7 +119,7 @@ const waitForTheJoin = "Wait. After 45 minutes, see `okenode status` on the mach
 var (
 	ReasonByOther = result.Reason{
 		Code:    "ByOther",
-		Meaning: "The node is healthy, and someone other than okenode has cordoned it. okenode never lifts that cordon.",
+		Meaning: "The node is healthy, and someone else has cordoned it. okenode never lifts that cordon.",
 		Remedy:  "Ask whoever cordoned it. `kubectl uncordon` returns it to service.",
 	}
 	ReasonByRoll = result.Reason{

@@ -84,6 +84,15 @@ func TestAProfileSignsHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+func TestAPassphraseIsReadAsItIsWritten(t *testing.T) {
+	for _, want := range []string{"`a", "`a`", `"""a`, `"a"`, `a\`, "a ;b #c", "%(user)s", "[a]"} {
+		all, err := parseProfiles("[A]\npass_phrase=" + want + "\nuser=me\n[B]\nuser=`other\n")
+		if got := all["A"]; err != nil || got["pass_phrase"] != want || got["user"] != "me" {
+			t.Errorf("%s: got %q (%v)", want, got, err)
+		}
+	}
+}
+
 func TestARefreshedTokenSignsTheNextCall(t *testing.T) {
 	newHome(t)
 	client, err := signedIn(t, strings.Replace(plain, "user=me", "security_token_file=~/token", 1), "DEFAULT", "security_token")
@@ -105,9 +114,13 @@ func TestAProfileThatCannotSignSaysWhy(t *testing.T) {
 		{withKey(`"~/key.pem"`), "DEFAULT", "api_key", "key_file is in quotes"},
 		{"", "DEFAULT", "api_key", "the file has no profile"},
 		{plain + "T]\nuser=u\n", "DEFAULT", "api_key", "line 7 is neither"},
-		{"user=u\n" + plain, "DEFAULT", "api_key", "line 1 is neither"},
-		{plain + "[T]\nregion=phx\n[T]\nuser=u\n", "T", "api_key", "line 9 begins a second [T]"},
-		{plain + "#[T]\nuser=u\n", "DEFAULT", "api_key", "line 8 repeats a key"},
+		{"user=u\n" + plain, "DEFAULT", "api_key", "a key comes before the first [PROFILE]"},
+		{plain + "[T]\nregion=phx\n[T]\nuser=u\n", "T", "api_key", "a second [T]"},
+		{plain + "#[T]\nuser=u\n", "DEFAULT", "api_key", "[DEFAULT] sets user twice"},
+		{plain + "User=me\n", "DEFAULT", "api_key", "[DEFAULT] sets user twice"},
+		{plain + "[DEFAULT]\n", "DEFAULT", "api_key", "a second [DEFAULT]"},
+		{plain + "[T\nuser=u\n", "T", "api_key", "line 7 is neither"},
+		{plain + "pass_phrase SECRET", "DEFAULT", "api_key", "line 7 is neither"},
 		{plain + "pass_phrase SECRET=", "DEFAULT", "api_key", "line 7 is neither"},
 		{withKey("-----BEGIN RSA PRIVATE KEY-----SECRET"), "DEFAULT", "api_key", "key_file holds a key or token itself"},
 		{plain + "security_token_file=eyJSECRET", "DEFAULT", "security_token", "security_token_file holds a key or token itself"},

@@ -13,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 
-	"okenode/cmd/kubectl-okenode/internal/fleet"
+	"okenode/agent/fleet"
 )
 
-// podWatch sees someone else's drain during ours. `kubectl drain` leaves no trace on a Node that is
+// podWatch detects someone else's drain during ours. `kubectl drain` leaves no trace on a Node that is
 // cordoned already, but the API server marks each pod that it evicts. The drain's goroutine owns it.
 type podWatch struct {
 	client kubernetes.Interface
@@ -62,14 +62,14 @@ func (w *podWatch) list(ctx context.Context, evictable func() ([]corev1.Pod, err
 		return nil, err
 	}
 	for i, pod := range pods {
-		w.see(watch.Modified, &pods[i])
+		w.observe(watch.Modified, &pods[i])
 		if pod.DeletionTimestamp == nil && !w.untouched[pod.UID] {
 			w.untouched[pod.UID] = true
 			w.untried++
 		}
 	}
 	if len(pods) == 0 && len(w.untouched) > 0 { // the watch has yet to say how they went
-		w.wait(ctx, firstEvictPause)
+		w.wait(ctx, evictionPause.Duration)
 		w.missedEvents = w.missedEvents || len(w.untouched) > 0
 		clear(w.untouched)
 	}
@@ -81,29 +81,30 @@ func (w *podWatch) list(ctx context.Context, evictable func() ([]corev1.Pod, err
 	return pods, nil
 }
 
-// wait takes the watch's news for a while.
+// wait handles the watch's events for a while.
 func (w *podWatch) wait(ctx context.Context, pause time.Duration) {
-	for over := time.After(pause); ; {
-		var news <-chan watch.Event
+	over := time.After(pause)
+	for {
+		var events <-chan watch.Event
 		if w.events != nil {
-			news = w.events.ResultChan()
+			events = w.events.ResultChan()
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-over:
 			return
-		case event := <-news:
+		case event := <-events:
 			if pod, isPod := event.Object.(*corev1.Pod); isPod {
-				w.see(event.Type, pod)
-			} else { // it has ended
+				w.observe(event.Type, pod)
+			} else { // the watch has ended, and the next list restarts it
 				w.stop()
 			}
 		}
 	}
 }
 
-func (w *podWatch) see(change watch.EventType, pod *corev1.Pod) {
+func (w *podWatch) observe(change watch.EventType, pod *corev1.Pod) {
 	ending := change == watch.Deleted || pod.DeletionTimestamp != nil
 	if !ending || !w.untouched[pod.UID] {
 		return
@@ -115,7 +116,8 @@ func (w *podWatch) see(change watch.EventType, pod *corev1.Pod) {
 }
 
 func isEviction(c corev1.PodCondition) bool {
-	return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue && c.Reason == "EvictionByEvictionAPI"
+	isDisrupted := c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
+	return isDisrupted && c.Reason == "EvictionByEvictionAPI"
 }
 
 func (w *podWatch) evictedByUs(pod corev1.Pod) { w.forget(pod.UID) }

@@ -1,0 +1,153 @@
+package output
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"okenode/agent/fleet"
+	"okenode/agent/fleet/codes"
+	"okenode/agent/report"
+	"okenode/probes/host"
+	"okenode/probes/result"
+)
+
+// Description is the output of describe.
+type Description struct {
+	host.Versioned
+	fleet.Machine
+	Report report.Report `json:"report,omitzero"`
+	Ticket string        `json:"ticket,omitempty"`
+}
+
+// Describe has a ticket for a machine with a fault or a warning.
+func Describe(m fleet.Machine) Description {
+	d := Description{Versioned: host.V1, Machine: m, Report: m.Report}
+	var faults []result.Result
+	for _, res := range m.Report.All() {
+		if res.State.Bad() || res.State == result.Warning {
+			faults = append(faults, res)
+		}
+	}
+	if len(faults) > 0 || m.NeedsPerson {
+		d.Ticket = ticket(m, faults)
+	}
+	return d
+}
+
+// ticket is the text to paste into a support request.
+func ticket(m fleet.Machine, faults []result.Result) string {
+	var lines []string
+	add := func(name, value string) {
+		if value != "" {
+			lines = append(lines, name+": "+fleet.Clean(value))
+		}
+	}
+	add("Instance", m.Instance)
+	add("Display name", m.DisplayName)
+	add("Shape", m.Shape)
+	add("Host serial", m.Report.HostSerial)
+	if m.Node != nil {
+		system := m.Node.Status.NodeInfo
+		add("System", strings.Trim(system.OSImage+", "+system.KernelVersion, ", "))
+		add("NVIDIA driver", m.Node.Labels["nvidia.com/cuda.driver-version.full"])
+	}
+	if !m.Heartbeat.IsZero() {
+		add("Last report", m.Heartbeat.UTC().Format(time.RFC3339))
+	}
+	stateAddsNothing := m.State == fleet.Unhealthy || m.Healthy()
+	if len(faults) == 0 || !stateAddsNothing {
+		add("State", m.Why())
+	}
+	devices := report.Report{GPUs: m.Report.GPUs, Ports: m.Report.Ports} // the machine is named above
+	for _, res := range faults {
+		add("Finding", devices.Page(res))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Print writes it for a person.
+func (d Description) Print(w io.Writer, st Style) error {
+	var out strings.Builder
+	d.printHeader(&out, st)
+	if d.Report.Phase != "" && d.reportIsOutdated() {
+		out.WriteString("\nWhat follows is the last report, and no longer holds.\n")
+	}
+	out.WriteString(withoutHeader(d.Report).Tables(false))
+
+	t := newTable(&out)
+	if len(d.Report.GPUs) > 0 {
+		t.row("\nGPU", "STATE", "MODEL", "UUID", "SERIAL")
+	}
+	for _, gpu := range d.Report.GPUs {
+		t.row(gpu.ID, worstState(d.Report, "gpu", gpu.ID), gpu.Model, gpu.UUID, gpu.Serial)
+	}
+	if len(d.Report.Ports) > 0 {
+		t.row("\nPORT", "STATE", "PCI", "INTERFACE")
+	}
+	for _, port := range d.Report.Ports {
+		t.row(port.ID, worstState(d.Report, "rdma", port.ID), port.Address, port.Interface)
+	}
+	if d.Ticket != "" {
+		fmt.Fprintf(t, "\nFor a support ticket:\n%s\n", d.Ticket)
+	}
+	_ = t.Flush() // writing to a Builder cannot fail
+	_, err := io.WriteString(w, out.String())
+	return err
+}
+
+func (d Description) printHeader(w io.Writer, st Style) {
+	line := func(name string, values ...string) {
+		values = slices.Compact(slices.DeleteFunc(values, func(value string) bool { return value == "" }))
+		if len(values) > 0 {
+			fmt.Fprintf(w, "%-9s %s\n", name, strings.Join(values, "  "))
+		}
+	}
+	line("Name", d.Name, d.Hostname, d.DisplayName)
+	line("State", st.paint(d.State), d.Reason)
+	line("Why", d.Message)
+	line("Remedy", d.Remedy)
+	line("Instance", d.Shape, d.Instance, d.InstanceState)
+	if d.Cordon == fleet.CordonKept {
+		line("Cordon", d.Cordon, d.KeptNote())
+	} else {
+		line("Cordon", d.Cordon)
+	}
+	line("Roll", d.Roll)
+	if !d.Heartbeat.IsZero() {
+		line("Reported", age(d.Heartbeat)+" ago, by okenode "+d.Machine.Version)
+	}
+	line("Report", d.ReportProblem.Message)
+}
+
+func (d Description) reportIsOutdated() bool {
+	if d.Reason == codes.ReasonKubeletSilent.Code {
+		return true
+	}
+	return d.State == fleet.Stale || d.State == fleet.Stopped
+}
+
+// withoutHeader blanks what printHeader shows already, and from fresher sources.
+func withoutHeader(r report.Report) report.Report {
+	r.Node, r.Shape, r.Instance = "", "", ""
+	r.Cordon, r.CordonNote = "", ""
+	r.RetryAt = time.Time{}
+	return r
+}
+
+// worstState is a device's worst state among the checks of a subject.
+func worstState(r report.Report, subject, device string) string {
+	var worst result.State
+	for _, res := range r.Checks {
+		if res.About() != subject || res.Subject != "" {
+			continue
+		}
+		if state := res.StateOf(device); state.Rank() > worst.Rank() {
+			worst = state
+		}
+	}
+	return string(cmp.Or(worst, result.Unknown))
+}
