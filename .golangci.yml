@@ -21,6 +21,9 @@ linters:
         oci-sdk-not-in-the-daemon:
           files: ["$all", "!**/probes/oci/sdk/**", "!**/cmd/okenode-oci/**", "!**/cmd/kubectl-okenode/**", "!**/test/**"]
           deny: [{pkg: github.com/oracle/oci-go-sdk}, {pkg: okenode/probes/oci/sdk}]
+        fleet-logic-not-in-the-daemon:
+          files: ["$all", "!**/agent/fleet/**", "!**/cmd/kubectl-okenode/**", "!**/test/**"]
+          deny: [{pkg: okenode/agent/fleet$}]
         nvml-only-in-the-child:
           files: ["$all", "!**/cmd/okenode-nvml/**"]
           deny: [{pkg: github.com/NVIDIA/go-nvml}]
