@@ -25,7 +25,7 @@ export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 tool = go tool -modfile=test/tools/$(1)/go.mod
 STATIC = GOARCH=$(ARCH) CGO_ENABLED=0 go build -ldflags '-s -w -X main.version=$(VERSION)'
 
-.PHONY: build node plugin share deb rpm package install install-plugin uninstall uninstall-plugin test lint lab demo e2e e2e-full bench clean
+.PHONY: build node plugin share deb rpm package install install-plugin uninstall uninstall-plugin test race lint lab demo e2e e2e-full bench clean
 
 build: node plugin
 
@@ -76,6 +76,12 @@ uninstall-plugin:
 
 test:
 	go test ./...
+
+# The packages in which goroutines share anything. The plugin's scenarios run the real daemon too.
+CONCURRENT = ./agent ./agent/kube ./bootstrap/step ./probes ./probes/host ./probes/kmsg ./test/standin/fleet ./cmd/kubectl-okenode/...
+
+race:
+	go test -race -timeout 20m $(CONCURRENT)
 
 lint:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "not gofmt-ed: $$unformatted"; exit 1; }
