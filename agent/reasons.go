@@ -83,10 +83,9 @@ func Catalog() []result.Source {
 		{
 			Name:    configCheck,
 			Summary: "The daemon has a valid config, and the facts that complete it. It is shown only until then.",
-			Reasons: []result.Reason{
-				cluster.ReasonInvalidConfig, ReasonMetadataUnavailable,
-				oci.ReasonOCINotAuthorized, oci.ReasonOCIUnavailable,
-			},
+			Reasons: append(
+				[]result.Reason{cluster.ReasonInvalidConfig, ReasonMetadataUnavailable},
+				oci.LookupReasons...),
 		},
 		{
 			Name:    report.DaemonCheck,

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"okenode/agent"
 	"okenode/agent/fleet/codes"
 	"okenode/agent/leave"
 	"okenode/agent/upgrade"
@@ -16,13 +17,13 @@ import (
 )
 
 // Catalog returns everything that gives reasons.
-func Catalog() []result.Source { return slices.Concat(Checks(), DaemonChecks(), Steps(), Commands()) }
+func Catalog() []result.Source { return slices.Concat(Checks(), Daemon(), Steps(), Commands()) }
 
 // Checks returns the checks that both `okenode check` and the daemon run.
 func Checks() []result.Source { return probes.Catalog() }
 
-// DaemonChecks returns the checks that only the daemon runs, as they are about itself or need the Node.
-func DaemonChecks() []result.Source { return []result.Source{offered.Source} }
+// Daemon returns what only the daemon gives: its checks of itself and of the Node, and the conditions and events.
+func Daemon() []result.Source { return append([]result.Source{offered.Source}, agent.Catalog()...) }
 
 // Steps returns the steps of a join.
 func Steps() []result.Source { return bootstrap.Catalog() }
@@ -36,12 +37,21 @@ func Commands() []result.Source {
 	}
 }
 
-// canHold is false for a command, and for a check of the cluster, which is no verdict on the machine.
+// canHold is true for a step, and for a check unless it is of the cluster, which is no verdict on the machine.
 func canHold(source string) bool {
-	isCommand := slices.ContainsFunc(Commands(), func(command result.Source) bool { return command.Name == source })
-	isAboutCluster := strings.HasPrefix(source, "cluster.") || slices.Contains(otherClusterChecks, source)
-	return !isCommand && !isAboutCluster
+	if strings.HasPrefix(source, "cluster.") || slices.Contains(otherClusterChecks, source) {
+		return false
+	}
+	isCheck := source == anyCheck || strings.Contains(source, ".")
+	isStep := source == anyStep || slices.Contains(bootstrap.Names(), source)
+	return isCheck || isStep
 }
+
+// The sources of the reasons that every check, or every step, can give.
+const (
+	anyCheck = "any check"
+	anyStep  = "any step"
+)
 
 // otherClusterChecks have the subject "cluster", which their names do not show.
 var otherClusterChecks = []string{offered.Check, "oci.maintenance"}

@@ -35,10 +35,11 @@ func (e Entry) HoldsText() string {
 func All() []Entry {
 	byCode := map[string]Entry{}
 	for _, source := range Catalog() {
+		sourceCanHold := canHold(source.Name)
 		for _, reason := range source.Reasons {
 			entry := byCode[reason.Code]
 			entry.Reason = reason
-			if reason.HoldsNothing == "" && canHold(source.Name) {
+			if reason.HoldsNothing == "" && sourceCanHold {
 				entry.CanHold = true
 			}
 			if !slices.Contains(entry.GivenBy, source.Name) {

@@ -45,8 +45,9 @@ func TestACodeHasOneDeclarationInAnyLetterCase(t *testing.T) {
 
 func TestAReasonHoldsOnlyIfItIsAboutTheMachine(t *testing.T) {
 	for code, want := range map[string]bool{
-		"GPULost": true, "DiskHasData": true, "NotYetRun": true,
+		"GPULost": true, "DiskHasData": true, "CheckTimeout": true, "NoEffect": true,
 		"NotChecked": false, "NoGPUsOffered": false, "MaintenanceScheduled": false, "NotDrained": false,
+		"Recovered": false, "ChecksPass": false, "TaintMissing": false,
 	} {
 		if entry, found := Find(code); !found || entry.CanHold != want {
 			t.Errorf("%s: got %+v, want holds %v", code, entry, want)

@@ -89,7 +89,7 @@ func TestNamesAreKept(t *testing.T) {
 	for _, key := range spelled(annotationKey) {
 		add("annotation", key.text)
 	}
-	for _, check := range slices.Concat(reasons.Checks(), reasons.DaemonChecks()) {
+	for _, check := range slices.Concat(reasons.Checks(), reasons.Daemon()) {
 		if checkName.MatchString(check.Name) {
 			add("check", check.Name)
 		}

@@ -67,7 +67,7 @@ func TestThePageOfChecksAndStepsIsCurrent(t *testing.T) {
 		sources []result.Source
 	}{
 		{"Checks", reasons.Checks()},
-		{"Checks that only the daemon runs", reasons.DaemonChecks()},
+		{"The daemon's own checks, conditions and events", reasons.Daemon()},
 		{"Steps", reasons.Steps()},
 		{"Commands", reasons.Commands()},
 	} {
