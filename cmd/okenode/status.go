@@ -50,8 +50,9 @@ func readStatus(h *host.Host) (report.Report, error) {
 	if !isVisible { // /proc is mounted with hidepid, so the PID is all that this user can go by
 		return r, nil
 	}
+	pidIsReused := r.PIDStart != 0 && r.PIDStart != process.Start // an older daemon gives no start time
 	switch {
-	case process.HasExited():
+	case pidIsReused || process.HasExited():
 		return stoppedStatus(h), nil
 	case process.IsSuspended():
 		return suspendedStatus(r.PID), nil
