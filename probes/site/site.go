@@ -33,7 +33,7 @@ func (c *Check) Standalone() check.Standalone {
 	return check.Standalone{
 		Name:     "site." + c.Name,
 		Summary:  "A program from health.site exits with 0.",
-		Reasons:  []result.Reason{ReasonSiteCheckFailed, ReasonSiteCheckUnknown},
+		Reasons:  []result.Reason{ReasonSiteCheckFailed, ReasonSiteCheckUnknown, gpu.ReasonPaused},
 		Schedule: check.Schedule{Subject: c.Subject, Interval: c.Interval, ExtraTime: c.Timeout, Background: true},
 		Run:      c.Run,
 	}
