@@ -11,7 +11,8 @@ import (
 	"okenode/bootstrap/oke"
 )
 
-// retaken sees an uncordon and a new cordon that both came while we were not watching.
+// retaken reports whether someone else has set the unschedulable flag. That shows an uncordon and a new cordon
+// that both came while we were not watching.
 func retaken(node *corev1.Node) bool {
 	for _, entry := range node.ManagedFields {
 		if entry.Manager == component || entry.FieldsV1 == nil {

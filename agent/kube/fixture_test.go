@@ -84,6 +84,8 @@ type machine struct {
 	reporter   kube.Reporter
 	intents    chan kube.Intent
 	events     chan result.Notice
+	// alwaysChanges answers each sighting with a new intent, as an error does whose text is never the same.
+	alwaysChanges atomic.Bool
 
 	mu                 sync.Mutex
 	report             report.Report
@@ -128,6 +130,9 @@ func (m *machine) takeSightings(ctx context.Context, sightings <-chan kube.Sight
 			m.observed++
 			m.troubled = m.troubled || s.Finding.State != result.OK
 			m.mu.Unlock()
+			if m.alwaysChanges.Load() {
+				m.change(func(*report.Report) {})
+			}
 			close(s.Taken)
 		}
 	}

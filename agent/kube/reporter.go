@@ -167,16 +167,17 @@ func (r *Reporter) follow(ctx context.Context, c *client, node *corev1.Node, nod
 		if err != nil || !bytes.Equal(credential.Cert, c.credential.Cert) {
 			return err
 		}
-		if r.intentIsNew && ctx.Err() == nil {
-			r.intentIsNew = false
-			continue
+		// A new intent competes with the watches, so a report that keeps changing cannot hide an eviction.
+		due := r.nextDeadline(node)
+		if r.intentIsNew {
+			due, r.intentIsNew = time.After(0), false
 		}
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-renew:
 			return nil
-		case <-r.nextDeadline(node):
+		case <-due:
 		case r.intent = <-r.Link.Intents:
 		case <-r.pods.retry():
 		case event := <-r.pods.changes():

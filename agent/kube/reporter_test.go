@@ -196,3 +196,13 @@ func TestAKubeconfigThatKubeletIsStillWritingIsNoTrouble(t *testing.T) {
 	m.start()
 	m.awaitFinding(result.Pending, "NotJoined")
 }
+
+func TestAReportThatKeepsChangingDoesNotHideWhatHappensToTheNode(t *testing.T) {
+	m := joined(t, "")
+	m.start()
+	m.awaitPhase("Ready")
+	m.alwaysChanges.Store(true)
+	m.rest()
+	m.kubectl("delete", "node", m.name)
+	m.awaitFinding(result.Blocked, "NodeDeleted")
+}
