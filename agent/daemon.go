@@ -52,16 +52,19 @@ func (d *Daemon) Run(ctx context.Context) error {
 	if err := h.ResistOOMKiller(); err != nil {
 		d.Log.Info("the OOM killer may take the daemon early: " + err.Error())
 	}
+	damage := preserveDamagedFiles(h) // before anything replaces one
 	crashes := d.recordStart()
 
 	l := newLoop(initialState(h), &d.latest)
-	l.state.announceDamage(preserveDamagedFiles(h))
+	l.state.announceDamage(damage)
 	l.publish()
 	stopLoop := d.startLoop(l, journal.UnderSystemd())
 	defer stopLoop()
 
 	var workers sync.WaitGroup
 	defer workers.Wait()
+	ctx, stopWorkers := context.WithCancel(ctx)
+	defer stopWorkers() // or a panic here would wait for them for ever, with the watchdog still fed
 	workers.Go(func() { feedWatchdog(ctx, l.inbox) })
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady) // there may be no systemd
 
@@ -82,7 +85,8 @@ func (d *Daemon) Run(ctx context.Context) error {
 	workers.Go(func() { d.serveMetrics(ctx, work.Config.Metrics) })
 	workers.Go(func() { d.writeTextfile(ctx, work.Config.Metrics, l.out.textfile) })
 	workers.Go(func() { outlastCrashLoop(ctx, l.inbox, crashes) })
-	return nil // once the workers have, which is when ctx ends
+	<-ctx.Done()
+	return nil
 }
 
 // startLoop starts the loop and its local outputs. They outlive the workers, so that nothing they say is lost.

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -74,4 +75,31 @@ func TestDamagedFileIsNamedAndOutlastsItsReplacement(t *testing.T) {
 			t.Errorf("%s is announced as %q", name, messages)
 		}
 	}
+}
+
+func TestADamagedListOfStartsIsKeptBeforeTheDaemonAddsItsOwn(t *testing.T) {
+	h := fakehost.New(t, map[string]string{state.DaemonStarts.Path: "{"})
+	ctx, stop := context.WithCancel(t.Context())
+	stop()
+	d := &Daemon{Machine: &step.Machine{Host: h.Host}, Log: zap.NewNop()}
+	if err := d.Run(ctx); err != nil {
+		t.Fatal(err)
+	}
+	if kept := h.Text(state.DaemonStarts.Path + ".damaged"); kept != "{" {
+		t.Errorf("it is kept as %q", kept)
+	}
+}
+
+func TestAPanicAtTheStartEndsTheDaemonThoughItFeedsAWatchdog(t *testing.T) {
+	t.Setenv("NOTIFY_SOCKET", "")
+	t.Setenv("WATCHDOG_PID", "")
+	t.Setenv("WATCHDOG_USEC", "40000000")
+	d := &Daemon{Machine: &step.Machine{Host: fakehost.New(t, nil).Host}, Log: zap.NewNop()}
+	d.Prepare = func(context.Context, Sinks) (Work, result.Finding) { panic("a bug") }
+	defer func() {
+		if got := recover(); got != "a bug" {
+			t.Errorf("Run has ended with %v", got)
+		}
+	}()
+	_ = d.Run(t.Context())
 }
