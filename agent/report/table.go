@@ -114,7 +114,8 @@ func (t table) changes(changes []result.Change, diffs bool) {
 }
 
 func isDiffHeader(line string) bool {
-	return strings.HasPrefix(line, "--- ") || strings.HasPrefix(line, "+++ ") || strings.HasPrefix(line, "@@")
+	namesAFile := strings.HasPrefix(line, "--- ") || strings.HasPrefix(line, "+++ ")
+	return namesAFile || strings.HasPrefix(line, "@@")
 }
 
 // messageOf is the text of a result's row: its reason where that is worth looking up, its message and its time.

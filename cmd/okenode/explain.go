@@ -148,8 +148,10 @@ func kernelEntry(f kmsg.Finding) reasons.Entry {
 
 func kernelText(f kmsg.Finding, entry reasons.Entry) string {
 	var out explanationText
-	out.line("%s", f.Title())
-	if entry.Meaning != f.Meaning { // the title has the short meaning
+	if isXid := f.Code != 0; isXid {
+		out.line("%s", f.Title()) // it has the meaning
+	} else {
+		out.line("%s", entry.Code)
 		out.row("Meaning", entry.Meaning)
 	}
 	out.row("Class", string(f.Class))

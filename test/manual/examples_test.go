@@ -95,7 +95,8 @@ func TestTheDocsLinksLeadSomewhere(t *testing.T) {
 				target = name
 			}
 			anchors := []string{""}
-			for _, h := range heading.FindAllStringSubmatch(all[target], -1) {
+			content, _ := os.ReadFile(root + target) // a folder has no headings, and Stat reports a missing file
+			for _, h := range heading.FindAllStringSubmatch(string(content), -1) {
 				anchors = append(anchors, strings.ReplaceAll(regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-"))
 			}
 			if _, err := os.Stat(root + target); err != nil || !slices.Contains(anchors, match[2]) {
