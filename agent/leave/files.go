@@ -19,7 +19,7 @@ func planFiles(_ context.Context, h *host.Host) (step.Plan, error) {
 	plan := step.Plan{Finding: result.OK.Say("okenode's units, drop-ins and sources are undone")}
 	err := plan.Undo(h)
 	undoes := func(path string) bool {
-		return slices.ContainsFunc(plan.Changes, func(c step.Change) bool { return strings.Contains(c.Summary, path) })
+		return slices.ContainsFunc(plan.Changes, func(c step.Change) bool { return strings.HasPrefix(c.Path, path) })
 	}
 	if undoes(step.UnitDir) {
 		plan.Reload()

@@ -88,8 +88,9 @@ func (p *Plan) undoFile(h *host.Host, name string, entries []entry) error {
 		return nil
 	}
 	if isLink(now) || isLink(was.state) {
-		p.Add(result.Safe, "undo the link "+name, func(_ context.Context, m *Machine) error {
-			return m.undoLink(name, was)
+		p.Changes = append(p.Changes, Change{
+			Change: result.Change{Summary: "undo the link " + name, Risk: result.Safe, Path: name},
+			Apply:  func(_ context.Context, m *Machine) error { return m.undoLink(name, was) },
 		})
 		return nil
 	}
