@@ -90,24 +90,24 @@ func TestNodeRegistersWithItsLabelsAndTaint(t *testing.T) {
 		labels  labels
 	}{
 		"by default": {func(*gpuMachine) {}, taint,
-			labels{count: "2", "nvidia.com/gpu.present": "true", "oci.oraclecloud.com/rdma.local_block_id": "block7", mig.ManagerLabel: "false", toolkit: "", mig.ConfigLabel: ""}},
-		"with a layout":      {func(m *gpuMachine) { m.settings.GPU.MIG.Config = "all-1g.10gb" }, taint, labels{count: "14", mig.ConfigLabel: "all-1g.10gb"}},
-		"with both off":      {func(m *gpuMachine) { m.settings.GPU.Taint, m.settings.GPU.Labels = "off", "off" }, "", labels{count: "", mig.ManagerLabel: "false"}},
+			labels{count: "2", "nvidia.com/gpu.present": "true", "oci.oraclecloud.com/rdma.local_block_id": "block7", layout.ManagerLabel: "false", toolkit: "", layout.ConfigLabel: ""}},
+		"with a layout":      {func(m *gpuMachine) { m.settings.GPU.MIG.Config = "all-1g.10gb" }, taint, labels{count: "14", layout.ConfigLabel: "all-1g.10gb"}},
+		"with both off":      {func(m *gpuMachine) { m.settings.GPU.Taint, m.settings.GPU.Labels = "off", "off" }, "", labels{count: "", layout.ManagerLabel: "false"}},
 		"owning the runtime": {func(m *gpuMachine) { m.settings.Runtime.Owner = "okenode" }, taint, labels{toolkit: "false"}},
 		"leaving MIG to the Operator": {func(m *gpuMachine) { m.settings.GPU.MIG = layout.Settings{Owner: "operator", Config: "all-1g.10gb"} }, taint,
-			labels{count: "2", mig.ManagerLabel: "", mig.ConfigLabel: "all-1g.10gb"}},
-		"with the mig step off": {func(m *gpuMachine) { m.settings.Steps["mig"] = step.Off }, taint, labels{count: "2", mig.ManagerLabel: ""}},
+			labels{count: "2", layout.ManagerLabel: "", layout.ConfigLabel: "all-1g.10gb"}},
+		"with the mig step off": {func(m *gpuMachine) { m.settings.Steps["mig"] = step.Off }, taint, labels{count: "2", layout.ManagerLabel: ""}},
 		"on AMD": {func(m *gpuMachine) {
 			for _, dir := range m.Glob("/sys/bus/pci/devices/*") {
 				m.WriteFile(dir+"/vendor", "0x1002")
 			}
-		}, "amd.com/gpu=present:NoSchedule", labels{gpu.AMD: "true", gpu.NVIDIA: "", mig.ManagerLabel: ""}},
+		}, "amd.com/gpu=present:NoSchedule", labels{gpu.AMD: "true", gpu.NVIDIA: "", layout.ManagerLabel: ""}},
 		"with GPUs that have left the bus": {func(m *gpuMachine) {
 			m.Remove("/sys/bus/pci/devices")
 			m.Remove(fakegpu.StatePath)
 			m.shape = instance.ShapeNamed("BM.GPU.H100.8")
 		}, taint, labels{gpu.NVIDIA: "true", count: ""}},
-		"with no GPU": {func(m *gpuMachine) { m.Remove("/sys/bus/pci/devices") }, "", labels{gpu.NVIDIA: "", mig.ManagerLabel: ""}},
+		"with no GPU": {func(m *gpuMachine) { m.Remove("/sys/bus/pci/devices") }, "", labels{gpu.NVIDIA: "", layout.ManagerLabel: ""}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newGPUMachine(t)
@@ -171,7 +171,7 @@ func TestFlagsStayAsAtTheJoinWhateverTheDriverDoes(t *testing.T) {
 	m.pass()
 	m.Units["kubelet.service"] = host.Unit{State: "active"}
 	labels, _ := m.registered()
-	if delete(labels, mig.ManagerLabel); !maps.Equal(oke.Registered(m.Host.Host), labels) {
+	if delete(labels, layout.ManagerLabel); !maps.Equal(oke.Registered(m.Host.Host), labels) {
 		t.Errorf("kubelet got %q, and we noted %q", labels, oke.Registered(m.Host.Host))
 	}
 	m.Remove(fakegpu.StatePath)

@@ -84,7 +84,7 @@ func (t target) recordingHostSettings(stepName string, planner step.Planner) ste
 func (t target) gpuLabels(ctx context.Context) map[string]string {
 	var now sample.Sample
 	if t.gpuResource == gpu.NVIDIA && gpu.Paused(t.host) == nil {
-		now, _ = t.mig.NVML.Look(ctx) // the labels that need the driver are added once it answers
+		now, _ = t.mig.NVML.Sample(ctx) // the labels that need the driver are added once it answers
 	}
 	labeller := gpu.Labeller{Host: t.host, Shape: t.shape, Topology: t.instance.Topology, Settings: t.config.GPU}
 	return labeller.Labels(t.gpus, now)

@@ -12,6 +12,7 @@ import (
 	"okenode/agent/lifecycle"
 	"okenode/bootstrap/mig"
 	"okenode/probes/cluster"
+	"okenode/probes/gpu/layout"
 	"okenode/probes/result"
 )
 
@@ -96,7 +97,7 @@ func TestTheNodeIsCordonedForEachMIGChangeUnlessAPersonOverrulesIt(t *testing.T)
 	m := joined(t, "")
 	m.reporter.Policy = lifecycle.OnJoin
 	m.reporter.MIG = &holds.MIGSettings{}
-	state := func(value string) { m.must(m.asNode().Label(t.Context(), map[string]string{mig.StateLabel: value})) }
+	state := func(value string) { m.must(m.asNode().Label(t.Context(), map[string]string{layout.StateLabel: value})) }
 	m.start()
 	state("pending")
 	m.wantCordon(held(lifecycle.MIG))

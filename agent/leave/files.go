@@ -33,7 +33,7 @@ func planFiles(_ context.Context, h *host.Host) (step.Plan, error) {
 		plan.Note("Oracle's packages stay installed, with their own kernel settings; " +
 			"okenode's, and pod networks, last until a reboot")
 	}
-	if partitions := mig.Cut(h); partitions != "" {
+	if partitions := mig.AppliedLayout(h); partitions != "" {
 		plan.Note("the MIG layout %s stays, and on an A100 its mode outlasts a reboot; `nvidia-smi -mig 0` ends it",
 			partitions)
 	}

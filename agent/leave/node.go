@@ -51,7 +51,7 @@ func (l Leave) planDrain(ctx context.Context, h *host.Host) (step.Plan, error) {
 		return step.Plan{}, err
 	}
 
-	partitions := mig.Cut(h)
+	partitions := mig.AppliedLayout(h)
 	needsWholeGPUs := l.ToSlurm && !l.KeepMIG
 	wouldSurpriseSlurm := needsWholeGPUs && partitions != ""
 	// Once the daemon has stopped, the label can no longer undo the layout, so there is no point in refusing.
@@ -85,7 +85,7 @@ func (l Leave) judgeDrain(ctx context.Context, h *host.Host, node nodeView, clos
 	switch {
 	case l.ToSlurm && !slurmd.Loaded:
 		return slurm.NotInstalled, nil
-	case mig.UnderWay(h):
+	case mig.ChangeInProgress(h):
 		return result.Blocked.Because(ReasonMIGChangeUnderWay, "a MIG reconfiguration is in progress; "+
 			"stopping it would leave the GPUs partly partitioned and their services stopped").
 			Fix("%s %s", ReasonMIGChangeUnderWay.Remedy, closing), nil

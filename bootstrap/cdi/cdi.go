@@ -63,14 +63,14 @@ func (s Step) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 	if err := gpu.Paused(h); err != nil {
 		return step.Only(result.Skipped.Because(gpu.ReasonPaused, "%v", err))
 	}
-	now, err := s.NVML.Look(ctx)
+	now, err := s.NVML.Sample(ctx)
 	if err != nil {
 		return step.Plan{}, err
 	}
 	if gpu.NoDriver(now) {
 		return step.Only(result.Skipped.Because(gpu.ReasonDriverNotLoaded, "the spec follows when there is a driver"))
 	}
-	if err := gpu.Whole(h, now); err != nil {
+	if err := gpu.AllAnswer(h, now); err != nil {
 		plan := step.Plan{Finding: result.Skipped.Because(ReasonGPUsUnwell, "%v", err)}
 		addDeviceNodes(h, &plan) // pods can still get the other GPUs
 		return plan, nil

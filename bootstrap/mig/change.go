@@ -41,8 +41,8 @@ type progress struct {
 	Stopped []string `json:"stopped,omitempty"`
 }
 
-// UnderWay reports whether a change has begun in this boot, and has not ended.
-func UnderWay(h *host.Host) bool { return h.Exists(progressFile.Path) }
+// ChangeInProgress reports whether a change has begun in this boot, and has not ended.
+func ChangeInProgress(h *host.Host) bool { return h.Exists(progressFile.Path) }
 
 // waitUntil polls, and reports whether done became true within the limit.
 func waitUntil(ctx context.Context, limit, interval time.Duration, done func() bool) bool {
@@ -147,7 +147,7 @@ func (s *Step) apply(ctx context.Context, m *step.Machine, sit *situation, want 
 		return fmt.Errorf("GPU %s does not have %s, although the driver has refused nothing",
 			unmet[0].Address, layout.Describe(unmet[0].Layout))
 	}
-	return gpu.Whole(m.Host, now)
+	return gpu.AllAnswer(m.Host, now)
 }
 
 // activateMode is for a MIG mode that does not take effect at once, as on an A100. It frees the GPUs and tries
@@ -176,11 +176,11 @@ func modeIsPending(now sample.Sample, want []*sample.Layout) bool {
 
 // sendOrders changes the GPUs that are not as wanted, and returns a sample from afterwards.
 func (s *Step) sendOrders(ctx context.Context, m *step.Machine, want []*sample.Layout) (sample.Sample, error) {
-	now, err := s.NVML.LookAnew(ctx)
+	now, err := s.NVML.FreshSample(ctx)
 	if err != nil {
 		return now, err
 	}
-	if err := gpu.Whole(m.Host, now); err != nil {
+	if err := gpu.AllAnswer(m.Host, now); err != nil {
 		return now, err
 	}
 	orders := neededOrders(now, want)
@@ -196,7 +196,7 @@ func (s *Step) sendOrders(ctx context.Context, m *step.Machine, want []*sample.L
 	if err := gpu.OrderOutcome(output); err != nil {
 		return now, err
 	}
-	return s.NVML.LookAnew(ctx)
+	return s.NVML.FreshSample(ctx)
 }
 
 // fail rolls a change back, and remembers why. If the daemon is stopping, the next one resumes the change.

@@ -31,7 +31,7 @@ func TestConverges(t *testing.T) {
 		m.needReset()
 		m.pods = []Pod{plugin, exporter}
 		m.set(exporterLabel, "true")
-		m.set(ConfigLabel, "all-balanced")
+		m.set(layout.ConfigLabel, "all-balanced")
 		return m.Host, func() step.Planner { return m.step(m.node) }
 	})
 }
@@ -68,7 +68,7 @@ func TestOperatorsPodThatDoesNotLeaveFailsTheChange(t *testing.T) {
 func TestOutageWhileThePodsLeaveIsAWaitAndNoFailure(t *testing.T) {
 	onTwo(t, "", func(_ *testing.T, m *machine) {
 		m.set(exporterLabel, "true")
-		m.set(ConfigLabel, "all-1g.10gb")
+		m.set(layout.ConfigLabel, "all-1g.10gb")
 		m.see(m.follower())
 		m.onPoll = func() {
 			if m.labels()[exporterLabel] == pausedValue {
@@ -139,7 +139,7 @@ func TestStoppedServicesStartAgainAfterACrash(t *testing.T) {
 				crash()
 				return "", ctx.Err()
 			})
-			m.set(ConfigLabel, "all-1g.10gb")
+			m.set(layout.ConfigLabel, "all-1g.10gb")
 			m.restart()
 			if m.daemon.Pass(ctx); m.Exists("/held") {
 				t.Fatalf("the crash left nothing stopped: %q", m.Calls)
@@ -186,7 +186,7 @@ func TestDaemonThatStopsDuringAResetLeavesNoServiceStopped(t *testing.T) {
 			stopDaemon()
 			return "", ctx.Err()
 		})
-		m.set(ConfigLabel, "all-1g.10gb")
+		m.set(layout.ConfigLabel, "all-1g.10gb")
 		m.restart()
 		m.daemon.Pass(ctx)
 		m.did(stop+monitor, resetBoth, start+monitor, "systemctl enqueue "+monitor)
@@ -260,7 +260,7 @@ func TestKillInMidChangeConvergesOrGoesAllTheWayBack(t *testing.T) {
 		{"create_fails=0", "warning MIGChangeFailed", whole, failed},
 	} {
 		m := newMachine(t, 2, "", "slow 200")
-		m.set(ConfigLabel, "all-1g.10gb")
+		m.set(layout.ConfigLabel, "all-1g.10gb")
 		ctx, kill := context.WithCancel(t.Context())
 		m.Once(orderJob, func(argv []string) (string, error) { // the job dies together with the daemon
 			go func() {
@@ -297,7 +297,7 @@ func TestSpecOfVanishedDevicesGoesEvenIfNoNewOneCanBeMade(t *testing.T) {
 func TestSpecThatIsNotOursToManageStays(t *testing.T) {
 	m := newMachine(t, 1, "")
 	m.WriteFile(specs.DefaultPath, "theirs")
-	m.set(ConfigLabel, "all-3g.40gb")
+	m.set(layout.ConfigLabel, "all-3g.40gb")
 	s := m.step(m.node)
 	s.CDI.Managed = false
 	if m.expect(m.PassOne(s), "ok", ""); m.Text(specs.DefaultPath) != "theirs" || len(m.Called("nvidia-ctk")) > 0 {
@@ -321,7 +321,7 @@ func TestChangeThatLosesAGPUIsAFailure(t *testing.T) {
 	onTwo(t, a100, func(t *testing.T, m *machine) {
 		m.needReset()
 		m.On("nvidia-smi", func([]string) (string, error) { m.Set("lost"); return "", nil })
-		if m.ask("all-1g.10gb", "warning MIGChangeFailed", "could not be restored either"); m.labels()[StateLabel] != failed {
+		if m.ask("all-1g.10gb", "warning MIGChangeFailed", "could not be restored either"); m.labels()[layout.StateLabel] != failed {
 			t.Errorf("got %q", m.labels())
 		}
 	})

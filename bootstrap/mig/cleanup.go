@@ -20,7 +20,7 @@ func (s *Step) addCleanup(h *host.Host, plan *step.Plan, sit *situation, stateLa
 		})
 	}
 	if !sit.changeStarted {
-		if sit.Aside == "" { // otherwise the paused pods are those of the Operator's own change
+		if sit.NotOurs == "" { // otherwise the paused pods are those of the Operator's own change
 			s.addResume(plan, sit)
 		}
 		s.addLabels(plan, sit, stateLabel)
@@ -49,7 +49,7 @@ func (s *Step) addCleanup(h *host.Host, plan *step.Plan, sit *situation, stateLa
 
 // addNewSpec writes the CDI spec for the new devices, before the pods that need it are restarted.
 func (s *Step) addNewSpec(h *host.Host, plan *step.Plan, sit *situation) {
-	if !s.CDI.Managed || gpu.Whole(h, sit.now) != nil {
+	if !s.CDI.Managed || gpu.AllAnswer(h, sit.now) != nil {
 		return
 	}
 	for _, change := range s.CDI.Renew(h, sit.now).Changes {

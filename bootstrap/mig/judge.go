@@ -20,8 +20,8 @@ var noLayoutRequested = result.OK.Say("no layout is asked for")
 // judge compares the GPUs with the request, and fills in sit.now and sit.want. The verdict is Pending if the
 // GPUs are to be changed. stateLabel is the value for the Node's state label, or "" if there is none to give.
 func (s *Step) judge(ctx context.Context, h *host.Host, sit *situation) (verdict result.Finding, stateLabel string) {
-	if sit.Aside != "" {
-		return result.Skipped.Because(step.ReasonNotOurs, "%s", sit.Aside), ""
+	if sit.NotOurs != "" {
+		return result.Skipped.Because(step.ReasonNotOurs, "%s", sit.NotOurs), ""
 	}
 	// Without a request, the GPUs are sampled only to show their layout before the join, or to end a change.
 	joined, _ := s.Kubelet.Joined()
@@ -49,11 +49,11 @@ func (s *Step) judge(ctx context.Context, h *host.Host, sit *situation) (verdict
 
 // sampleLayouts fails unless every GPU reports its layout. A missing driver is no error: the sample shows it.
 func (s *Step) sampleLayouts(ctx context.Context, h *host.Host) (sample.Sample, error) {
-	now, err := s.NVML.Look(ctx)
+	now, err := s.NVML.Sample(ctx)
 	if err != nil || gpu.NoDriver(now) {
 		return now, err
 	}
-	if err := gpu.Whole(h, now); err != nil {
+	if err := gpu.AllAnswer(h, now); err != nil {
 		return now, err
 	}
 	for _, g := range now.GPUs {

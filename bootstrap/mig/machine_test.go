@@ -81,7 +81,7 @@ func (n *node) Labels(context.Context) (map[string]string, bool, error) {
 	if n.away != nil {
 		return nil, false, n.away
 	}
-	return n.labels(), n.labels()[StateLabel] == pending, nil
+	return n.labels(), n.labels()[layout.StateLabel] == pending, nil
 }
 
 func (n *node) Label(_ context.Context, labels map[string]string) error {
@@ -89,7 +89,7 @@ func (n *node) Label(_ context.Context, labels map[string]string) error {
 		return n.away
 	}
 	for key, value := range labels {
-		if n.set(key, value); key == StateLabel {
+		if n.set(key, value); key == layout.StateLabel {
 			n.states = append(n.states, value)
 		}
 	}
@@ -118,7 +118,7 @@ type machine struct {
 }
 
 func newMachine(t *testing.T, count int, words string, lines ...string) *machine {
-	h := fakehost.New(t, map[string]string{labelsPath: ManagerLabel + "=false"})
+	h := fakehost.New(t, map[string]string{labelsPath: layout.ManagerLabel + "=false"})
 	kubelet.Join(t, h)
 	h.Units["kubelet.service"] = host.Unit{State: "active"}
 	return &machine{t: t, Host: h, node: &node{h: h}, GPUs: fakegpu.New(t, h, count, words, lines...), settings: layout.Settings{Owner: "okenode", Strategy: "single"}}
@@ -148,7 +148,7 @@ func (m *machine) pass(verdict, text string) result.Result {
 
 func (m *machine) ask(name, verdict, text string) result.Result {
 	m.t.Helper()
-	m.set(ConfigLabel, name)
+	m.set(layout.ConfigLabel, name)
 	return m.pass(verdict, text)
 }
 
@@ -165,8 +165,8 @@ func (m *machine) expect(res result.Result, verdict, text string) result.Result 
 func (m *machine) has(summary, state string) {
 	m.t.Helper()
 	now := m.Order()
-	if got := layout.Summary(layout.Current(now)); got != summary || m.labels()[StateLabel] != state {
-		m.t.Errorf("got %s and the state %q, want %s and %q", got, m.labels()[StateLabel], summary, state)
+	if got := layout.Summary(layout.Current(now)); got != summary || m.labels()[layout.StateLabel] != state {
+		m.t.Errorf("got %s and the state %q, want %s and %q", got, m.labels()[layout.StateLabel], summary, state)
 	}
 	if slices.ContainsFunc(now.GPUs, func(g sample.GPU) bool { return g.MIG.Value != g.MIGAfterReset }) {
 		m.t.Error("the next reset would change a mode")

@@ -55,8 +55,8 @@ type reached struct {
 	Config string `json:"config"`
 }
 
-// Cut returns the last layout that okenode has applied, or "" if that has left the GPUs whole.
-func Cut(h *host.Host) string {
+// AppliedLayout returns the last layout that okenode has applied, or "" if that has left the GPUs whole.
+func AppliedLayout(h *host.Host) string {
 	if last := reachedFile.LoadOrZero(h); last.Config != layout.Disabled {
 		return last.Config
 	}
@@ -183,7 +183,7 @@ func (s *Step) addLabels(plan *step.Plan, sit *situation, stateLabel string) {
 	}
 	labels := map[string]string{}
 	// No verdict leaves the label alone, unless MIG is ours and no layout is requested. That removes it.
-	nothingRequested := sit.Config == "" && sit.Aside == ""
+	nothingRequested := sit.Config == "" && sit.NotOurs == ""
 	decided := stateLabel != "" || nothingRequested
 	if decided && stateLabel != sit.State {
 		labels[layout.StateLabel] = stateLabel

@@ -20,7 +20,7 @@ var errAway = errors.New("connection refused")
 
 func TestLabelCutsEightGPUsInto56(t *testing.T) {
 	m := newMachine(t, 8, "")
-	m.set(ConfigLabel, "all-1g.10gb")
+	m.set(layout.ConfigLabel, "all-1g.10gb")
 	m.expect(m.PassOne(m.step(m.node)), "ok", "all-1g.10gb: 7 x 1g.10gb on 8 GPUs")
 	m.has("7 x 1g.10gb on 8 GPUs", success)
 	listed, err := m.Tool([]string{"nvidia-smi", "-L"})
@@ -57,7 +57,7 @@ func TestWithNothingAskedTheGPUsStayAndTheStateGoes(t *testing.T) {
 func TestConfigServesUntilTheLabelDiffers(t *testing.T) {
 	onTwo(t, "", func(t *testing.T, m *machine) {
 		m.settings.Config = "all-3g.40gb"
-		if m.pass("ok", halves); m.labels()[ConfigLabel] != "all-3g.40gb" {
+		if m.pass("ok", halves); m.labels()[layout.ConfigLabel] != "all-3g.40gb" {
 			t.Errorf("node affinity would not find the layout in %q", m.labels())
 		}
 		m.ask("all-1g.10gb", "ok", "gpu.mig.config is all-3g.40gb, and the Node's label wins")
@@ -127,7 +127,7 @@ func TestPuttingTheLabelBackCallsAWaitOff(t *testing.T) {
 func TestWaitsForAPodThatLandsLate(t *testing.T) {
 	for name, labels := range map[string]map[string]string{
 		"at once":             nil,
-		"after a wait":        {StateLabel: pending},
+		"after a wait":        {layout.StateLabel: pending},
 		"beside the Operator": {layout.DeployPrefix + "device-plugin": "true"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -159,7 +159,7 @@ func TestWaitsWhileTheClusterCannotSayWhichPodsRun(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onTwo(t, "", func(_ *testing.T, m *machine) {
-				m.set(ConfigLabel, "all-1g.10gb")
+				m.set(layout.ConfigLabel, "all-1g.10gb")
 				m.see(m.follower())
 				prepare(m)
 				m.away = errAway
@@ -180,9 +180,9 @@ func TestStandsDownWhereMIGIsSomeoneElses(t *testing.T) {
 	} {
 		onTwo(t, "", func(_ *testing.T, m *machine) {
 			m.settings.Owner = c.owner
-			m.set(ManagerLabel, c.manager)
-			m.set(ConfigLabel, "all-1g.10gb")
-			m.set(StateLabel, pending)
+			m.set(layout.ManagerLabel, c.manager)
+			m.set(layout.ConfigLabel, "all-1g.10gb")
+			m.set(layout.StateLabel, pending)
 			m.set(layout.DeployPrefix+"device-plugin", pausedValue)
 			m.see(m.follower())
 			m.Unchanged(c.why, func() {
@@ -284,7 +284,7 @@ func TestGateFallsBackOnTheLastGoodLayout(t *testing.T) {
 	for name, words := range map[string]string{"all-1g.10g": "", "all-1g.10gb": "create_fails=0"} {
 		onTwo(t, "", func(_ *testing.T, m *machine) {
 			m.ask("all-3g.40gb", "ok", halves)
-			m.set(ConfigLabel, name)
+			m.set(layout.ConfigLabel, name)
 			m.see(m.follower())
 			m.Reboot()
 			m.Set(words)

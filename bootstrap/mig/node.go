@@ -10,13 +10,6 @@ import (
 	"okenode/probes/gpu/layout"
 )
 
-// The GPU Operator's labels, for those who already import this package.
-const (
-	ConfigLabel  = layout.ConfigLabel
-	StateLabel   = layout.StateLabel
-	ManagerLabel = layout.ManagerLabel
-)
-
 // pausedValue replaces "true" in an operand's label during a change, as it does under the Operator's mig-manager.
 const pausedValue = "paused-for-mig-change"
 

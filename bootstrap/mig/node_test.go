@@ -6,6 +6,7 @@ import (
 
 	"okenode/bootstrap/step"
 	"okenode/probes/gpu"
+	"okenode/probes/gpu/layout"
 	"okenode/probes/result"
 )
 
@@ -31,12 +32,12 @@ func TestOnlyLabelsThatTheStepReadsAreNews(t *testing.T) {
 	}{
 		{"rack", "1", true}, // the first sight
 		{"rack", "2", false},
-		{ConfigLabel, "all-enabled", true},
-		{ConfigLabel, "all-enabled", false},
-		{StateLabel, failed, true},
+		{layout.ConfigLabel, "all-enabled", true},
+		{layout.ConfigLabel, "all-enabled", false},
+		{layout.StateLabel, failed, true},
 		{exporterLabel, "true", false},
 		{exporterLabel, pausedValue, true},
-		{ManagerLabel, "true", true},
+		{layout.ManagerLabel, "true", true},
 	} {
 		if m.set(c.key, c.value); m.see(f) != c.news {
 			t.Errorf("%+v: got the opposite", c)
@@ -59,12 +60,12 @@ func TestOperatorsChangePausesTheProbesAndOursCordons(t *testing.T) {
 		m := newMachine(t, 1, "")
 		m.settings.Owner = c.owner
 		f := m.follower()
-		m.set(ManagerLabel, c.manager)
-		m.set(StateLabel, c.state)
+		m.set(layout.ManagerLabel, c.manager)
+		m.set(layout.StateLabel, c.state)
 		if m.see(f); (gpu.Paused(m.Host.Host) != nil) != c.paused || NeedsEmptyNode(f.operatorOwns, m.labels(), result.Result{}, false) != c.changing {
 			t.Errorf("%+v: got %v and %v", c, gpu.Paused(m.Host.Host), NeedsEmptyNode(f.operatorOwns, m.labels(), result.Result{}, false))
 		}
-		m.set(StateLabel, success)
+		m.set(layout.StateLabel, success)
 		if m.see(f); gpu.Paused(m.Host.Host) != nil {
 			t.Errorf("%+v: the pause outlasts the change", c)
 		}
@@ -74,11 +75,11 @@ func TestOperatorsChangePausesTheProbesAndOursCordons(t *testing.T) {
 func TestOperatorsChangeThatNeverEndsPausesForAWhileOnly(t *testing.T) {
 	m := newMachine(t, 1, "")
 	f := m.follower()
-	m.set(ManagerLabel, "true")
-	m.set(StateLabel, pending)
+	m.set(layout.ManagerLabel, "true")
+	m.set(layout.StateLabel, pending)
 	for i, paused := range []bool{true, true, false, false} {
 		m.WriteFile("/proc/uptime", fmt.Sprint(100+i*int(operatorPause.Seconds())/2))
-		m.set(ConfigLabel, fmt.Sprint("try-", i)) // news must not renew it
+		m.set(layout.ConfigLabel, fmt.Sprint("try-", i)) // news must not renew it
 		if m.see(f); (gpu.Paused(m.Host.Host) != nil) != paused {
 			t.Errorf("after %d halves of the limit: got %v", i, gpu.Paused(m.Host.Host))
 		}

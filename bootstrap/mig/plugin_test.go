@@ -10,6 +10,7 @@ import (
 	"time"
 
 	specs "okenode/probes/gpu/cdi"
+	"okenode/probes/gpu/layout"
 )
 
 // offer has kubelet note a plugin's devices, at the test's own time.
@@ -45,7 +46,7 @@ func TestChangeLastsUntilTheSchedulerCountsThePluginsNewDevices(t *testing.T) {
 			onTwo(t, "", func(t *testing.T, m *machine) {
 				m.offer(c.before)
 				m.restart()
-				m.set(ConfigLabel, "all-3g.40gb")
+				m.set(layout.ConfigLabel, "all-3g.40gb")
 				start := time.Now()
 				m.allocatable = func() int {
 					if time.Since(start) < c.counted {

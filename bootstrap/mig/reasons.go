@@ -38,11 +38,10 @@ var (
 		Meaning: "This machine has no NVIDIA GPU, so there is nothing to partition.",
 		Remedy:  "Nothing needs doing.",
 	}
-	ReasonDevicesNotOffered = layout.ReasonDevicesNotOffered
 )
 
 // Reasons lists the reasons that this package declares.
 var Reasons = []result.Reason{
-	ReasonGPUsInUse, ReasonPodsUnknown, ReasonMIGConfigRefused, ReasonMIGChangeFailed, ReasonDevicesNotOffered,
+	ReasonGPUsInUse, ReasonPodsUnknown, ReasonMIGConfigRefused, ReasonMIGChangeFailed, layout.ReasonDevicesNotOffered,
 	ReasonNoMIG,
 }

@@ -15,8 +15,8 @@ type Standing struct {
 	// Source is the label or the config key that names it.
 	Source string `json:"source,omitempty"`
 	State  string `json:"state,omitempty"`
-	// Aside says why okenode leaves MIG to someone else.
-	Aside string `json:"aside,omitempty"`
+	// NotOurs says why okenode leaves MIG to someone else.
+	NotOurs string `json:"aside,omitempty"`
 
 	// labels are the Node's, or nil if it could not be read. nodeErr then says why.
 	labels  map[string]string
@@ -38,7 +38,7 @@ func (s *Step) Standing(ctx context.Context, h *host.Host) Standing {
 	if standing.Config == "" {
 		standing.Config, standing.Source = s.Settings.Config, "gpu.mig.config"
 	}
-	standing.Aside = s.whyNotOurs(h, labels)
+	standing.NotOurs = s.whyNotOurs(h, labels)
 	return standing
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"okenode/probes/gpu"
 	specs "okenode/probes/gpu/cdi"
+	"okenode/probes/gpu/layout"
 )
 
 func TestChangeThatCannotBeRecordedLeavesTheGPUsAndTheirSpec(t *testing.T) {
@@ -39,7 +40,7 @@ func TestDamagedFilesAreMadeAnewAndTheLayoutStays(t *testing.T) {
 func TestLabelsThatCannotBeStoredAreToldOnceAndTriedAgain(t *testing.T) {
 	m := newMachine(t, 1, "")
 	f := m.follower()
-	m.set(ConfigLabel, "all-enabled")
+	m.set(layout.ConfigLabel, "all-enabled")
 	m.WriteFile(requestFile.Path+"/", "")
 	if _, err := f.Follow(m.labels()); err == nil {
 		t.Error("the failure is not told")

@@ -38,7 +38,7 @@ func askDriver(ctx context.Context, h *host.Host, cfg *config.Config) (sample.Sa
 	if err := gpu.Paused(h); err != nil {
 		return sample.Sample{}, err
 	}
-	now, err := (&gpu.NVML{Host: h, Timeout: cfg.GPU.Timeout}).Look(ctx)
+	now, err := (&gpu.NVML{Host: h, Timeout: cfg.GPU.Timeout}).Sample(ctx)
 	if err != nil {
 		return now, err
 	}
@@ -220,9 +220,9 @@ func (s migStatus) print() error {
 		}
 	}
 	printRow("Asked", asked)
-	printRow("Not ours", s.Aside)
+	printRow("Not ours", s.NotOurs)
 	printRow("State", s.State)
-	if s.Aside == "" { // otherwise the daemon's message says the same
+	if s.NotOurs == "" { // otherwise the daemon's message says the same
 		printRow("Daemon", s.Step.Message)
 	}
 	printRow("Remedy", s.Step.Remedy)

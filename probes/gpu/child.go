@@ -80,16 +80,16 @@ type NVML struct {
 // freshFor lets the steps of one pass share a sample.
 const freshFor = 5 * time.Second
 
-// Look returns a recent sample, with the profiles. It is for the steps, which run one at a time.
-func (n *NVML) Look(ctx context.Context) (sample.Sample, error) {
+// Sample returns a recent sample, with the profiles. It is for the steps, which run one at a time.
+func (n *NVML) Sample(ctx context.Context) (sample.Sample, error) {
 	if time.Since(n.taken) < freshFor {
 		return n.latest, nil
 	}
-	return n.LookAnew(ctx)
+	return n.FreshSample(ctx)
 }
 
-// LookAnew returns the GPUs as they are now, such as after a change.
-func (n *NVML) LookAnew(ctx context.Context) (s sample.Sample, err error) {
+// FreshSample returns the GPUs as they are now, such as after a change.
+func (n *NVML) FreshSample(ctx context.Context) (s sample.Sample, err error) {
 	n.latest, err = n.ask(ctx, n.Timeout, sample.Request{Profiles: true}, PausedByHand)
 	n.taken = time.Now()
 	if err != nil {
@@ -158,9 +158,9 @@ func (n *NVML) askChild(
 // NoDriver reports whether a sample says that there is no driver yet.
 func NoDriver(s sample.Sample) bool { return s.Code.NoDriver() }
 
-// Whole returns an error unless every NVIDIA GPU on the bus has answered,
+// AllAnswer returns an error unless every NVIDIA GPU on the bus has answered,
 // because only then does NVML number them as usual.
-func Whole(h *host.Host, s sample.Sample) error {
+func AllAnswer(h *host.Host, s sample.Sample) error {
 	bus, err := OnBus(h)
 	if err != nil {
 		return err

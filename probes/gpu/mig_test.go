@@ -26,7 +26,7 @@ func (m *machine) cut(name string) *machine {
 	file, err := layout.Parse([]byte(customLayouts))
 	probetest.Must(m.t, err)
 	driver := NVML{Host: m.Host, Timeout: time.Minute, Program: m.Program}
-	now, err := driver.Look(m.t.Context())
+	now, err := driver.Sample(m.t.Context())
 	probetest.Must(m.t, err)
 	layouts, err := file.Resolve(name, layout.OfSample(now))
 	probetest.Must(m.t, err)
@@ -126,7 +126,7 @@ func TestAChangeIsNoFaultAndItsOwnerAloneMayAskTheGPUs(t *testing.T) {
 	m.want(underMIG)
 
 	m.pause(time.Hour)
-	_, err := (&NVML{Host: m.Host, Timeout: time.Minute, Program: m.Program}).Look(t.Context())
+	_, err := (&NVML{Host: m.Host, Timeout: time.Minute, Program: m.Program}).Sample(t.Context())
 	probetest.WantError(t, err, "ada has paused")
 }
 

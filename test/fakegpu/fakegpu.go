@@ -148,7 +148,7 @@ func (g *GPUs) Order(orders ...sample.Order) sample.Sample {
 			g.t.Fatalf("the orders %+v end in %v", orders, err)
 		}
 	}
-	now, err := g.NVML().LookAnew(g.t.Context())
+	now, err := g.NVML().FreshSample(g.t.Context())
 	if err != nil {
 		g.t.Fatal(err)
 	}
