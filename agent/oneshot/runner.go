@@ -24,7 +24,7 @@ func Runner(h *host.Host, cfg *config.Config, inst instance.Instance) *step.Runn
 	node.Instance = inst.ID
 	observers := bootstrap.Observers{
 		Cluster: node,
-		Health:  func(ctx context.Context) []result.Result { return Check(ctx, h, cfg, inst).Checks },
+		Health:  func(ctx context.Context) []result.Result { return Check(ctx, h.Nested(), cfg, inst).Checks },
 		KubeletVersion: func(ctx context.Context) (string, error) {
 			standing, err := node.Look(ctx)
 			return standing.KubeletVersion, err

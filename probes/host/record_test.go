@@ -223,3 +223,23 @@ func TestACommandsOutputHasALimit(t *testing.T) {
 	_, err := host.Live().Run(t.Context(), "head", "-c", "17M", "/dev/zero")
 	probetest.WantError(t, err, "head printed more than the limit of 16 MiB")
 }
+
+func TestTrackedWorkCanTrackItsOwnParts(t *testing.T) {
+	recorder := host.Record(probetest.Host(t, files{"/etc/a.conf": "a"}))
+	recorder.Text("/etc/a.conf")
+	bundle := unpack(t, recorder)
+	var text string
+	var inner host.Gaps
+	outer := bundle.Track(func() {
+		bundle.Program("outer")
+		nested := bundle.Nested()
+		inner = nested.Track(func() {
+			text = nested.Text("/etc/a.conf")
+			_, _ = nested.Unit(t.Context(), "inner.service")
+		})
+	})
+	got := fmt.Sprint(text, " ", inner, outer)
+	if want := "a [unit inner.service] [program outer unit inner.service]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

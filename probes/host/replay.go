@@ -25,6 +25,8 @@ type replayer struct {
 	mu       sync.Mutex
 	// missed are the keys that were asked for and have no answer, since the last Track began.
 	missed []string
+	// outer, if set, is the replayer that this one is nested in. It misses whatever this one does.
+	outer *replayer
 }
 
 // findBundles returns root if a bundle was unpacked there, or else the directories in it that are one.
@@ -68,6 +70,9 @@ func (e noAnswerError) Error() string { return fmt.Sprintf("the bundle has no an
 func (noAnswerError) Unwrap() error { return ErrUnavailable }
 
 func (r *replayer) miss(k key) {
+	if r.outer != nil {
+		r.outer.miss(k)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.missed = append(r.missed, k.String())

@@ -11,7 +11,7 @@ import (
 type Gaps []string
 
 // Track runs work, and returns the gaps in what it learnt. Calls may come from many goroutines,
-// but must not be nested, and one's work must not wait for another's.
+// but one's work must not wait for another's. Work that calls Track itself must do so on a Host from Nested.
 func (h *Host) Track(work func()) Gaps {
 	r, replaying := h.source().(*replayer)
 	if !replaying {
@@ -24,6 +24,18 @@ func (h *Host) Track(work func()) Gaps {
 	r.takeMissed()
 	work()
 	return sortedSet(r.takeMissed())
+}
+
+// Nested returns the same machine for work that calls Track while a Track of h is running,
+// such as the checks that a step's plan runs. Its gaps count as the outer work's too.
+func (h *Host) Nested() *Host {
+	r, replaying := h.source().(*replayer)
+	if !replaying {
+		return h
+	}
+	nested := &Host{Root: h.Root, from: &replayer{header: r.header, answers: r.answers, outer: r}}
+	nested.System = queriedSystem{nested}
+	return nested
 }
 
 func (r *replayer) takeMissed() []string {
