@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,11 +91,16 @@ func (c *cli) runJoin(cmd *cobra.Command, o joinOptions) error {
 	if err != nil {
 		return err
 	}
-	if err := upgrade.CheckJoinKeepsUpgrade(h, cfg); err != nil {
-		return err
-	}
+	upgradeErr := upgrade.CheckJoinKeepsUpgrade(h, cfg)
 	if o.dryRun {
-		return c.showPlan(ctx, h, cfg, applyDryRun)
+		next := applyDryRun
+		if upgradeErr != nil {
+			next = "Join would be refused all the same: " + upgradeErr.Error() + "."
+		}
+		return cmp.Or(c.showPlan(ctx, h, cfg, next), upgradeErr)
+	}
+	if upgradeErr != nil {
+		return upgradeErr
 	}
 	if err := startDaemon(ctx, cfg, rewrite); err != nil {
 		return err
