@@ -68,7 +68,6 @@ install-plugin: plugin
 # These build nothing. Give them the DESTDIR and PREFIX of the install.
 uninstall:
 	packaging/uninstall.sh '$(DESTDIR)' '$(PREFIX)'
-	@$(MAKE) --no-print-directory uninstall-plugin
 
 uninstall-plugin:
 	rm -f '$(DESTDIR)$(PREFIX)/bin/kubectl-okenode' '$(DESTDIR)$(PREFIX)/bin/kubectl_complete-okenode' \

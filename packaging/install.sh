@@ -30,6 +30,8 @@ files=$(
 	[ ! -e "$list" ] || cat "$list"
 	printf '%s\n' libexec/okenode/okenode{,-nvml,-oci} bin/okenode \
 		lib/systemd/system/{okenode.service,okenode-gate.service,okenode.service.wants/okenode-gate.service}
+	# `make install` has run install-plugin first.
+	printf '%s\n' bin/kubectl{,_complete}-okenode share/man/man1/kubectl-okenode.1
 	cd build && find share/{man,doc,bash-completion,zsh,fish,okenode} ! -type d ! -name changelog.gz
 )
 sort -u <<<"$files" >"$list"

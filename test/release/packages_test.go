@@ -68,7 +68,9 @@ func TestMakeInstallWorksOnceTheCloneIsGone(t *testing.T) {
 	d.sh("for file in " + kept + "; do install -D /dev/null $file; done")
 	d.contains(d.sh(uninstall), "this machine is still a node")
 	d.equal("what uninstall leaves on a node", d.sh("find staged ! -type d | LC_ALL=C sort | xargs"), kept)
+	d.sh("touch staged/usr/bin/kubectl-okenode") // as someone has downloaded it
 	d.contains(d.sh(uninstall), "not installed")
+	d.sh("test -e staged/usr/bin/kubectl-okenode")
 
 	d.sh("touch staged/usr/bin/okenode") // as a package has it
 	d.refuses(uninstall, "use apt or dnf")
