@@ -50,7 +50,7 @@ var (
 	ReasonInvalidConfig = result.Reason{
 		Code:    "InvalidConfig",
 		Meaning: "The config has a mistake, which the message names. The daemon reads it again until it has none.",
-		Remedy:  "Correct the config. `okenode config validate` lists every mistake.",
+		Remedy:  "Correct the config. `okenode validate` lists every mistake.",
 	}
 	ReasonNotJoined = result.Reason{
 		Code: "NotJoined",
