@@ -58,8 +58,8 @@ func (t *taker) plan(ctx context.Context) {
 	}
 }
 
-// keepConfig takes in the files that the config names, so that it stands alone. One with mistakes
-// is left out, since its secrets cannot be told.
+// keepConfig stores the config with the files that it names inlined. A config with mistakes
+// is left out, since its secrets cannot be found reliably.
 func (t *taker) keepConfig(ctx context.Context) {
 	original, readErr := host.ReadFile(t.configFile(), maxConfig)
 	text, _ := host.DecodeText(original) // Resolve reports a file that is not text

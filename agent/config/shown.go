@@ -46,7 +46,7 @@ func (c *Config) Redacted() *Config {
 }
 
 // WithoutArguments returns a copy with a placeholder for each argument of a hook or a site check,
-// since nothing tells a secret among them.
+// since any of them could be a secret.
 func (c *Config) WithoutArguments(placeholder string) *Config {
 	masked := *c
 	masked.Hooks.BeforeJoin = slices.Clone(c.Hooks.BeforeJoin)
