@@ -59,7 +59,7 @@ func (c *Config) lookUpCluster(ctx context.Context, h *host.Host) error {
 	hasWork := c.Cluster.ID != "" && keyMissing
 	hasMistakes := c.collector.Err() != nil
 	if !hasWork || hasMistakes {
-		return nil
+		return nil //nolint:nilerr // Resolve reports the mistakes, all together
 	}
 
 	stored := oci.ClusterFile.LoadOrZero(h) // without it, a node has Oracle's files

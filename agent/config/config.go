@@ -62,7 +62,7 @@ func (c *Config) YAML() (string, error) { return yamldoc.Marshal(c) }
 func (c *Config) validate() {
 	c.collector.Parse("apiVersion", &c.APIVersion, parseAPIVersion)
 	c.APIVersion = apiVersion
-	c.Settings.Validate(c.collector)
+	c.Validate(c.collector) // the steps' sections
 	c.Instance.Validate(c.collector)
 	c.Checks.Validate(c.collector)
 	c.Metrics.Validate(c.collector)

@@ -97,7 +97,7 @@ func (l Leave) judgeDrain(ctx context.Context, h *host.Host, node nodeView, clos
 		warning := result.Warning.Because(drain.ReasonDrainUnconfirmed,
 			"going on because of --force, with %d containers running: %v", containers, node.err)
 		warning.Remedy = "" // the usual one is to use --force
-		return warning, nil
+		return warning, nil //nolint:nilerr // the warning carries it
 	case node.err != nil:
 		return result.Blocked.Because(drain.ReasonDrainUnconfirmed,
 			"the cluster cannot say whether the Node is drained, and %d containers run: %v", containers, node.err).

@@ -84,7 +84,7 @@ func Serve(ctx context.Context, address string, registry prometheus.Gatherer) er
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	err := server.ListenAndServe()
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // we have closed the server ourselves
+		return nil // we have closed the server ourselves
 	}
 	return err
 }

@@ -92,7 +92,7 @@ func TestExplainAnswersForEveryReasonInAnyLetterCase(t *testing.T) {
 	for _, entry := range reasons.All() {
 		for _, name := range []string{entry.Code, strings.ToLower(entry.Code), strings.ToUpper(entry.Code)} {
 			got, text, err := lookUp(name, kmsg.Settings{})
-			if err != nil || got.Entry == nil || got.Entry.Reason != entry.Reason {
+			if err != nil || got.Entry == nil || got.Reason != entry.Reason {
 				t.Errorf("%s: got %+v, %v; want %+v", name, got.Entry, err, entry)
 			}
 			for _, want := range append([]string{entry.Meaning, entry.Remedy}, entry.GivenBy...) {
