@@ -40,7 +40,7 @@ bootstrap.crioExtraArgs:
   means: flags for CRI-O; a `--root` is put on the array
 bootstrap.manageGPUServices:
   means: passes `--manage-gpu-services`
-  unset: "`false`, unless [the image's script](../oracle-linux.md#joining) passes it"
+  unset: "`false`, unless [the image's script](steps.md#the-join-program) passes it"
 bootstrap.timeout:
   means: the time limit for one run of `oke bootstrap`
 hooks.beforeJoin:
@@ -56,13 +56,13 @@ hooks.afterJoin[].command:
 hooks.afterJoin[].timeout:
   means: its time limit
 slurm.handOver:
-  means: "[take the machine from Slurm](../migration.md#one-node), as `--from-slurm` does"
+  means: "[take the machine from Slurm](../guides/slurm.md), as `--from-slurm` does"
 slurm.node:
   means: the machine's NodeName
   unset: found
 repos.mirrors:
   means: URLs, in order of preference; `{codename}`, `{minor}` and `{region}` are filled in, and one with `{codename}` is for apt alone; `[]` for the local repository alone
-  unset: Oracle's public repository, for apt or [for dnf](../oracle-linux.md#where-the-nodes-software-comes-from)
+  unset: Oracle's public repository, for apt or [for dnf](../guides/packages.md#oracle-linux)
 repos.signedBy:
   means: the path of a keyring, or for dnf of an armoured key; without it the repository is trusted unsigned, as Oracle's must be
 repos.allowUnsignedHTTP:
@@ -84,29 +84,29 @@ storage.disks:
   means: serials to use; the other disks are left alone. An empty list is refused
   unset: all
 storage.existing:
-  means: what becomes of [disks that hold data](../migration.md#disks-that-hold-data)
+  means: what becomes of [disks that hold data](../guides/disks.md)
 storage.wipe:
   means: "each `SERIAL@CODE` from `okenode plan`: consent to erase that data, once"
 runtime.nvidia:
-  means: "[who gets a GPU](../gpus.md#who-gets-a-gpu): `available` gives pods only their own, through CDI, `default` makes NVIDIA's runtime CRI-O's default, `off` writes no handler and no CDI spec"
+  means: "[who gets a GPU](../guides/gpus.md#who-gets-a-gpu): `available` gives pods only their own, through CDI, `default` makes NVIDIA's runtime CRI-O's default, `off` writes no handler and no CDI spec"
 runtime.owner:
-  means: "[who sets the GPU runtime up](../gpus.md#with-the-gpu-operator)"
+  means: "[who sets the GPU runtime up](../guides/gpus.md#with-the-gpu-operator)"
 tuning.userNamespaces:
   means: "`allow` lifts Ubuntu's restriction on unprivileged user namespaces on a GPU machine, as Enroot needs"
 steps.NAME:
-  means: "`observe` only reports what the [step](../steps.md) would change; `off` skips it"
+  means: "`observe` only reports what the [step](steps.md) would change; `off` skips it"
   unset: "`manage`"
 gpu.expected:
   means: the number of GPUs
   unset: the shape's
 gpu.labels:
-  means: "`off` registers without [the hardware's labels](../gpus.md#labels)"
+  means: "`off` registers without [the hardware's labels](node.md#labels)"
 gpu.taint:
-  means: "`off` registers without [the GPU taint](../gpus.md#the-taint)"
+  means: "`off` registers without [the GPU taint](../guides/gpus.md#the-taint)"
 gpu.mig.config:
-  means: the [MIG layout](../gpus.md#mig); the Node's label wins
+  means: the [MIG layout](../guides/mig.md); the Node's label wins
 gpu.mig.layouts:
-  means: "[custom layouts](../gpus.md#custom-layouts) in mig-parted's format: a file's path, or its text"
+  means: "[custom layouts](../guides/mig.md#custom-layouts) in mig-parted's format: a file's path, or its text"
 gpu.mig.owner:
   means: who applies MIG layouts
 gpu.mig.strategy:
@@ -126,16 +126,16 @@ rdma.mtu:
 rdma.bootWindow:
   means: how long after boot a dead link is `waiting`, not `failed`
 health.cordon:
-  means: "[when okenode cordons](../health.md#the-cordon)"
+  means: "[when okenode cordons](../guides/health.md#the-cordon)"
 health.checks.NAME:
-  means: "`warn` lets the [check](../checks.md) do no more than warn; `off` skips it"
+  means: "`warn` lets the [check](checks.md) do no more than warn; `off` skips it"
   unset: "`on`"
 health.classes.NAME:
-  means: another [class](../health.md#the-kernel-log) for an Xid, such as `Xid79`, or for a reason of the kernel log
+  means: another [class](../guides/health.md#the-kernel-log) for an Xid, such as `Xid79`, or for a reason of the kernel log
 health.drill:
   means: lines that programs write to the kernel log count too
 health.site:
-  means: "[your own checks](../health.md#site-checks), 16 at most"
+  means: "[your own checks](../guides/health.md#site-checks), 16 at most"
 health.site[].name:
   means: it is reported as `site.NAME`
 health.site[].command:
@@ -147,6 +147,6 @@ health.site[].interval:
 health.site[].timeout:
   means: the time limit for one run
 metrics.listen:
-  means: the address [for Prometheus](../monitoring.md), or `off`
+  means: the address [for Prometheus](../guides/monitoring.md), or `off`
 metrics.textfile:
   means: the file for node_exporter, or `off`

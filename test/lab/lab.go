@@ -1,5 +1,5 @@
 // Package lab runs a QEMU guest in a closed network, with a real control plane
-// and stand-ins for Oracle's services. docs/lab.md says which is which.
+// and stand-ins for Oracle's services. docs/verification.md says which is which.
 package lab
 
 import (

@@ -1,6 +1,7 @@
 package manual
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -9,9 +10,17 @@ import (
 	"testing"
 )
 
+// pages returns the text of the README and of every page under docs, by its path in the repository.
 func pages() map[string]string {
+	paths := []string{root + "README.md"}
+	must(0, filepath.WalkDir(root+"docs", func(path string, _ fs.DirEntry, err error) error {
+		if filepath.Ext(path) == ".md" {
+			paths = append(paths, path)
+		}
+		return err
+	}))
 	all := map[string]string{}
-	for _, path := range append(must(filepath.Glob(root+"docs/*.md")), root+"README.md") {
+	for _, path := range paths {
 		all[strings.TrimPrefix(path, root)] = string(must(os.ReadFile(path)))
 	}
 	return all
@@ -23,8 +32,13 @@ var command = regexp.MustCompile("(?m)(?:^|^\\$ |`|sudo |bin/)(kubectl )?okenode
 // Those that change a machine or need a cluster are only parsed here; the end-to-end tests run them.
 func TestTheDocsCommandsWork(t *testing.T) {
 	ran, commands := 0, slices.Concat(usage("okenode"), usage("kubectl-okenode"))
+	tried := map[string]bool{} // the pages repeat many commands
 	for name, text := range pages() {
 		for _, match := range command.FindAllStringSubmatch(text, -1) {
+			if tried[match[0]] {
+				continue
+			}
+			tried[match[0]] = true
 			program, args := strings.ReplaceAll(match[1], " ", "-")+"okenode", strings.Fields(match[2])
 			startsALine := strings.HasPrefix(match[0], "okenode ")
 			if isProse := startsALine && !slices.Contains(commands, program+" "+args[0]); isProse {
@@ -79,12 +93,20 @@ func TestTheDocsConfigsAreValid(t *testing.T) {
 }
 
 var (
-	link    = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
-	heading = regexp.MustCompile(`(?m)^#+ (.*)`)
+	link        = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	heading     = regexp.MustCompile(`(?m)^#+ (.*)`)
+	punctuation = regexp.MustCompile(`[^\w -]`)
 )
 
 func TestTheDocsLinksLeadSomewhere(t *testing.T) {
 	all := pages()
+	anchors := map[string][]string{}
+	for name, text := range all {
+		for _, h := range heading.FindAllStringSubmatch(text, -1) {
+			words := punctuation.ReplaceAllString(strings.ToLower(h[1]), "")
+			anchors[name] = append(anchors[name], strings.ReplaceAll(words, " ", "-"))
+		}
+	}
 	for name, text := range all {
 		if name != "README.md" && !strings.Contains(all["README.md"], "("+name+")") {
 			t.Errorf("the README does not list %s", name)

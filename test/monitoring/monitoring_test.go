@@ -16,7 +16,7 @@ import (
 
 const (
 	shipped = "../../packaging/monitoring/"
-	manual  = "../../docs/monitoring.md"
+	manual  = "../../docs/reference/metrics.md"
 	// prometheusVersion is conda-forge's newest.
 	prometheusVersion = "2.34.0"
 	byHand            = "put prometheus and promtool on PATH (https://prometheus.io/download)"
