@@ -100,13 +100,6 @@ var (
 
 func TestTheDocsLinksLeadSomewhere(t *testing.T) {
 	all := pages()
-	anchors := map[string][]string{}
-	for name, text := range all {
-		for _, h := range heading.FindAllStringSubmatch(text, -1) {
-			words := punctuation.ReplaceAllString(strings.ToLower(h[1]), "")
-			anchors[name] = append(anchors[name], strings.ReplaceAll(words, " ", "-"))
-		}
-	}
 	for name, text := range all {
 		if name != "README.md" && !strings.Contains(all["README.md"], "("+name+")") {
 			t.Errorf("the README does not list %s", name)
@@ -119,7 +112,8 @@ func TestTheDocsLinksLeadSomewhere(t *testing.T) {
 			anchors := []string{""}
 			content, _ := os.ReadFile(root + target) // a folder has no headings, and Stat reports a missing file
 			for _, h := range heading.FindAllStringSubmatch(string(content), -1) {
-				anchors = append(anchors, strings.ReplaceAll(regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-"))
+				words := punctuation.ReplaceAllString(strings.ToLower(h[1]), "")
+				anchors = append(anchors, strings.ReplaceAll(words, " ", "-"))
 			}
 			if _, err := os.Stat(root + target); err != nil || !slices.Contains(anchors, match[2]) {
 				t.Errorf("%s links to %s#%s, which is not there", name, match[1], match[2])
