@@ -111,9 +111,7 @@ func (m Machine) phaseSince() time.Time {
 // heldOnlyByCordon is true for a healthy node that is still under the daemon's cordon.
 func (m Machine) heldOnlyByCordon() bool {
 	hasNoHolds := m.ReportProblem.State == "" && len(m.Report.Holds) == 0
-	checksPass := !m.Report.Bad() && !m.Report.LacksVerdict() // the first release's reports list no holds
-	isHealthy := hasNoHolds && checksPass
-	return isHealthy && lifecycle.IsOurs(m.Cordon)
+	return hasNoHolds && lifecycle.IsOurs(m.Cordon)
 }
 
 // judgeHold names the first hold.
