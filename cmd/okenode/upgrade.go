@@ -72,7 +72,10 @@ func (c *cli) runUpgrade(cmd *cobra.Command, o upgradeOptions) error {
 	r := runOnce(ctx, request.Runner(h), o.dryRun)
 	wantsToFollow := !o.dryRun && !o.noWait
 	daemonHasWork := !r.Bad() && h.Exists(state.Upgrade.Path)
-	if !wantsToFollow || !daemonHasWork {
+	if !daemonHasWork {
+		return c.showSteps(r, o.dryRun, "The daemon has no upgrade to carry out")
+	}
+	if !wantsToFollow {
 		return c.showSteps(r, o.dryRun, "Accepted; `okenode status --wait` follows the daemon")
 	}
 	unlock() // the daemon has the work now, and another command may cancel it
