@@ -372,10 +372,13 @@ func (b *buffer) String() string {
 // child is one run of the program.
 type child struct {
 	*exec.Cmd
-	r           *rig
-	stdout, all buffer
-	ended       chan struct{}
+	r              *rig
+	stdout, stderr buffer
+	ended          chan struct{}
 }
+
+// printed keeps the two streams apart, since one could break into a line of the other.
+func (c *child) printed() string { return c.stdout.String() + c.stderr.String() }
 
 const kubeconfig = `current-context: ours
 clusters: [{name: ours, cluster: {server: "%[1]s/%[2]s"}}, {name: other, cluster: {server: "%[1]s/nobody"}}]
@@ -399,7 +402,7 @@ func (r *rig) command(line string) *child {
 	config := filepath.Join(r.TempDir(), "kubeconfig")
 	must(r.T, os.WriteFile(config, fmt.Appendf(nil, kubeconfig, r.server, user), 0o600))
 	c := &child{Cmd: process.Command(r.Context(), filepath.Join(r.bin, "kubectl-okenode"), args...), r: r, ended: make(chan struct{})}
-	c.Env, c.Stdout, c.Stderr = append([]string{"KUBECONFIG=" + config}, r.env...), io.MultiWriter(&c.stdout, &c.all), &c.all
+	c.Env, c.Stdout, c.Stderr = append([]string{"KUBECONFIG=" + config}, r.env...), &c.stdout, &c.stderr
 	return c
 }
 
@@ -412,7 +415,7 @@ func (c *child) start() *child {
 	c.r.Cleanup(func() {
 		_ = c.Process.Kill() // it may have ended
 		if <-c.ended; c.r.Failed() {
-			c.r.Logf("$ %s\n%s", strings.Join(c.Args[1:], " "), c.all.String())
+			c.r.Logf("$ %s\n%s", strings.Join(c.Args[1:], " "), c.printed())
 		}
 	})
 	return c
@@ -426,7 +429,7 @@ func (r *rig) run(status int, line string, patterns ...string) *child {
 }
 
 func (c *child) has(pattern string) bool {
-	return regexp.MustCompile("(?m)" + c.r.names.Replace(pattern)).MatchString(c.all.String())
+	return regexp.MustCompile("(?m)" + c.r.names.Replace(pattern)).MatchString(c.printed())
 }
 
 func (c *child) hasEnded() bool {

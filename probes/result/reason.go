@@ -60,7 +60,8 @@ var (
 	ReasonWorkloadRunning = Reason{
 		Code:    "WorkloadRunning",
 		Meaning: "A step has a change that would disturb running containers, so it waits until the node is drained.",
-		Remedy:  "Drain the node, or stop those containers if it is not one yet. `okenode plan` shows what will then happen.",
+		Remedy: "Drain the node, or stop those containers if it is not one yet. " +
+			"`okenode plan` shows what will then happen.",
 	}
 	ReasonNotSupported = Reason{
 		Code:    "NotSupported",

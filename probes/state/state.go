@@ -116,7 +116,8 @@ func (s Spec) read(h *host.Host) ([]byte, error) {
 	var header host.Versioned
 	err = json.Unmarshal(data, &header)
 	if header.Version > s.Version {
-		return nil, fmt.Errorf("%s has format version %d; install the newer okenode that wrote it", s.Path, header.Version)
+		return nil, fmt.Errorf("%s has format version %d; install the newer okenode that wrote it",
+			s.Path, header.Version)
 	}
 	if err != nil || header.Version != s.Version {
 		return nil, s.damaged()
