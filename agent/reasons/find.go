@@ -20,15 +20,12 @@ type Entry struct {
 	GivenBy []string `json:"givenBy"`
 }
 
-// HoldsText says in a sentence whether the reason holds the node.
+// HoldsText is "" but for a reason that is an exception to the rule that what does not pass holds the node.
 func (e Entry) HoldsText() string {
-	switch {
-	case e.HoldsNothing != "":
-		return "No: " + e.HoldsNothing + "."
-	case e.CanHold:
-		return "Yes when failed, blocked, waiting, pending or unknown; not as a warning or a skip."
+	if e.HoldsNothing == "" {
+		return ""
 	}
-	return "No: it does not keep the node from being Ready."
+	return "It does not hold the node: " + e.HoldsNothing + "."
 }
 
 // All returns each reason once, in alphabetical order.
@@ -63,10 +60,10 @@ func Find(code string) (Entry, bool) {
 	return Entry{}, false
 }
 
-// FindSource returns the check, step or command with the name, in any letter case.
+// FindSource returns the check, step, command or term with the name, in any letter case.
 // A command needs no "okenode" before it, and any name that starts with "site." is a site's own check.
 func FindSource(name string) (result.Source, bool) {
-	for _, source := range Catalog() {
+	for _, source := range append(Catalog(), terms()...) {
 		if strings.EqualFold(source.Name, name) || strings.EqualFold(source.Name, "okenode "+name) {
 			return source, true
 		}

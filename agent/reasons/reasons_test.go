@@ -71,3 +71,13 @@ func TestClosestSuggestsOnlyWhatIsNear(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryPhaseConditionAndActionIsExplained(t *testing.T) {
+	const words = "Starting Preparing Joining held Ready Unhealthy Blocked Stopped GPUHealthy reset-gpu reboot service"
+	for word := range strings.FieldsSeq(words) {
+		_, isReason := Find(word)
+		if _, isTerm := FindSource(word); !isReason && !isTerm {
+			t.Errorf("%s is not explained", word)
+		}
+	}
+}

@@ -33,7 +33,7 @@ func (c *cli) explain() *cobra.Command {
 			"  okenode explain sxid 12028\n" +
 			"  okenode explain dmesg.txt\n" +
 			"  journalctl -k -b -1 | okenode explain -",
-		Args:              cobra.RangeArgs(1, 2),
+		Args:              explainArgs,
 		ValidArgsFunction: completeExplain,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			signal.Reset(os.Interrupt, syscall.SIGTERM) // no context can interrupt a read from a pipe or a terminal
@@ -53,6 +53,13 @@ func (c *cli) explain() *cobra.Command {
 			return err
 		},
 	}
+}
+
+func explainArgs(_ *cobra.Command, args []string) error {
+	if len(args) == 0 || len(args) > 2 { // two words are "sxid 12028"
+		return usageError{errors.New("name one thing to explain, as in `okenode explain GPULost`")}
+	}
+	return nil
 }
 
 // completeExplain offers the reasons, checks and steps. The shell offers files if none of them fits.
@@ -127,7 +134,7 @@ func notExplained(name string, fileErr error) error {
 			return fmt.Errorf("%s is no reason, check, step or file; did you mean %s?", name, closest)
 		}
 		if looksLikeAReason.MatchString(name) {
-			return fmt.Errorf("%s is no reason, check, step or file. If a newer okenode gave it, ask that one", name)
+			return fmt.Errorf("%s is no reason, check, step or file that this version of okenode knows", name)
 		}
 	}
 	return fmt.Errorf("%w. Give a code such as 79, a reason such as GPULost, "+
@@ -171,7 +178,7 @@ func reasonText(entry reasons.Entry) string {
 func (out *explanationText) consequences(entry reasons.Entry) {
 	out.row("Remedy", entry.Remedy)
 	out.row("Action", string(entry.Action))
-	out.row("Holds", entry.HoldsText())
+	out.row("Note", entry.HoldsText())
 	out.row("Given by", strings.Join(entry.GivenBy, ", "))
 }
 

@@ -61,5 +61,6 @@ func (g Gaps) Qualify(f result.Finding, reason result.Reason) result.Finding {
 		verdict += ": " + f.Message
 	}
 	const format = "the bundle has no answer to %s; without that, it looks %s"
-	return result.Unknown.Because(reason, format, lacks, verdict).Redacted()
+	return result.Unknown.Because(reason, format, lacks, verdict).
+		Fix("Take a new bundle on the machine, with this okenode and this config.").Redacted()
 }

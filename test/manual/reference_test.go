@@ -45,7 +45,8 @@ func quoted(name string) string { return "`" + name + "`" }
 func TestThePageOfReasonsIsCurrent(t *testing.T) {
 	p := newPage("Reasons", "Every reason code that okenode can report. On a node, `okenode explain REASON` prints the "+
 		"same text, and also knows each Xid.\nA finding in `okenode status` may have a more exact remedy. "+
-		"A reason that holds the node keeps it from being Ready.\n[Checks and steps](checks.md) says what each source does.")
+		"A check of the machine or a step holds the node, and so keeps it from being Ready, unless its state is ok, "+
+		"warning or skipped, or its reason says otherwise here.\n[Checks and steps](checks.md) says what each source does.")
 	for _, entry := range reasons.All() {
 		p.paragraph("## " + entry.Code)
 		p.paragraph(entry.Meaning)
@@ -53,7 +54,10 @@ func TestThePageOfReasonsIsCurrent(t *testing.T) {
 		if entry.Action != "" {
 			facts = append(facts, "- Action: "+quoted(string(entry.Action)))
 		}
-		facts = append(facts, "- Holds the node: "+entry.HoldsText(), "- Given by: "+strings.Join(entry.GivenBy, ", "))
+		if exception := entry.HoldsText(); exception != "" {
+			facts = append(facts, "- "+exception)
+		}
+		facts = append(facts, "- Given by: "+strings.Join(entry.GivenBy, ", "))
 		p.paragraph(strings.Join(facts, "\n"))
 	}
 	generated(t, "docs/reference/reasons.md", p.String())
