@@ -36,3 +36,16 @@ func replace[T any](c chan T, value T) {
 
 // signal leaves a signal in c, unless one waits there.
 func signal(c chan<- struct{}) { trySend(c, struct{}{}) }
+
+// flushes asks an output to write all that waits for it. The output closes the channel that it gets when it has.
+type flushes chan chan<- struct{}
+
+func (f flushes) request(ctx context.Context) {
+	done := make(chan struct{})
+	if send(ctx, f, chan<- struct{}(done)) {
+		select {
+		case <-done:
+		case <-ctx.Done():
+		}
+	}
+}

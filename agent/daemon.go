@@ -95,8 +95,9 @@ func (d *Daemon) startLoop(l *loop, useConsole bool) (stop func()) {
 	var outputs sync.WaitGroup
 	status := &statusFile{host: d.Machine.Host, log: d.Log}
 	status.write(<-l.out.status) // `okenode status` works from the moment that systemd calls the daemon started
-	outputs.Go(func() { status.run(outputsCtx, l.out.status) })
-	outputs.Go(func() { writeJournal(outputsCtx, d.Log, l.out.journal, openConsole(outputsCtx, useConsole)) })
+	outputs.Go(func() { status.run(outputsCtx, l.out.status, l.out.flushStatus) })
+	journalOut := journalWriter{log: d.Log, console: openConsole(outputsCtx, useConsole)}
+	outputs.Go(func() { journalOut.run(outputsCtx, l.out.journal, l.out.flushJournal) })
 	outputs.Go(func() { l.out.files.run(outputsCtx, d.Machine, d.Log) })
 
 	loopCtx, stopLoop := context.WithCancel(context.Background())

@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+	"go.uber.org/zap/zaptest/observer"
 
 	"okenode/agent/config"
 	"okenode/agent/report"
@@ -238,4 +239,31 @@ func TestAMissingTaintOnlyWarnsAndItsRemedyRestoresIt(t *testing.T) {
 	}
 	r.node.Kubectl(strings.Fields(command)[1:]...)
 	r.await("the taint", func() bool { return r.Report().Find(taintCheck).State == result.OK })
+}
+
+func TestAChangeIsInTheJournalAndTheStatusBeforeItStarts(t *testing.T) {
+	h := fakehost.New(t, nil)
+	cfg := configOf(t, h, noMetrics)
+	core, logs := observer.New(zap.InfoLevel)
+	ctx, stop := context.WithCancel(t.Context())
+	steps := work.NewSteps(result.Result{Name: "storage", Finding: fine})
+	steps.Work = func(context.Context) {
+		defer stop()
+		for i := range 20 {
+			change := fmt.Sprintf("wipe disk %02d", i)
+			steps.Set("storage", result.Running.Say("%s", change))
+			status := report.StatusFile.LoadOrZero(h.Host).Find("storage").Message
+			if status != change || logs.FilterMessageSnippet(change).Len() != 1 {
+				t.Errorf("at the start of %q the status has %q, and the journal %d lines", change, status, logs.Len())
+			}
+		}
+	}
+	d := &Daemon{Machine: &step.Machine{Host: h.Host, Systemd: h}, Log: zap.New(core)}
+	d.Prepare = func(_ context.Context, sinks Sinks) (Work, result.Finding) {
+		steps.Progress = sinks.Progress
+		return Work{Config: cfg, Checks: work.NewChecks(), Steps: steps}, fine
+	}
+	if err := d.Run(ctx); err != nil {
+		t.Fatal(err)
+	}
 }

@@ -31,21 +31,35 @@ type logLine struct {
 	droppedBefore int
 }
 
-// writeJournal logs the loop's lines until ctx has ended and none is left.
-func writeJournal(ctx context.Context, log *zap.Logger, lines <-chan logLine, console chan<- string) {
+// journalWriter logs the loop's lines.
+type journalWriter struct {
+	log     *zap.Logger
+	console chan<- string
+}
+
+// run returns once ctx has ended and no line is left.
+func (w journalWriter) run(ctx context.Context, lines <-chan logLine, flush flushes) {
 	for ctx.Err() == nil || len(lines) > 0 {
 		select {
 		case <-ctx.Done():
 		case line := <-lines:
-			if line.droppedBefore > 0 {
-				log.Warn(fmt.Sprintf("%d lines were dropped, as the journal was too slow; see `okenode status`",
-					line.droppedBefore))
+			w.write(line)
+		case done := <-flush:
+			for range len(lines) {
+				w.write(<-lines)
 			}
-			log.Log(line.level, line.text, line.fields...)
-			if line.toConsole {
-				trySend(console, cmp.Or(line.consoleText, line.text))
-			}
+			close(done)
 		}
+	}
+}
+
+func (w journalWriter) write(line logLine) {
+	if dropped := line.droppedBefore; dropped > 0 {
+		w.log.Warn(fmt.Sprintf("%d lines were dropped, as the journal was too slow; see `okenode status`", dropped))
+	}
+	w.log.Log(line.level, line.text, line.fields...)
+	if line.toConsole {
+		trySend(w.console, cmp.Or(line.consoleText, line.text))
 	}
 }
 

@@ -48,6 +48,8 @@ type outbox struct {
 	events     chan result.Notice
 	journal    chan logLine
 	files      *fileQueue
+	// The steps use these, not the loop.
+	flushJournal, flushStatus flushes
 }
 
 // snapshot is the state at one moment. Nobody changes it.
@@ -94,6 +96,9 @@ func newLoop(state *daemonState, latest *atomic.Pointer[snapshot]) *loop {
 			events:     make(chan result.Notice, maxEvents),
 			journal:    make(chan logLine, maxLogLines),
 			files:      newFileQueue(),
+
+			flushJournal: make(flushes),
+			flushStatus:  make(flushes),
 		},
 	}
 }

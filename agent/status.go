@@ -27,7 +27,7 @@ type statusFile struct {
 }
 
 // run writes each report that it gets to, until ctx has ended and none is left.
-func (f *statusFile) run(ctx context.Context, reports <-chan report.Report) {
+func (f *statusFile) run(ctx context.Context, reports <-chan report.Report, flush flushes) {
 	for ctx.Err() == nil || len(reports) > 0 {
 		var retry <-chan time.Time
 		if f.unwritten != nil {
@@ -37,6 +37,13 @@ func (f *statusFile) run(ctx context.Context, reports <-chan report.Report) {
 		case <-ctx.Done():
 		case r := <-reports:
 			f.write(r)
+		case done := <-flush:
+			select {
+			case r := <-reports:
+				f.write(r)
+			default:
+			}
+			close(done)
 		case <-retry:
 			f.write(*f.unwritten)
 		}

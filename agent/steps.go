@@ -15,6 +15,22 @@ import (
 // driftInterval is the longest that steps which are done go without being planned again.
 const driftInterval = 10 * time.Minute
 
+// recordWait is how long a change waits for an output that is stuck.
+const recordWait = 2 * time.Second
+
+// reportProgress returns from a change's start only once the journal and the status have it. So if the change
+// crashes the machine or hangs it, they name the change. It is the step that waits, and never the loop.
+func reportProgress(ctx context.Context, l *loop, res result.Result) {
+	if !send(ctx, l.inbox.steps, res) || res.State != result.Running {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, recordWait)
+	defer cancel()
+	send(ctx, l.inbox.pings, struct{}{})
+	l.out.flushJournal.request(ctx)
+	l.out.flushStatus.request(ctx)
+}
+
 // runSteps makes pass after pass over the steps: soon while any has work left, and seldom once all are done.
 func (d *Daemon) runSteps(ctx context.Context, l *loop, steps Steps) {
 	backoff, doneBefore := newRetryBackoff(), 0

@@ -74,7 +74,7 @@ func (d *Daemon) awaitWork(ctx context.Context, l *loop) (Work, bool) {
 	}
 	sinks := Sinks{
 		Files:    l.out.files.enqueue,
-		Progress: func(res result.Result) { send(ctx, l.inbox.steps, res) },
+		Progress: func(res result.Result) { reportProgress(ctx, l, res) },
 	}
 	var reporting sync.WaitGroup
 	defer reporting.Wait()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -26,6 +27,8 @@ func (c *cli) run() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// One core is plenty, and the runtime would keep caches and threads for each of a GPU machine's 224.
 			runtime.GOMAXPROCS(1)
+			// The live heap is a few MiB, so collecting early costs little time, and saves resident memory.
+			debug.SetGCPercent(50)
 			d := agent.Daemon{
 				Machine:    step.LiveMachine(),
 				ConfigPath: cmp.Or(c.configPath, config.DefaultPath),
