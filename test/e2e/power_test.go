@@ -70,7 +70,7 @@ var cuts = []struct {
 	{"slurm", "storage", "/etc/fstab", 0, 0.1},
 	{"slurm", "storage", "out of users' reach", 0, 0.1},
 	{"slurm", "storage", "put /var/lib/containers", 0, 1},
-	{"blank", "tuning", "90-okenode.conf", 0, 0.05},
+	{"blank", "tuning", "networkd.conf.d", 0, 0.05},
 	{"blank", "storage", "create RAID0", 0, 2},
 	{"blank", "storage", "format", 0, 1},
 	{"blank", "storage", "mount the array at /", 0, 1},
