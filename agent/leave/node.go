@@ -97,8 +97,9 @@ func (l Leave) judgeDrain(ctx context.Context, h *host.Host, node nodeView, clos
 		warning := result.Warning.Because(drain.ReasonDrainUnconfirmed,
 			"going on because of --force, with %d containers running: %v", containers, node.err)
 		warning.Remedy = "" // the usual one is to use --force
-		return warning, nil //nolint:nilerr // the warning carries it
+		return warning, nil
 	case node.err != nil:
+		//nolint:nilerr // the finding carries the error
 		return result.Blocked.Because(drain.ReasonDrainUnconfirmed,
 			"the cluster cannot say whether the Node is drained, and %d containers run: %v", containers, node.err).
 			Fix("Try again when it answers. If it is gone for good, --force ends those containers. %s", closing), nil
