@@ -69,7 +69,7 @@ func TestAProfileSignsHoweverItWasSaved(t *testing.T) {
 		"the rest from DEFAULT":   {plain + "[ADMIN]\nuser=admin\nfingerprint=bb\n", "ADMIN", "ours/admin/bb"},
 		"nothing from a neighbor": {plain + "[ADMIN]\nuser=admin\n", "DEFAULT", "ours/me/aa"},
 		"the exact name first":    {plain + "[prod]\nuser=low\n[PROD]\nuser=high\n", "PROD", "ours/high/aa"},
-		"a comment after a value": {strings.ReplaceAll(plain, "\n", " # TODO\n"), "DEFAULT", "ours/me/aa"},
+		"a comment after a value": {strings.ReplaceAll(plain, "\n", " # a remark\n"), "DEFAULT", "ours/me/aa"},
 		"colons":                  {plain + "[T]\nuser: u\ntenancy : test\nfingerprint: b:b\n", "T", "test/u/b:b"},
 		"two files joined":        {plain + "\uFEFF[T]\nuser=u\n", "DEFAULT", "ours/me/aa"},
 		"a header's comment":      {plain + "[a[1]] # the lab\nuser=u\n", "a[1]", "ours/u/aa"},
