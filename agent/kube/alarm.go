@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -38,11 +37,10 @@ func (r *Reporter) raiseAlarm(ctx context.Context, c *client, node *corev1.Node)
 
 	ctx, cancel := context.WithTimeout(ctx, alarmTimeout)
 	defer cancel()
-	body, _ := json.Marshal(patch) // it holds nothing that cannot be marshalled
-	var patched corev1.Node
 	// A fault has one such write, so it needs no rate limit.
-	if err := c.patching(body, "status").Throttle(nil).Do(ctx).Into(&patched); err != nil {
+	patched, err := c.patchAtOnce(ctx, patch, "status")
+	if err != nil {
 		return node
 	}
-	return &patched
+	return patched
 }

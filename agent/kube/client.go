@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,7 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/klog/v2"
 
 	"okenode/probes/cluster"
@@ -41,8 +41,9 @@ func Quiet() { klog.SetLogger(logr.Discard()) }
 type client struct {
 	rest       *rest.RESTClient
 	credential cluster.Credential
-	// cordons is the rate limit of the writes that cordon. Pods would land while one waited behind a busy report.
-	cordons flowcontrol.RateLimiter
+	// cordons and updates are the rate limits of the Reporter's writes to the Node. Those that cordon have
+	// their own, as pods would land while one waited behind a busy report.
+	cordons, updates *rate.Limiter
 	// close drops the connections. CloseIdleConnections would miss one whose watch is still ending, for good.
 	close func()
 }
@@ -92,7 +93,8 @@ func connect(credential cluster.Credential, fallback cluster.Settings) (*client,
 		return conn, err
 	}
 	c := &client{credential: credential, close: closeAll}
-	c.cordons = flowcontrol.NewTokenBucketRateLimiter(requestsPerSecond, requestBurst)
+	c.cordons = rate.NewLimiter(requestsPerSecond, requestBurst)
+	c.updates = rate.NewLimiter(requestsPerSecond, requestBurst)
 	transport := &http.Transport{
 		TLSClientConfig: tlsConfig, TLSHandshakeTimeout: requestTimeout, ForceAttemptHTTP2: true,
 		DialContext: dial, ResponseHeaderTimeout: requestTimeout,
@@ -130,11 +132,11 @@ func (c *client) patch(ctx context.Context, patch nodePatch, subresource ...stri
 	return c.send(ctx, body, subresource...)
 }
 
-// cordon is patch for a write that takes the node out of service.
-func (c *client) cordon(ctx context.Context, patch nodePatch) (*corev1.Node, error) {
+// patchAtOnce is patch without client-go's rate limit, whose wait nothing can cut short.
+func (c *client) patchAtOnce(ctx context.Context, patch nodePatch, subresource ...string) (*corev1.Node, error) {
 	body, _ := json.Marshal(patch) // it holds nothing that cannot be marshalled
 	var node corev1.Node
-	err := c.patching(body).Throttle(c.cordons).Do(ctx).Into(&node)
+	err := c.patching(body, subresource...).Throttle(nil).Do(ctx).Into(&node)
 	return &node, err
 }
 

@@ -62,10 +62,14 @@ func (r *Reporter) applyDecision(
 	if want.On != have.On {
 		patch.Spec.Unschedulable = &want.On
 	}
+	limit := c.updates
 	if want.On && !have.On {
-		return c.cordon(ctx, patch)
+		limit = c.cordons
 	}
-	return c.patch(ctx, patch)
+	if err := r.awaitTurn(ctx, limit); err != nil {
+		return nil, err
+	}
+	return c.patchAtOnce(ctx, patch)
 }
 
 // orRemoved has a patch remove a label or an annotation that is empty.

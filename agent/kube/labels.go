@@ -79,7 +79,10 @@ func (r *Reporter) reconcileLabels(ctx context.Context, c *client, node *corev1.
 	if patch.Metadata.Annotations == nil {
 		return node, nil
 	}
-	patched, err := c.patch(ctx, patch)
+	if err := r.awaitTurn(ctx, c.updates); err != nil {
+		return nil, err
+	}
+	patched, err := c.patchAtOnce(ctx, patch)
 	switch {
 	case isRefusal(err):
 		r.refusedLabels = want

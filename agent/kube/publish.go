@@ -29,7 +29,10 @@ func (r *Reporter) publish(
 	if !isNews && !heartbeatIsDue {
 		return node, nil
 	}
-	return c.patch(ctx, patch, "status")
+	if err := r.awaitTurn(ctx, c.updates); err != nil {
+		return nil, err
+	}
+	return c.patchAtOnce(ctx, patch, "status")
 }
 
 func (r *Reporter) changedAnnotations(node *corev1.Node, latest report.Report) map[string]*string {

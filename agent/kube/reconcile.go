@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -52,6 +53,9 @@ func (r *Reporter) reconcile(ctx context.Context, c *client, node *corev1.Node) 
 	for _, write := range writes {
 		written, err := write(ctx, c, node)
 		if apierrors.IsNotFound(err) || apierrors.IsConflict(err) { // the watch brings what happened
+			return node, nil
+		}
+		if errors.Is(err, errSuperseded) { // the next round begins at once
 			return node, nil
 		}
 		if err != nil {
