@@ -2,8 +2,11 @@ package oke
 
 import (
 	"context"
+	"regexp"
 	"slices"
+	"strings"
 
+	"github.com/coreos/go-systemd/v22/unit"
 	"okenode/bootstrap/step"
 	"okenode/probes/cluster"
 	"okenode/probes/host"
@@ -19,6 +22,12 @@ var crioKeptFile = state.Of[state.Marker](state.CRIOKept)
 
 // crioSettings are the files and directories that CRI-O and its unit read as they start.
 var crioSettings = []string{"/etc/crio", "/etc/containers", "/etc/default/crio", "/etc/sysconfig/crio"}
+
+// crioUnitDropIns may change how systemd starts CRI-O.
+const crioUnitDropIns = step.UnitDir + "/" + CRIO + ".d"
+
+// emptyVariable is an Environment= value such as the bootstrap writes for a flag that it was not given.
+var emptyVariable = regexp.MustCompile(`^(\w+=|"\w+="|\w+="")$`)
 
 // KeepsCRIO reports whether CRI-O may run before the join and through it. It may not if a flag, a hook or one of
 // Oracle's scripts is still to change how it starts.
@@ -39,7 +48,18 @@ func hasCurrentSettings(h *host.Host, crio host.Unit) bool {
 		return written.After(crio.ActiveSince)
 	}
 	hasNewer := func(root string) bool { return slices.ContainsFunc(h.RegularFilesUnder(root), isNewer) }
-	return crio.State == "active" && !slices.ContainsFunc(crioSettings, hasNewer)
+	isNewDropIn := func(path string) bool { return isNewer(path) && changesTheStart(h.Text(path)) }
+	return crio.State == "active" && !slices.ContainsFunc(crioSettings, hasNewer) &&
+		!slices.ContainsFunc(h.RegularFilesUnder(crioUnitDropIns), isNewDropIn)
+}
+
+// changesTheStart reports whether a unit's drop-in gives its program anything new. One that cannot be parsed may.
+func changesTheStart(dropIn string) bool {
+	options, err := unit.DeserializeOptions(strings.NewReader(dropIn))
+	return err != nil || slices.ContainsFunc(options, func(o *unit.UnitOption) bool {
+		setsNothing := o.Name == "Environment" && emptyVariable.MatchString(o.Value)
+		return o.Section == "Service" && !setsNothing
+	})
 }
 
 // planCRIOCheck finishes the check of a daemon that ended during the bootstrap.

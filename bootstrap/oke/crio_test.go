@@ -83,6 +83,28 @@ func TestCRIOIsRestartedOnceForWhatTheBootstrapWrites(t *testing.T) {
 	}
 }
 
+func TestCRIOIsRestartedOnlyForADropInThatChangesItsStart(t *testing.T) {
+	_, c := controlPlane(t)
+	for dropIn, restarts := range map[string]int{
+		"[Service]\nEnvironment=\"CRIO_EXTRA_ARGS=--root /a\"\n": 1,
+		"[Service]\nEnvironment=A= B=1\n":                        1,
+		"[Service]\nLimitMEMLOCK=infinity\n":                     1,
+		"[Service\n":                                             1,
+		"[Service]\nEnvironment=\"CRIO_EXTRA_ARGS=\"\n":          0,
+		"[Unit]\nAfter=oke.service\n":                            0,
+	} {
+		h, s := withCRIO(t, c)
+		h.On(bootstrap, func(argv []string) (string, error) {
+			h.WriteFile(crioUnitDropIns+"/00-extra-args.conf", dropIn)
+			return joins(t, h)(argv)
+		})
+		expect(t, h.PassOne(s), "ok", "")
+		if len(h.Called(restartCRIO)) != restarts {
+			t.Errorf("%q: calls %q", dropIn, h.Calls)
+		}
+	}
+}
+
 func TestSystemdIsReloadedIfTheBootstrapHasNotDoneThat(t *testing.T) {
 	h, s := machine(t)
 	h.On(bootstrap, func(argv []string) (string, error) {
