@@ -12,7 +12,7 @@ BIN = bin
 DIST = dist
 RUN ?= .
 IMAGE_ARCHS = amd64 arm64
-# How many guests the power cuts use at a time.
+# How many guests e2e-full runs at a time.
 GUESTS ?= 2
 export VERSION SOURCE_DATE_EPOCH ARCH MAINTAINER BIN DIST
 
@@ -116,7 +116,7 @@ demo:
 	@bin/demo
 
 e2e: deb rpm plugin lab
-	go test -tags $(TAGS),e2e -count=1 -timeout 35m -v -run '$(RUN)' ./test/e2e
+	go test -tags $(TAGS),e2e -count=1 -timeout 35m -parallel 1 -v -run '$(RUN)' ./test/e2e
 
 e2e-full: race-fleet package build lab
 	go test -tags $(TAGS),e2e,full -count=1 -timeout 240m -p 1 -parallel $(GUESTS) -v -run '$(RUN)' ./test/release ./test/terraform ./test/e2e

@@ -9,13 +9,14 @@ import (
 
 	"okenode/agent/fleet"
 	"okenode/test/lab"
+	"okenode/test/lab/image"
 	"okenode/test/lab/process"
 	"okenode/test/scenario"
 )
 
 // The plugin's own tests play ib_write_bw and the network. Here both are real, over soft-RoCE.
 func TestTwoGuestsFindACutLinkWithIbWriteBw(t *testing.T) {
-	first := newNode(t)
+	first := newNodeAlone(t, image.Debian13)
 	nodes, names := []*node{first, {T: t, lab: first.lab}}, []string{"gpu1", "gpu2"}
 	defer func() {
 		if second := nodes[1].guest; t.Failed() && second != nil { // the first is shown in any case

@@ -19,7 +19,7 @@ import (
 
 // The plugin's own tests play the daemon's steps. Here they are real.
 func TestANodeJoinsByTheClustersIDAndIsSteeredFromALaptop(t *testing.T) {
-	n, cloud := installed(t), oci.Start(t)
+	n, cloud := installedForNVIDIA(t), oci.Start(t)
 	for _, version := range []string{"/v1/", "/20160918/", "/20180222/"} {
 		n.lab.Serve(version, cloud)
 	}

@@ -48,7 +48,7 @@ func (n *node) awaitAllocatable(gpus string) {
 }
 
 func TestGPUsAreReadyToScheduleAndFollowTheMIGLabel(t *testing.T) {
-	n := installed(t)
+	n := installedForNVIDIA(t)
 	n.configure(scenario.Config(n.lab))
 	n.awaitPhase(report.Ready)
 

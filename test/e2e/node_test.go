@@ -43,7 +43,16 @@ func must[T any](value T, err error) func(*testing.T) T {
 
 func newNode(t *testing.T) *node { return newNodeWith(t, image.Debian13) }
 
+// newNodeWith lets the test run beside others. What comes before it runs while no guest is up, so a test
+// compiles there: a guest that boots beside a compiler misses its deadlines.
 func newNodeWith(t *testing.T, debian image.Debian) *node {
+	must(image.Build(t.Context(), io.Discard, debian))(t)
+	t.Parallel()
+	return newNodeAlone(t, debian)
+}
+
+// newNodeAlone is for a test that boots more than one guest.
+func newNodeAlone(t *testing.T, debian image.Debian) *node {
 	n := &node{T: t, lab: must(lab.NewWith(t.Context(), io.Discard, debian))(t)}
 	t.Cleanup(func() {
 		if t.Failed() && n.guest != nil {

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
 
 	"sigs.k8s.io/yaml"
 	specs "tags.cncf.io/container-device-interface/specs-go"
@@ -42,6 +43,15 @@ const (
 	// onTheNode passes the taint, and leaves out a network and a token, each slow to set up in the guest.
 	onTheNode = "nodeName: " + lab.NodeName + "\n  hostNetwork: true\n  automountServiceAccountToken: false"
 )
+
+// installedForNVIDIA is installed, for a test that runs NVIDIA's programs. It builds them before the guest boots.
+func installedForNVIDIA(t *testing.T) *node {
+	if _, _, err := image.DevicePlugin(t.Context(), io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	must(image.ToolkitInstaller(t.Context(), io.Discard))(t)
+	return installed(t)
+}
 
 // copyProgram gives the guest one of the host's programs.
 func (n *node) copyProgram(program, dir string) {

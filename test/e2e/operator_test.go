@@ -19,7 +19,7 @@ func TestAnA100IsResetBesideTheOperatorsPods(t *testing.T) {
 		manager     = "systemctl show --value -p InvocationID nvidia-fabricmanager"
 	)
 	a100 := "holder /run/nvidia-fabricmanager\n" + regexp.MustCompile(`(?m)^gpu .*`).ReplaceAllString(nvml.H100State(8), "$0 model=a100-80")
-	n := installed(t)
+	n := installedForNVIDIA(t)
 	n.sh("rm /etc/nvml-standin")
 	n.configure(scenario.Config(n.lab) + "gpu:\n  mig:\n    config: all-2g.20gb\n")
 

@@ -95,7 +95,6 @@ func TestAPowerCutInsideAnyStepEndsInAReadyNode(t *testing.T) {
 	for i, cut := range cuts {
 		delay := cut.from + (cut.to-cut.from)*random.Float64()
 		t.Run(fmt.Sprintf("%02d %s %s", i+1, cut.journey, cut.step), func(t *testing.T) {
-			t.Parallel()
 			n := installed(t)
 			command := journeys[cut.journey](n)
 			during := n.freeze(command, fmt.Sprintf("%s %q %.2f", cut.step, cut.change, delay))

@@ -79,7 +79,7 @@ func (n *node) installController(settings ...string) chart.Release {
 
 // The controller that repairs runs beside the control plane, as the lab's only node is the one that it restarts.
 func TestTheControllerRepairsANodeWithNobodysHelp(t *testing.T) {
-	n, cloud := installed(t), oci.Start(t)
+	n, cloud := installedForNVIDIA(t), oci.Start(t)
 	cloud.AddInstance(oci.Instance{ID: metadata.InstanceID, DisplayName: "gpu001"})
 	restarted := n.followPower(cloud)
 	n.configure(scenario.Config(n.lab))

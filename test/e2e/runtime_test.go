@@ -82,7 +82,7 @@ func (n *node) jobsSurviveTheOperator(prefix, wantRoot string, beforeTheEnd func
 }
 
 func TestPodsSurviveTheOperatorsDropInAndARestartOfCRIO(t *testing.T) {
-	n := installed(t)
+	n := installedForNVIDIA(t)
 	n.sh("mkdir -p /etc/crio/crio.conf.d; ln -s crun /opt/lab/runc")
 	n.write("/etc/crio/crio.conf.d/20-runc.conf", runcHandler)
 	n.ok(n.lab.Cluster.Apply(n.Context(), n.sh("cat /usr/share/okenode/gpu/runtimeclass.yaml")))
