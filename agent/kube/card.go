@@ -27,7 +27,6 @@ func (n Node) ShowCard(ctx context.Context, card request.Card) error {
 	var patch nodePatch
 	patch.Metadata.Annotations = map[string]*string{request.CardKey: new(string(encoded))}
 	return n.with(func(c *client) error {
-		_, err := c.patch(ctx, patch)
-		return err
+		return c.patch(ctx, patch)
 	})
 }

@@ -123,26 +123,18 @@ func (c *client) watch(ctx context.Context, from string) (watch.Interface, error
 	return c.own().Param("watch", "true").Param("resourceVersion", from).Watch(ctx)
 }
 
-// patch returns the Node as it then is. Server-side apply would create a missing Node, without kubelet's taints.
-func (c *client) patch(ctx context.Context, patch nodePatch, subresource ...string) (*corev1.Node, error) {
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return nil, err
-	}
-	return c.send(ctx, body, subresource...)
+// patch is how the Node is changed. Server-side apply would create a missing Node, without kubelet's taints.
+func (c *client) patch(ctx context.Context, patch nodePatch) error {
+	body, _ := json.Marshal(patch) // it holds nothing that cannot be marshalled
+	return c.patching(body).Do(ctx).Error()
 }
 
 // patchAtOnce is patch without client-go's rate limit, whose wait nothing can cut short.
+// It returns the Node as it then is.
 func (c *client) patchAtOnce(ctx context.Context, patch nodePatch, subresource ...string) (*corev1.Node, error) {
 	body, _ := json.Marshal(patch) // it holds nothing that cannot be marshalled
 	var node corev1.Node
 	err := c.patching(body, subresource...).Throttle(nil).Do(ctx).Into(&node)
-	return &node, err
-}
-
-func (c *client) send(ctx context.Context, body []byte, subresource ...string) (*corev1.Node, error) {
-	var node corev1.Node
-	err := c.patching(body, subresource...).Do(ctx).Into(&node)
 	return &node, err
 }
 

@@ -74,8 +74,7 @@ func (n Node) Label(ctx context.Context, labels map[string]string) error {
 		patch.Metadata.Labels[key] = orRemoved(value)
 	}
 	return n.with(func(c *client) error {
-		_, err := c.patch(ctx, patch)
-		return err
+		return c.patch(ctx, patch)
 	})
 }
 

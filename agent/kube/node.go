@@ -168,11 +168,10 @@ func (n Node) Clear(ctx context.Context) error {
 			return err
 		}
 		if node != nil && node.Annotations[report.LabelsKey] != "" {
-			if _, err := c.patch(ctx, relabel(node, nil, nil)); err != nil {
+			if err := c.patch(ctx, relabel(node, nil, nil)); err != nil {
 				return err
 			}
 		}
-		_, err = c.send(ctx, []byte(patch), "status")
-		return err
+		return c.patching([]byte(patch), "status").Do(ctx).Error()
 	})
 }
