@@ -35,6 +35,24 @@ func (e LookupError) Error() string {
 	return e.Message + "\nRemedy: " + e.Remedy
 }
 
+// dropOtherCluster lets a flag for cluster.id override a file that names a cluster by its CA or by another OCID.
+// The file's keys would otherwise win over the lookup, and the machine would join that cluster.
+func (c *Config) dropOtherCluster(flags []Flag) {
+	i := slices.IndexFunc(flags, func(flag Flag) bool { return flag.Key == cluster.IDKey })
+	if i < 0 {
+		return
+	}
+	given, written := strings.TrimSpace(flags[i].Value), strings.TrimSpace(c.Cluster.ID)
+	namesCluster := c.Cluster.CA != "" || written != "" // an endpoint alone may only correct OCI's answer
+	if given == "" || strings.EqualFold(given, written) || !namesCluster {
+		return
+	}
+	c.Cluster.Endpoint, c.Cluster.Port, c.Cluster.CA = "", 0, ""
+	for _, key := range []string{cluster.EndpointKey, cluster.PortKey, cluster.CAKey} {
+		delete(c.Sources, key)
+	}
+}
+
 // lookUpIfNeeded returns the need that remains: clusterIfReachable gives way if OCI cannot answer for now.
 func (c *Config) lookUpIfNeeded(ctx context.Context, h *host.Host, need clusterNeed) (clusterNeed, error) {
 	if need == clusterNotNeeded {

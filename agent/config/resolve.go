@@ -40,6 +40,7 @@ func Resolve(ctx context.Context, sources Sources, purpose Purpose) (*Config, er
 	if sources.Amend != nil {
 		sources.Amend(c)
 	}
+	c.dropOtherCluster(sources.Flags)
 	for _, flag := range sources.Flags {
 		c.set(flag.Key, flag.Value, flag.Name)
 	}
