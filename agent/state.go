@@ -104,6 +104,10 @@ func (s *daemonState) takeWork(work newWork) {
 		r.Steps = append(r.Steps, result.Result{Name: name, Finding: result.Unseen})
 	}
 	s.closeAlarm(configCheck)
+	if s.onConsole[configCheck] { // the check ends here, so nothing else would say that its problem is over
+		valid := result.Result{Name: configCheck, Finding: result.OK.Say("the config is valid")}
+		s.logResult(checkKind, valid, report.Describe(valid))
+	}
 
 	s.takeGPUs(work.gpus)
 	if work.diag.Check.State != "" {

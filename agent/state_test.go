@@ -5,12 +5,16 @@ import (
 	"strings"
 	"testing"
 
+	"okenode/agent/config"
+	"okenode/agent/console"
 	"okenode/agent/kube"
 	"okenode/agent/lifecycle"
 	"okenode/agent/report"
 	"okenode/probes"
+	"okenode/probes/cluster"
 	"okenode/probes/result"
 	"okenode/test/fakehost"
+	"okenode/test/standin/work"
 )
 
 func TestEachFindingIsSaidOnceWhenItIsNews(t *testing.T) {
@@ -135,6 +139,22 @@ func TestTheStepsAreWokenByNewsOfTheGPUsAndByNothingElse(t *testing.T) {
 		if taken(b.out.replan) != c.want {
 			t.Errorf("%s: woken is not %v", c.name, c.want)
 		}
+	}
+}
+
+func TestTheConsoleLearnsThatTheConfigHasBecomeValid(t *testing.T) {
+	b := newStepped(t, fakehost.New(t, nil).Host)
+	b.check(result.Result{Name: configCheck, Finding: result.Blocked.Because(cluster.ReasonInvalidConfig, "a mistake")})
+	b.state.takeWork(newWork{Work: Work{Config: &config.Config{}, Steps: work.NewSteps()}})
+	b.publish()
+	var text string
+	for _, line := range b.linesAbout(checkKind, configCheck) {
+		if line.toConsole {
+			text += "okenode: " + line.text + "\n"
+		}
+	}
+	if standing := console.Read(text); !standing.Seen || len(standing.Problems) > 0 {
+		t.Errorf("the console has:\n%s", text)
 	}
 }
 

@@ -29,6 +29,8 @@ const (
 
 const (
 	prefix = "okenode: "
+	// installerPrefix starts the lines of the user data's script, which writes only when it has failed.
+	installerPrefix = "okenode-install: "
 	// BeforeRemedy separates a result from its remedy.
 	BeforeRemedy = ". Remedy: "
 
@@ -69,9 +71,21 @@ func Read(text string) Standing {
 	for line := range strings.Lines(text) {
 		if _, said, isOurs := strings.Cut(line, prefix); isOurs {
 			s.take(strings.TrimSpace(said))
+		} else if _, said, isInstallers := strings.Cut(line, installerPrefix); isInstallers {
+			s.takeFailedInstall(strings.TrimSpace(said))
 		}
 	}
 	return s
+}
+
+// takeFailedInstall voids the earlier lines: the installer runs only until a daemon can start.
+func (s *Standing) takeFailedInstall(line string) {
+	failure := result.Finding{
+		State: result.Failed, Message: result.Plain(line, maxText),
+		Remedy: "Check the package's URL and SHA-256, or the repository, in the user data. " +
+			"`journalctl -u okenode-install` has the whole error.",
+	}
+	*s = Standing{Seen: true, Problems: []result.Result{{Name: "okenode-install", Finding: failure}}}
 }
 
 func (s *Standing) take(line string) {

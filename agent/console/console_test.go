@@ -25,6 +25,17 @@ func TestWhatIsWrittenIsReadBackAmongOtherLines(t *testing.T) {
 	}
 }
 
+func TestAFailedInstallIsAProblemUntilADaemonStarts(t *testing.T) {
+	const failed = "[  20.1] sh[812]: okenode-install: cannot download the package; trying again\r\n"
+	problems := console.Read(failed + failed).Problems
+	if len(problems) != 1 || problems[0].Message != "cannot download the package; trying again" {
+		t.Errorf("the problems are %+v", problems)
+	}
+	if problems := console.Read(failed + "okenode: " + console.Started).Problems; len(problems) > 0 {
+		t.Errorf("after a start, the problems are %+v", problems)
+	}
+}
+
 func TestOnlyTheProblemsThatStillStandAreKept(t *testing.T) {
 	const slurm, join = "slurm blocked (SlurmActive): slurmd is active", "join waiting (NotAuthorized): 403"
 	ready := report.Report{Phase: report.Ready, Node: "10.0.0.1"}.Line()

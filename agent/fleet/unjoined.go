@@ -52,7 +52,7 @@ func (m Machine) WithConsole(text string, i Instance) Machine {
 		m.Message += "; its serial console has no line of okenode's"
 		m.Remedy = "See whether cloud-init has installed okenode: `cloud-init status --long` on the machine."
 	}
-	m.Message, m.Remedy = Clean(m.Message), Clean(m.Remedy)
+	m.Message, m.Remedy = Clean(m.Message), m.ForLaptop(Clean(m.Remedy))
 	return m
 }
 

@@ -112,6 +112,9 @@ var remembering = []behaviour{
 		r.run(1, "status stuck bare --compartment {compartment}", "^Need a person: 2", "no line of okenode's")
 		r.run(0, "describe stuck --compartment {compartment}", `^State +NotJoined +DiskHasData$`,
 			`^Why +its serial console says: storage blocked \(DiskHasData\): nvme0n1 has .*ext4$`, `^Remedy +Adopt it\.$`, "!\x1b")
+		r.unjoined("uninstalled", oci.Instance{}, "Started Slurm node daemon.", "sh[812]: okenode-install: cannot download the package; trying again")
+		r.run(0, "describe uninstalled --compartment {compartment}", `^Why .*okenode-install failed: cannot download the package`,
+			"ssh uninstalled sudo journalctl -u okenode-install")
 		if left := r.oci.Captures(); len(left) > 0 {
 			r.Errorf("OCI keeps %q", left)
 		}
@@ -121,7 +124,7 @@ var remembering = []behaviour{
 			r.unjoined(fmt.Sprint("more", i), oci.Instance{})
 		}
 		before := r.oci.Calls(oci.ListConsoleHistories)
-		r.run(1, "status --compartment {compartment}", "^warning: for 40 of the 40 ")
+		r.run(1, "status --compartment {compartment}", "^warning: for 41 of the 41 ")
 		if calls := r.oci.Calls(oci.ListConsoleHistories) - before; calls > consolesAtOnce {
 			r.Errorf("OCI was asked %d times for what it had refused", calls)
 		}
