@@ -17,6 +17,8 @@ import (
 type newConfig struct {
 	*config.Config
 	gpus gpuSetup
+	// noUpgrade is for the report's field of that name.
+	noUpgrade string
 }
 
 // configFile is how the file on the disk compares with the config in effect.
@@ -28,6 +30,7 @@ type configFile struct {
 // takeConfig leaves every verdict as it is, until its check or step has run under the new config.
 func (s *daemonState) takeConfig(cfg newConfig) {
 	s.report.Shape, s.report.Versions.Config = cfg.Instance.Shape, cfg.Digest()
+	s.report.NoUpgrade = cfg.noUpgrade
 	s.takeGPUs(cfg.gpus)
 	if s.gpus.taint == "" {
 		s.dropCheck(taintCheck)

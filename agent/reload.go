@@ -28,7 +28,8 @@ const (
 )
 
 // reloader gives the running daemon another config. Nothing starts over: the report stands, the checks keep what they
-// have seen, and a step, diag or request that is running ends under the config that it began with.
+// have seen, and a diag or request that is running ends under the config that it began with. So does a step, unless it
+// comes to a destructive change.
 type reloader struct {
 	*Daemon
 	loop *loop
@@ -109,7 +110,9 @@ func (r *reloader) switchWorkers(work Work, gpus gpuSetup) {
 	r.listener.endUnless(metrics.Listen)
 	r.textfile.endUnless(metrics.Textfile)
 
-	send(r.ctx, l.inbox.configs, newConfig{Config: work.Config, gpus: gpus})
+	send(r.ctx, l.inbox.configs, newConfig{
+		Config: work.Config, gpus: gpus, noUpgrade: whyNoUpgrade(r.Machine.Host, work.Config),
+	})
 	if !send(r.ctx, l.inbox.pings, struct{}{}) { // a Reporter must start from a report that lists the work
 		return
 	}
@@ -199,6 +202,7 @@ func (r *reloader) applyFile(ctx context.Context, purpose config.Purpose) (chang
 // apply hands the config to all that uses it.
 func (r *reloader) apply(work Work) {
 	if work.Reconfigure != nil {
+		work.Steps.Retire()
 		work.Steps = work.Reconfigure(work.Config)
 	}
 	r.work.Store(&work)

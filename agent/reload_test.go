@@ -98,13 +98,14 @@ func TestAReloadLetsARunningStepEndAndTheNextPassHasTheNewConfig(t *testing.T) {
 	cfg := configOf(t, r.node.Host, h100Config+noMetrics)
 	began, release, interrupted := make(chan struct{}), make(chan struct{}), make(chan error, 1)
 	var level atomic.Value
+	var slow *work.Steps
 	r.Prepare = func(_ context.Context, sinks Sinks) (Work, result.Finding) {
-		steps := func(pass func(context.Context)) Steps {
+		steps := func(pass func(context.Context)) *work.Steps {
 			s := work.NewSteps(result.Result{Name: "join", Finding: fine})
 			s.Work, s.Progress = pass, sinks.Progress
 			return s
 		}
-		slow := steps(func(ctx context.Context) {
+		slow = steps(func(ctx context.Context) {
 			close(began)
 			select {
 			case <-release:
@@ -122,6 +123,9 @@ func TestAReloadLetsARunningStepEndAndTheNextPassHasTheNewConfig(t *testing.T) {
 	r.reloads(h100Config+noMetrics+aCluster+"storage: {level: raid0}\n", "is applied")
 	if level.Load() != nil {
 		t.Error("two passes ran at once")
+	}
+	if !slow.Retired.Load() {
+		t.Error("the pass may still begin steps with the old config")
 	}
 	close(release)
 	if err := <-interrupted; err != nil {

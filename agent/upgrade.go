@@ -11,6 +11,7 @@ import (
 	"okenode/agent/lifecycle"
 	"okenode/agent/request"
 	"okenode/agent/upgrade"
+	stored "okenode/bootstrap/upgrade"
 	"okenode/probes/cluster"
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -48,6 +49,15 @@ func (a asked) acceptUpgrade(ctx context.Context, call request.Call, args reques
 	if a.work.Load().Config.Cluster.KubernetesVersion != args.Version { // otherwise the file keeps its comments
 		order.File = cfg.ToStore
 	}
+	if pending := stored.Pending(h); pending != "" && pending != args.Version {
+		// That upgrade must not go on to its install, nor move while this one is planned.
+		resume, err := a.haltSteps(ctx)
+		if err != nil {
+			return ended(request.Stopped, err, request.ReasonRequestFailed)
+		}
+		defer resume()
+		order.InDaemon = a.storeAndApply
+	}
 	plan, err := order.Plan(ctx, h)
 	if err != nil {
 		return ended(request.Refused, err, request.ReasonRequestFailed)
@@ -63,6 +73,12 @@ func (a asked) acceptUpgrade(ctx context.Context, call request.Call, args reques
 	a.awaitUpgradeHold(ctx, call)
 	signal(a.reloader.loop.out.replan) // also for one that was stored before, whose cause of failure may be fixed
 	return request.Reply{Stage: request.Done, Finding: plan.Finding}
+}
+
+// whyNoUpgrade lets a roll know, before it drains the node, of a refusal that holds for every version.
+func whyNoUpgrade(h *host.Host, cfg *config.Config) string {
+	refusal, _ := upgrade.Upgrade{Config: cfg}.RefuseConfig(h, cfg.Cluster.KubernetesVersion)
+	return refusal.Reason
 }
 
 // awaitUpgradeHold makes sure that a report with the answer also has the upgrade's hold, for as long as that lasts.
@@ -87,12 +103,36 @@ func refusalWithRemedy(why result.Finding) request.Reply {
 // betweenPasses stores an upgrade and applies its config while no step runs: with the old config,
 // the steps would drop it. The caller holds the reloader's lock.
 func (a asked) betweenPasses(ctx context.Context, store func() error) error {
+	if err := a.awaitEndOfPass(ctx); err != nil {
+		return err
+	}
+	defer a.turns.end()
+	return a.storeAndApply(ctx, store)
+}
+
+// haltSteps lets the steps that are running end, and begins no other until resume is called.
+// The caller holds the reloader's lock.
+func (a asked) haltSteps(ctx context.Context) (resume func(), err error) {
+	a.work.Load().Steps.Retire()
+	err = a.awaitEndOfPass(ctx)
+	a.reloader.apply(*a.work.Load()) // the next pass needs steps that are not retired
+	if err != nil {
+		return nil, err
+	}
+	return a.turns.end, nil
+}
+
+// awaitEndOfPass takes the steps' turn, which the caller must end.
+func (a asked) awaitEndOfPass(ctx context.Context) error {
 	waiting, cancel := context.WithTimeout(ctx, passWait)
 	defer cancel()
 	if !a.turns.take(waiting) {
 		return errors.New("a step or a GPU reset has not ended; see `okenode status`. Nothing was changed")
 	}
-	defer a.turns.end()
+	return nil
+}
+
+func (a asked) storeAndApply(ctx context.Context, store func() error) error {
 	if err := store(); err != nil {
 		return err
 	}

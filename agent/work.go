@@ -60,6 +60,8 @@ type Checks interface {
 type Steps interface {
 	Names() []string
 	Pass(ctx context.Context) []result.Result
+	// Retire must not block.
+	Retire()
 }
 
 // Sinks are the daemon's ends of what the checks and steps are built with.

@@ -66,6 +66,10 @@ func (r Roll) upgradeRefusal(m Machine) string {
 		return "its okenode is too old to be asked for an upgrade; install a newer one there"
 	case edit.State == result.Warning:
 		return "its config has an edit that is not applied; `kubectl okenode describe` says what to do"
+	case m.Report.NoUpgrade != "":
+		return fmt.Sprintf("its daemon would refuse with %s, as its config or its image keeps it from installing "+
+			"a version; %s says more", Clean(m.Report.NoUpgrade),
+			m.ForLaptop("`okenode upgrade --dry-run --kubernetes-version "+order.Version+"` on the machine"))
 	case cluster.Older(order.Version, m.KubeletVersion()) && !order.AllowDowngrade:
 		return fmt.Sprintf("%s is older than its kubelet %s; if that is meant, give --allow-downgrade",
 			order.Version, m.KubeletVersion())

@@ -26,7 +26,7 @@ func (r Report) Annotation() string {
 	r.PID, r.PIDStart, r.RetryAt = 0, 0, time.Time{}
 	r.ConfigModified, r.Versions = time.Time{}, r.Versions.brief()
 	r.Node, r.Instance = result.Shorten(r.Node, maxName), result.Shorten(r.Instance, maxName)
-	for _, word := range []*string{&r.Hostname, &r.DisplayName, &r.Shape, &r.BootID, &r.HostSerial} {
+	for _, word := range []*string{&r.Hostname, &r.DisplayName, &r.Shape, &r.BootID, &r.HostSerial, &r.NoUpgrade} {
 		*word = result.Shorten(*word, maxWord)
 	}
 	r.Steps, r.Checks = slices.Clone(r.Steps), slices.Clone(r.Checks)

@@ -68,6 +68,8 @@ type Report struct {
 	Ports    []result.Device `json:"ports,omitempty"`
 	Diag     Diag            `json:"diag,omitzero"`
 	Versions Versions        `json:"versions,omitzero"`
+	// NoUpgrade is the reason code with which the daemon would refuse any Kubernetes upgrade, or "".
+	NoUpgrade string `json:"noUpgrade,omitempty"`
 	// Answers are to the latest requests, the newest first.
 	Answers []request.Answer `json:"answers,omitempty"`
 	// ConfigModified is the config file's time of modification, as the daemon last saw it.

@@ -34,8 +34,8 @@ func refuseUnmanaged(h *host.Host, to string, nodeErr error) (result.Finding, bo
 	return result.Finding{}, false
 }
 
-// refuseConfig refuses a config under which the daemon could not install the version.
-func (u Upgrade) refuseConfig(h *host.Host, to string) (result.Finding, bool) {
+// RefuseConfig refuses a config under which the daemon could not install the version.
+func (u Upgrade) RefuseConfig(h *host.Host, to string) (result.Finding, bool) {
 	for _, name := range []string{"packages", "join"} {
 		mode := u.Config.Steps[name]
 		if mode == step.Off || mode == step.Observe {

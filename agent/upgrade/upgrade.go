@@ -73,7 +73,7 @@ func (u Upgrade) Plan(ctx context.Context, h *host.Host) (step.Plan, error) {
 
 	downgradeAllowedEarlier := resumed && stored.Downgrade
 	request := upgrade.Request{To: to, Downgrade: u.Downgrade || downgradeAllowedEarlier}
-	if refusal, refused := u.refuseConfig(h, to); refused {
+	if refusal, refused := u.RefuseConfig(h, to); refused {
 		return step.Only(refusal)
 	}
 	if refusal, refused := u.refuseVersion(ctx, h, present, request); refused {

@@ -3,6 +3,7 @@ package step
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,6 +15,8 @@ import (
 
 // maxRounds bounds how often one pass applies a step's plan, as a change can uncover more to do.
 const maxRounds = 4
+
+var errRetired = errors.New("the config has been replaced")
 
 // attempt is one step in one pass.
 type attempt struct {
@@ -64,7 +67,11 @@ func (a attempt) converge(ctx context.Context) Plan {
 			}
 			return plan
 		}
-		if err := a.apply(ctx, plan); err != nil {
+		err := a.apply(ctx, plan)
+		if errors.Is(err, errRetired) {
+			return Plan{Finding: configReplaced()}
+		}
+		if err != nil {
 			return a.planAfterFailure(ctx, err)
 		}
 		// Only a repair that worked counts, so that the limit on repairs cannot hide a failure.
@@ -149,6 +156,9 @@ func (a attempt) apply(ctx context.Context, plan Plan) error {
 		}
 		if err := ctx.Err(); err != nil {
 			return err
+		}
+		if change.Risk == result.Destructive && a.runner.retired.Load() {
+			return errRetired
 		}
 		machine.Progress(change.Summary)
 

@@ -51,7 +51,14 @@ func (a attempt) obstacle(ctx context.Context, plan Plan, round int) (obstacle r
 	if a.runner.isDryRun() {
 		return result.Finding{State: result.Pending}, true
 	}
+	if a.runner.retired.Load() {
+		return configReplaced(), true
+	}
 	return result.Finding{}, false
+}
+
+func configReplaced() result.Finding {
+	return result.Pending.Because(ReasonConfigReplaced, "the step is planned again, with the new config")
 }
 
 // disturbedWorkload names the work that the plan has to wait for, or returns "".

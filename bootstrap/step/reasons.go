@@ -10,6 +10,11 @@ var (
 		Remedy:       "Look at those steps. This one goes on by itself once they are done.",
 		HoldsNothing: "the step that it waits for holds the node",
 	}
+	ReasonConfigReplaced = result.Reason{
+		Code:    "ConfigReplaced",
+		Meaning: "A reload or an upgrade has replaced the config that the step was planned with.",
+		Remedy:  "Wait. It goes on with the new config once the steps that are running have ended.",
+	}
 	ReasonChangeFailed = result.Reason{
 		Code:    "ChangeFailed",
 		Meaning: "A change could not be made. The daemon tries again after 1 to 60 seconds.",
@@ -75,11 +80,11 @@ var (
 var RunnerReasons = []result.Reason{
 	ReasonAfterOtherSteps, result.ReasonCannotPlan, ReasonChangeFailed, ReasonJobRunning, ReasonNoEffect,
 	result.ReasonNotYetRun, ReasonObserveOnly, ReasonRepairsExhausted, ReasonStepOff, ReasonTakenOver,
-	result.ReasonWorkloadRunning,
+	result.ReasonWorkloadRunning, ReasonConfigReplaced,
 }
 
 // Reasons are all that this package declares.
 var Reasons = []result.Reason{
 	ReasonAfterOtherSteps, ReasonChangeFailed, ReasonGateRunning, ReasonJobRunning, ReasonNoEffect,
-	ReasonNotOurs, ReasonObserveOnly, ReasonRepairsExhausted, ReasonStepOff, ReasonTakenOver,
+	ReasonNotOurs, ReasonObserveOnly, ReasonRepairsExhausted, ReasonStepOff, ReasonTakenOver, ReasonConfigReplaced,
 }

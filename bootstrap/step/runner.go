@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"okenode/probes/host"
 	"okenode/probes/result"
@@ -23,7 +24,12 @@ type Runner struct {
 
 	// histories has one entry for each step. During a pass, only that step's goroutine uses it.
 	histories []history
+	retired   atomic.Bool
 }
+
+// Retire is for a Runner whose config has been replaced, perhaps to withdraw a consent. From then on it begins
+// no step's changes, and a step that is under way stops before its next destructive one. Any goroutine may call it.
+func (r *Runner) Retire() { r.retired.Store(true) }
 
 // Names returns the steps' names, in the order of Pass's results.
 func (r *Runner) Names() []string { return r.Graph.Names() }

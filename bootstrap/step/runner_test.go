@@ -65,6 +65,40 @@ func expect(t *testing.T, results []result.Result, want ...string) {
 	}
 }
 
+func TestARetiredRunnerEndsTheChangeUnderWayAndBeginsNoStep(t *testing.T) {
+	download, wipe := &work{}, &work{}
+	r := fakehost.New(t, nil).Runner(named("download", download), named("storage", wipe, "download"))
+	download.do = func() error {
+		r.Retire()
+		return nil
+	}
+	expect(t, r.Pass(t.Context()), "ok 0", "pending ConfigReplaced 1")
+	if wipe.applies > 0 {
+		t.Error("a step has begun with the old config")
+	}
+}
+
+func TestARetiredRunnerStopsAStepBeforeItsDestructiveChange(t *testing.T) {
+	var r *step.Runner
+	var applied []string
+	r = fakehost.New(t, nil).Runner(named("storage", planner(func(*host.Host) (plan step.Plan, _ error) {
+		for _, change := range []result.Change{
+			{Summary: "prove", Risk: result.Safe}, {Summary: "record", Risk: result.Safe}, {Summary: "format", Risk: result.Destructive},
+		} {
+			plan.Add(change.Risk, change.Summary, func(context.Context, *step.Machine) error {
+				applied = append(applied, change.Summary)
+				r.Retire()
+				return nil
+			})
+		}
+		return plan, nil
+	})))
+	expect(t, r.Pass(t.Context()), "pending ConfigReplaced 0")
+	if !slices.Equal(applied, []string{"prove", "record"}) {
+		t.Errorf("it has applied %q", applied)
+	}
+}
+
 func TestFailureHoldsBackOnlyItsDependantsEvenThroughAFinishedStep(t *testing.T) {
 	a, late := failing(errors.New("no space")), &work{}
 	r := fakehost.New(t, nil).Runner(named("a", a), named("b", &work{done: true}, "a"), named("c", late, "b"), named("d", &work{}, "c"), named("e", &work{}))

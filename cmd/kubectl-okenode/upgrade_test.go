@@ -97,6 +97,24 @@ var upgrading = []behaviour{
 			r.Errorf("the config is %s", text)
 		}
 	}},
+	{"an upgrade can be called off during its download", 1, func(r *rig) {
+		r.runOlder()
+		r.m[0].SlowDownloads()
+		first := r.start(upgrades + " --all --yes")
+		r.await("the download", func() bool { return strings.HasPrefix(r.m[0].Report().Find("packages").Message, "download") })
+		first.interrupt(1)
+		r.run(0, "upgrade --kubernetes-version "+older+" --all --yes --start-over")
+		r.stands("")
+		r.kubeletsAre(older)
+	}},
+	{"upgrade evicts no job from a node that could install no version", 1, func(r *rig) {
+		r.runOlder()
+		r.m[0].Configure(older, "steps: {packages: observe}\n")
+		r.await("the report", func() bool { return r.m[0].Report().Phase == report.Ready && r.m[0].Reported() })
+		r.m[0].AddPod("train", "Job")
+		r.run(1, upgrades+" --all --yes", `^refused +1 +{0}: .*StepOff.*ssh {0} sudo okenode upgrade --dry-run`)
+		r.stands("pod:train")
+	}},
 	{"the daemon's own refusal halts an upgrade, with its remedy", 1, func(r *rig) {
 		r.runOlder()
 		edited := standin.BaseConfig + "gpu: {timeout: 1m}\n"

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"okenode/agent"
 	"okenode/agent/bundle"
@@ -28,6 +29,8 @@ const (
 	BaseConfig = "instance: {shape: " + Shape + "}\nmetrics: {listen: off, textfile: off}\n"
 	// noPackage is a file whose text the played install fails with, for as long as it is there.
 	noPackage = "/standin/no-package"
+	// slowDownload is a file with which the played download lasts until the steps are retired.
+	slowDownload = "/standin/slow-download"
 )
 
 // onlyTheDaemon is a systemd that runs okenode.service and nothing else.
@@ -92,6 +95,9 @@ func (m *Machine) SetVersions(versions probes.Versions) {
 // FailInstalls has each try of an upgrade's packages step fail with the message, until that is "".
 func (m *Machine) FailInstalls(message string) { m.WriteFiles(map[string]string{noPackage: message}) }
 
+// SlowDownloads keeps an upgrade in its download until it is called off.
+func (m *Machine) SlowDownloads() { m.WriteFiles(map[string]string{slowDownload: ""}) }
+
 // configPath is "" until Configure.
 func (m *Machine) configPath() string {
 	if !m.Files().Exists(config.DefaultPath) {
@@ -148,6 +154,16 @@ func (m *Machine) playUpgrade(ctx context.Context, steps *work.Steps) {
 	}
 	if message := h.Text(noPackage); message != "" {
 		steps.Set("packages", result.Failed.Because(result.Reason{Code: "ChangeFailed"}, "%s", message))
+		return
+	}
+	if h.Exists(slowDownload) {
+		steps.Set("packages", result.Running.Say("download oci-oke-node-all-%s", version))
+		for !steps.Retired.Load() {
+			if !host.Sleep(ctx, 10*time.Millisecond) {
+				return
+			}
+		}
+		steps.Set("packages", result.OK.Say("nothing is installed"))
 		return
 	}
 	if !strings.Contains(h.Text(config.DefaultPath), version) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"okenode/probes"
 	"okenode/probes/result"
@@ -88,9 +89,15 @@ type Steps struct {
 	// Work, if set, runs at the start of each pass, and may call Set.
 	Work func(context.Context)
 
+	// Retired is set by Retire. The played steps go on, unless Work looks at it.
+	Retired atomic.Bool
+
 	mu      sync.Mutex
 	results []result.Result
 }
+
+// Retire is only noted.
+func (s *Steps) Retire() { s.Retired.Store(true) }
 
 // NewSteps returns steps whose every pass ends with these results.
 func NewSteps(results ...result.Result) *Steps { return &Steps{results: slices.Clone(results)} }
