@@ -44,8 +44,8 @@ func (o *Options) checkSecrets() error {
 		return nil
 	}
 	return fmt.Errorf("every user and pod on the machine can read its user data from the metadata service, "+
-		"and so would learn:\n  %s\nKeep those in the image (a script for a hook, apt's auth.conf.d for a mirror), "+
-		"or accept the exposure with --expose-secrets", strings.Join(found, "\n  "))
+		"and so would learn:\n  %s\nKeep those in the image (a script for a hook, apt's auth.conf.d for a mirror) "+
+		"and the package in a public bucket, or accept the exposure with --expose-secrets", strings.Join(found, "\n  "))
 }
 
 // secretKeys goes through every value, so that a key added to the config later is covered too.

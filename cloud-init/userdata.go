@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -41,12 +40,8 @@ type Options struct {
 	ExposeSecrets bool
 }
 
-var sha256Hex = regexp.MustCompile(`^[0-9a-f]{64}$`)
-
 // Check normalises the options, and returns every mistake in them.
 func (o *Options) Check() error {
-	sum := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(o.SHA256)), "sha256:")
-	o.SHA256, _, _ = strings.Cut(sum, " ") // sha256sum's whole line will do
 	o.URL = strings.TrimSpace(o.URL)
 	o.Repository = strings.TrimSpace(o.Repository)
 
@@ -87,10 +82,11 @@ func (o *Options) checkPackage() (errs []error) {
 	if o.format() != ".deb" && o.format() != ".rpm" {
 		errs = append(errs, errors.New("--package-url: give the http, https or file URL of a .deb or an .rpm"))
 	}
-	if !sha256Hex.MatchString(o.SHA256) {
-		errs = append(errs,
-			errors.New("--package-sha256: give the 64 hex digits that `sha256sum` prints for the package"))
+	sum, err := sumOf(path.Base(urlPath(o.URL)), o.SHA256)
+	if err != nil {
+		return append(errs, fmt.Errorf("--package-sha256: %w", err))
 	}
+	o.SHA256 = sum
 	return errs
 }
 
