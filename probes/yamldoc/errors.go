@@ -3,6 +3,7 @@ package yamldoc
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -70,8 +71,37 @@ func syntaxError(text string, err error) error {
 			return fault(number, "is not valid YAML: it has a control character; remove that")
 		}
 	}
+	if number := misalignedLine(text); number > 0 && strings.HasPrefix(cause, "did not find expected") {
+		return fault(number, "is not valid YAML: it lines up with no key above it; add or remove spaces at its start")
+	}
 	return fault(reported, "is not valid YAML: %s; check the indentation and quotes on this line and the next; "+
 		"text of several lines, such as a PEM, needs `key: |` and indented lines", cause)
+}
+
+// misalignedLine returns the first line that ends a section at a column where none has begun, or 0.
+// For such a line the library names the start of the document.
+func misalignedLine(text string) int {
+	var columns []int
+	inBlockText := false
+	for i, line := range host.Lines(text) {
+		content := strings.TrimLeft(line, " ")
+		column := len(line) - len(content)
+		isText := inBlockText && column > columns[len(columns)-1]
+		if content == "" || content[0] == '#' || isText {
+			continue
+		}
+		place, isAligned := slices.BinarySearch(columns, column)
+		if endsSection := place < len(columns); endsSection && !isAligned {
+			return i + 1
+		}
+		columns = append(columns[:place], column)
+		if item := strings.TrimLeft(content, "- "); item != content {
+			columns = append(columns, len(line)-len(item))
+		}
+		header := strings.TrimRight(content, "+- ")
+		inBlockText = strings.HasSuffix(header, "|") || strings.HasSuffix(header, ">")
+	}
+	return 0
 }
 
 // isControl is true of the characters that YAML allows nowhere.

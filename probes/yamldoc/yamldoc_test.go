@@ -92,6 +92,8 @@ type pet struct {
 
 func TestAFaultIsNamedWithItsLine(t *testing.T) {
 	for text, want := range map[string]string{
+		"# a\nowner:\n  name: a\n\n toys:\n   - a\n":                                    "line 5: is not valid YAML: it lines up with no key",
+		"name: |\n  a\n    b\n   c\ntoys:\n  - a:\n      b: c\n    d: e\n tame: true\n": "line 9: is not valid YAML: it lines up with no key",
 		"owner:\n\tname: a\n":                    "line 2: is not valid YAML: it is indented with a tab",
 		"name: a\ntoys:\n  - a\n  - b\n\t- c\n":  "line 5: is not valid YAML: it is indented with a tab",
 		"name: |\n  a\n  \tb\ntame: a: b\n":      "line 4: is not valid YAML: mapping values",
