@@ -110,8 +110,9 @@ lab:
 	go run ./test/lab/prepare
 
 # The lab's downloads and okenode's compile overlap; both end before the guest boots.
+# The demo's package is built apart, as one in $(DIST) may have been uploaded.
 demo:
-	@$(MAKE) --no-print-directory -j2 deb lab
+	@$(MAKE) --no-print-directory -j2 deb lab BIN=build/demo/bin DIST=build/demo/dist
 	@go build -o bin/demo ./test/demo
 	@bin/demo
 

@@ -39,7 +39,7 @@ func run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, l.Close()) }()
 
-	userData, err := scenario.UserData(ctx, l, ".")
+	userData, err := scenario.UserData(ctx, l, "build/demo")
 	if err != nil {
 		return err
 	}
