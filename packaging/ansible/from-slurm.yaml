@@ -12,7 +12,10 @@
 #   okenode_batches          the batches' sizes, of which the last repeats; default [1, 16]
 #   okenode_wait_hours       how long to wait for a machine's jobs and its join; default 48
 - name: Move machines from Slurm to OKE
-  hosts: "{{ okenode_hosts }}"
+  # Ansible itself would call a run on no machine a success.
+  hosts: >-
+    {{ okenode_hosts if query('ansible.builtin.inventory_hostnames', okenode_hosts)
+       else undef(hint='okenode_hosts matches no machine of the inventory') }}
   serial: "{{ okenode_batches | default([1, 16]) }}"
   any_errors_fatal: true
   gather_facts: false

@@ -146,7 +146,11 @@ okenode_package: okenode.rpm
 package_there: "{{ inventory_dir }}/{{ inventory_hostname }}.rpm"
 config_there: "{{ inventory_dir }}/{{ inventory_hostname }}.yaml"`,
 	})
-	out, err := ansible.play(t.Context(), "--extra-vars=@settings.yaml")
+	out, err := ansible.play(t.Context(), "--extra-vars=okenode_hosts=comptue")
+	if err == nil || !strings.Contains(out, "matches no machine") {
+		t.Errorf("a mistyped group is not refused:\n%s", out)
+	}
+	out, err = ansible.play(t.Context(), "--extra-vars=@settings.yaml")
 	if err == nil || recap(out) != "gpu-1 changed=2 failed=0\ngpu-2 changed=2 failed=1" {
 		t.Errorf("only gpu-2 should fail, once the package manager's lock is free, and gpu-3 be left alone:\n%s", out)
 	}
