@@ -44,7 +44,11 @@ func load(file string, optional bool) (*Config, error) {
 	}
 	if err != nil {
 		cause := cmp.Or(errors.Unwrap(err), err) // without the path, which is the source
-		return nil, Mistakes{{Source: file, Message: fmt.Sprintf("cannot be read: %v", cause)}}
+		message := fmt.Sprintf("cannot be read: %v", cause)
+		if errors.Is(err, fs.ErrPermission) {
+			message += "; run it with sudo"
+		}
+		return nil, Mistakes{{Source: file, Message: message}}
 	}
 	root, err := yamldoc.Parse(data, maxNodes)
 	if err != nil {

@@ -145,8 +145,11 @@ func (a Action) failure(m Machine) string {
 			return strings.TrimSuffix("the layout "+a.Layout+" has failed: "+step.Message+". "+step.Remedy, ". ")
 		}
 	}
-	if m.faulty() {
-		return "it has come back " + m.Why()
+	switch {
+	case !m.faulty():
+		return ""
+	case a.upgrades(): // the machine has not been away
+		return "it is " + m.Why()
 	}
-	return ""
+	return "it has come back " + m.Why()
 }

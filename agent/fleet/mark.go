@@ -92,6 +92,14 @@ func (m Mark) storeIn(node *corev1.Node) {
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, MarkKey, string(data))
 }
 
+// Typed is the command as a person types it, without its nodes and options, in backquotes.
+func (m Mark) Typed() string {
+	if version, isUpgrade := strings.CutPrefix(m.Command, "upgrade "); isUpgrade {
+		return "`kubectl okenode upgrade --kubernetes-version " + version + "`"
+	}
+	return "`kubectl okenode " + m.Command + "`"
+}
+
 // Verb is the first word of the command.
 func (m Mark) Verb() string {
 	verb, _, _ := strings.Cut(m.Command, " ")

@@ -203,7 +203,7 @@ func (m Machine) judgeCordon(now time.Time) Verdict {
 		v.Remedy = m.uncordonCommand() + "."
 		return v
 	case CordonRoll:
-		v := problem(Cordoned, codes.ReasonByRoll, m.Mark.Began, "`kubectl okenode "+m.Mark.Command+"` has cordoned it")
+		v := problem(Cordoned, codes.ReasonByRoll, m.Mark.Began, m.Mark.Typed()+" has cordoned it")
 		v.NeedsPerson = now.Sub(m.Mark.Began) > overdueAfter
 		if m.Mark.Stage == Parked {
 			v.Remedy = "`kubectl okenode start` lifts it."

@@ -77,3 +77,14 @@ func TestEveryCodeOfAVerdictIsDeclared(t *testing.T) {
 		}
 	}
 }
+
+func TestARollsMarkNamesACommandThatCanBeTyped(t *testing.T) {
+	for command, want := range map[string]string{
+		"upgrade 1.35.1":  "`kubectl okenode upgrade --kubernetes-version 1.35.1`",
+		"mig all-1g.10gb": "`kubectl okenode mig all-1g.10gb`",
+	} {
+		if got := (Mark{Command: command}).Typed(); got != want {
+			t.Errorf("%s is shown as %s", command, got)
+		}
+	}
+}

@@ -13,7 +13,18 @@ func terms() []result.Source {
 	action := func(a result.Action, remedy string) result.Source {
 		return result.Source{Name: string(a), Summary: "The action that a fault needs. " + remedy}
 	}
+	state := func(name, meaning string) result.Source {
+		return result.Source{
+			Name: name, Summary: "A node's state in `kubectl okenode status`. " + meaning +
+				" `kubectl okenode describe NODE` says more.",
+		}
+	}
 	all := []result.Source{
+		state("Stale", "Its daemon has stopped, has sent no heartbeat for 10 minutes, or is from an earlier boot."),
+		state("NotOffering", "It is healthy, but offers pods none or too few of its GPUs."),
+		state("Cordoned", "It is healthy, but takes no pods."),
+		state("NotReady", "Its kubelet is not ready, or is silent."),
+		state("Unmanaged", "okenode has never reported on it."),
 		phase(report.Starting, "The daemon has not run every check and step yet."),
 		phase(report.Preparing, "The steps before the join are under way."),
 		phase(report.Held, "Nothing has failed, but a check has no verdict, a step has work left, "+

@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	"okenode/bootstrap/step"
+	"okenode/probes/result"
 	"okenode/test/fakehost"
+	"okenode/test/standin/kubelet"
 )
 
 func TestDownloadConverges(t *testing.T) {
@@ -57,6 +59,14 @@ func TestMissingVersionNamesThoseOnOffer(t *testing.T) {
 	h.On(simulate, fakehost.Exit(100, "E: Unable to locate package "+name+"\nE: Couldn't find any package by glob '"+name+"'\n"))
 	h.On("apt-cache pkgnames oci-oke-node-all-", fakehost.Say(name+"0\noci-oke-node-all-1.34.1\n"))
 	expect(t, h.PassOne(&Download{Node: node}), "blocked PackageNotFound", "has no "+name+"; it has [1.34.1 1.34.20]")
+}
+
+func TestAnUpgradeToAMissingVersionSaysHowToCallItOff(t *testing.T) {
+	h, node := machine(t)
+	kubelet.Join(t, h)
+	if remedy := result.In(node.notFound(nil)).Remedy; !strings.Contains(remedy, "--start-over") {
+		t.Errorf("the remedy is %q", remedy)
+	}
 }
 
 func TestMissingVersionIsWaitedForWhileAMirrorIsDown(t *testing.T) {

@@ -106,6 +106,11 @@ func (n *Node) inspect(ctx context.Context, h *host.Host) (distro.Status, *resul
 
 func (n *Node) notFound(offered []string) error {
 	slices.Sort(offered)
-	return result.Blocked.Because(ReasonPackageNotFound,
-		"the repository has no %s; it has [%s]", n.name(), strings.Join(offered, " ")).Err()
+	finding := result.Blocked.Because(ReasonPackageNotFound,
+		"the repository has no %s; it has [%s]", n.name(), strings.Join(offered, " "))
+	if isUpgrade, _ := n.Kubelet.Joined(); isUpgrade { // an edit of the config changes no node's version
+		finding = finding.Fix("Run the upgrade again with a listed version, or with the node's own to call it off. " +
+			"A roll needs --start-over for that.")
+	}
+	return finding.Err()
 }

@@ -1,6 +1,9 @@
 package packages
 
-import "okenode/probes/result"
+import (
+	"okenode/probes/cluster"
+	"okenode/probes/result"
+)
 
 // The reasons of the download and packages steps.
 var (
@@ -20,7 +23,7 @@ var (
 		Code: "PackageNotFound",
 		Meaning: "The OKE repository has no node package for the configured Kubernetes version. The message lists " +
 			"the versions that it has.",
-		Remedy: "Set cluster.kubernetesVersion to one of the listed versions, then `systemctl restart okenode`.",
+		Remedy: "Set cluster.kubernetesVersion to one of the listed versions" + cluster.ThenApply,
 	}
 	ReasonRepositoryUnreachable = result.Reason{
 		Code: "RepositoryUnreachable",

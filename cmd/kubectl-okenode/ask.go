@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -46,6 +47,9 @@ func (c *cli) ack() *cobra.Command {
 		if err := order.Validate(); err != nil {
 			return usageError{err}
 		}
+		if i := slices.IndexFunc(args, isNumber); i > 0 {
+			return usagef("name the fault with --match, as in `ack NODES --match %s`", args[i])
+		}
 		if cmd.Flag("reason").Changed && len(order.Words) == 0 {
 			return usagef("--reason only selects nodes, and their other faults would be closed too; " +
 				"add --match, as in `ack --reason Xid79 --match 79`")
@@ -82,6 +86,11 @@ func (c *cli) pause() *cobra.Command {
 		return r.askEach(cmd.Context(), args, order, fmt.Sprint("stops the GPU checks for ", length))
 	}
 	return r.cmd
+}
+
+func isNumber(word string) bool {
+	_, err := strconv.ParseUint(word, 10, 16)
+	return err == nil
 }
 
 func isDuration(word string) bool {

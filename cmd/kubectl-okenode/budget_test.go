@@ -27,7 +27,7 @@ func (r *rig) addJob(m *standin.Machine) (finish func()) {
 
 var sharingTheBudget = []behaviour{
 	{"two laptops and a diag never exceed the site's limit", 6, func(r *rig) {
-		r.run(0, "budget limit 2", "0 of 2 slots are in use, for 6 nodes. The limit is the site's, 2")
+		r.run(0, "budget limit 2", "0 of 2 slots are in use, for a fleet of 6. The limit is the site's, 2")
 		allowFirst, allowSecond := r.guard(r.m[0]), r.guard(r.m[1])
 		first := r.start("reboot {0} {1} {2} --yes --max-unavailable 3").says("{0} .*" + budgeted).says("{1} .*" + budgeted)
 		second := r.start("reboot {3} {4} --yes --max-unavailable 2").says("waiting: the fleet's budget of 2 has no room: .* held by `reboot` of ")

@@ -44,7 +44,7 @@ func (c *cli) bundle() *cobra.Command {
 			"and is then removed from the node and the cluster.",
 		Example: "  kubectl okenode bundle gpu007 --nvidia-bug-report\n" +
 			"  kubectl okenode bundle gpu007 --file - | tar -xz",
-		Args: cobra.ExactArgs(1),
+		Args: oneNode("; name the file with --file"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if b.bugReport && !cmd.Flag("timeout").Changed {
 				b.timeout = request.BugReportCollect
@@ -83,6 +83,9 @@ func (b *bundleCommand) run(ctx context.Context, args []string) error {
 	caller := call.Caller{Nodes: client.CoreV1().Nodes(), View: nodes, By: whoAsks()}
 	order := request.Bundle{Seconds: int(b.timeout.Seconds()), NVIDIABugReport: b.bugReport}
 	fetched, err := caller.FetchBundle(ctx, client.CoreV1(), m, order)
+	if err != nil && !m.DaemonIsUp() {
+		err = fmt.Errorf("%w\n%s", err, m.ForLaptop("`okenode bundle -` on the machine writes one without a daemon"))
+	}
 	if err != nil {
 		return errors.Join(fmt.Errorf("%s: %w", m, err), discard(out))
 	}

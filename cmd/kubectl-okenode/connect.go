@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -89,6 +90,10 @@ func (c *cli) newClient() (*kubernetes.Clientset, error) {
 	if err != nil {
 		return nil, explainKubeconfig(err, c.kube.ToRawKubeConfigLoader().ConfigAccess().GetLoadingPrecedence())
 	}
+	if config.Host == clientGoFallback && !c.namesServer(clientGoFallback) {
+		return nil, errors.New("the kubeconfig names no cluster for its current context; " +
+			"see `kubectl config get-contexts`, or give --kubeconfig or --context")
+	}
 	config.UserAgent = fleet.Manager
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.QPS, config.Burst = 100, 200
@@ -96,6 +101,20 @@ func (c *cli) newClient() (*kubernetes.Clientset, error) {
 		return httplimit.Transport{RoundTripper: next, MiB: maxReplyMiB}
 	})
 	return kubernetes.NewForConfig(config)
+}
+
+// clientGoFallback is where client-go connects when it finds no server. Whatever listens there is not the cluster.
+const clientGoFallback = "http://localhost:8080"
+
+// namesServer reports whether --server or the kubeconfig has the address.
+func (c *cli) namesServer(address string) bool {
+	kubeconfig, _ := c.kube.ToRawKubeConfigLoader().RawConfig() // ToRESTConfig has read it already
+	for _, cluster := range kubeconfig.Clusters {
+		if cluster.Server == address {
+			return true
+		}
+	}
+	return *c.kube.APIServer == address
 }
 
 func (c *cli) listInstances(ctx context.Context, nodes *view.View) error {

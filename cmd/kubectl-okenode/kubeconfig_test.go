@@ -20,3 +20,15 @@ func TestATabInTheKubeconfigIsNamed(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAKubeconfigWithoutAClusterIsNotTakenForLocalhost(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "config")
+	if err := os.WriteFile(file, []byte("apiVersion: v1\nkind: Config\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c := cli{kube: genericclioptions.NewConfigFlags(false)}
+	*c.kube.KubeConfig = file
+	if _, err := c.newClient(); err == nil || !strings.Contains(err.Error(), "names no cluster") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -65,6 +65,9 @@ func (c *cli) status() *cobra.Command {
 			if err := c.showStatus(summary); err != nil {
 				return err
 			}
+			if c.isText() && len(summary.Groups)+len(summary.Missing) == 0 {
+				fmt.Fprintln(os.Stderr, "No Node is selected. --compartment adds the machines that have not joined.")
+			}
 			if c.isText() && summary.HasFaults() {
 				halt := whyNoRepairStarts(cmd.Context(), ledger.New(client), nodes.Machines())
 				if err := summary.PrintRepairAdvice(os.Stdout, halt); err != nil {
@@ -144,7 +147,7 @@ func (c *cli) describe() *cobra.Command {
 	return &cobra.Command{
 		Use:   "describe NODE",
 		Short: "Show one node's timeline, GPUs, ports and remedies, with text for a support ticket",
-		Args:  cobra.ExactArgs(1),
+		Args:  oneNode(""),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			_, _, picked, err := c.connectAndPick(cmd.Context(), args)
 			if err != nil {
@@ -161,6 +164,16 @@ func (c *cli) describe() *cobra.Command {
 			}
 			return printData(c.output, description)
 		},
+	}
+}
+
+// oneNode is for a command whose only argument is a node. hint says where a second one belongs.
+func oneNode(hint string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) == 1 {
+			return nil
+		}
+		return usagef("%s takes one node's name, as in `%s gpu007`%s", cmd.Name(), cmd.CommandPath(), hint)
 	}
 }
 

@@ -26,6 +26,9 @@ func (c *cli) upgrade() *cobra.Command {
 	r.cmd.Flags().BoolVar(&order.AllowDowngrade, "allow-downgrade", false, "allow a version older than a node's")
 	r.cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		order.Version = strings.TrimPrefix(strings.ToLower(strings.TrimSpace(order.Version)), "v")
+		if order.Version == "" {
+			return usagef("give the version with --kubernetes-version, such as 1.35.1")
+		}
 		if order.Validate() != nil {
 			return usagef("--kubernetes-version is %.40q; give all three numbers, such as 1.35.1", order.Version)
 		}

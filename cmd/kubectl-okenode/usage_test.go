@@ -20,7 +20,8 @@ func TestBadUsageIsRefusedBeforeAnyRequest(t *testing.T) {
 	r.env = []string{"HOME=" + t.TempDir()}
 	for line, want := range map[string]string{
 		"stauts": "Did you mean", "status -o table": "--output", "status gpu[1": "bracket", "status -l a=(": "--selector", "status --compartment x": "not an OCID",
-		"describe": "1 arg", "wait --count 0": "--count", "reboot": "say which nodes", "reboot --all {0}": "say which nodes", "reboot --yes ''": "NODES is empty",
+		"describe": "one node's name", "bundle {0} a.tar.gz": "with --file", "ack {0} 79": "--match 79", "upgrade 1.35.1": "with --kubernetes-version",
+		"wait --count 0": "--count", "reboot": "say which nodes", "reboot --all {0}": "say which nodes", "reboot --yes ''": "NODES is empty",
 		"reboot --yes -l ''": "say which nodes", "stop --all --max-unavailable 0": "--max-unavailable", "stop --all --max-unavailable 101%": "--max-unavailable",
 		"start --all --timeout 0": "--timeout", "reboot --all --exclude [": "--exclude", "mig gpu[1-2] --all": "not a layout's name",
 		"reboot -l a=b --exclude x y": `"y" follows --exclude`, "reboot --all --dry-run=yes": "write --dry-run alone", "wait {0} --count 2": "more than the 1 named",

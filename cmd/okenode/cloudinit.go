@@ -21,7 +21,7 @@ func (c *cli) cloudInit() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cloud-init",
 		Short: "Print user data that installs okenode with a config",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		Long: "Print user data that installs okenode with a config. It takes the flags of `okenode init` too, " +
 			"which override the config or stand in for it.",
 		Example: "  okenode cloud-init --config cluster.yaml --package-url https://example.com/okenode_amd64.deb " +

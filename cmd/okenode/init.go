@@ -47,9 +47,9 @@ func (c *cli) initConfig() *cobra.Command {
 }
 
 // refuseInitArguments is for a kubeconfig, an OCID or the file to write that comes without its flag.
-func refuseInitArguments(_ *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return nil
+func refuseInitArguments(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 || isPastedBootstrap(args) {
+		return noArguments(cmd, args)
 	}
 	return usageError{fmt.Errorf("init takes no argument such as %.80q; name the cluster with --kubeconfig FILE or "+
 		"--cluster-id OCID, and save the config with `> FILE`", args[0])}

@@ -40,7 +40,7 @@ func (c *cli) join() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "join",
 		Short: "Write the config from flags, start the daemon and follow it",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		Long: "Write the config from flags, start the daemon and follow it. " +
 			"Flags override the config that is there.\n" +
 			"The daemon does the work, so it goes on after a dropped connection or Ctrl-C.",

@@ -70,6 +70,7 @@ func (c *cli) rootCommand() *cobra.Command {
 			return nil
 		},
 	}
+	root.SetFlagErrorFunc(explainFlag)
 	root.PersistentFlags().StringVar(&c.configPath, "config", "", "the config `FILE` (default "+config.DefaultPath+")")
 	root.PersistentFlags().StringVarP(&c.output, "output", "o", "text", "`FORMAT` of the result: text or json")
 

@@ -18,7 +18,7 @@ func (c *cli) plan() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "plan",
 		Short: "Show what is in the way, what would be lost and every change, without making any",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			h, cfg, err := c.resolve(cmd.Context(), config.ForPlan)
 			if err != nil {
@@ -56,7 +56,7 @@ func (c *cli) check() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Run the health checks once; needs no config, daemon or cluster",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		Long: "Run the health checks once; needs no config, daemon or cluster.\n" +
 			"Exit status: 0 every check passes or warns, 1 one has failed, 3 none has failed and one cannot tell.",
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -127,8 +127,7 @@ func (c contact) judge(s Settings, ca CA) result.Finding {
 	if newest != 0 && !supported {
 		return result.Blocked.Because(ReasonVersionSkew,
 			"kubelet %s cannot join a control plane at %s", s.KubernetesVersion, c.serverVersion).
-			Fix("Set cluster.kubernetesVersion between 1.%d and 1.%d, then `systemctl restart okenode`.",
-				oldest, newest)
+			Fix("Set cluster.kubernetesVersion between 1.%d and 1.%d"+ThenApply, oldest, newest)
 	}
 	return result.OK.Say("the cluster answers on ports %d and %d", s.Port, s.BootstrapPort)
 }

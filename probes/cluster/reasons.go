@@ -2,6 +2,9 @@ package cluster
 
 import "okenode/probes/result"
 
+// ThenApply ends a remedy that edits the config. A dry run has installed none for a daemon to read.
+const ThenApply = ", then repeat the command or, if the daemon has that config, `systemctl restart okenode`."
+
 // The reasons for which a machine cannot join its cluster, or has not.
 var (
 	ReasonNoRoute = result.Reason{
@@ -34,12 +37,12 @@ var (
 		Code: "WrongCA",
 		Meaning: "The API server's certificate is not signed by cluster.ca. " +
 			"The CA may be another cluster's, or an old one.",
-		Remedy: "Take cluster.ca from this cluster's kubeconfig, then `systemctl restart okenode`.",
+		Remedy: "Take cluster.ca from this cluster's kubeconfig" + ThenApply,
 	}
 	ReasonWrongEndpoint = result.Reason{
 		Code:    "WrongEndpoint",
 		Meaning: "A server answers at cluster.endpoint, but its certificate is not for that address.",
-		Remedy:  "Set cluster.endpoint to the cluster's private endpoint, then `systemctl restart okenode`.",
+		Remedy:  "Set cluster.endpoint to the cluster's private endpoint" + ThenApply,
 	}
 	ReasonVersionSkew = result.Reason{
 		Code: "VersionSkew",

@@ -129,9 +129,9 @@ var (
 	}
 	ReasonByRoll = result.Reason{
 		Code: "ByRoll",
-		Meaning: "A `kubectl okenode` command that reboots, stops, starts or repartitions nodes has cordoned it, " +
-			"and has not finished with it. It needs a person 45 minutes after that command began.",
-		Remedy: "If that command is no longer running, run it again.",
+		Meaning: "A `kubectl okenode` command that reboots, stops, starts, upgrades or repartitions nodes has " +
+			"cordoned it, and has not finished with it. It needs a person 45 minutes after that command began.",
+		Remedy: "If that command is no longer running, run it again with the same nodes.",
 	}
 	ReasonUnderRepair = result.Reason{
 		Code: "UnderRepair",

@@ -136,7 +136,7 @@ func whyNotOurs(m fleet.Machine) string {
 	case isExcluded(m):
 		return excluded
 	case m.Mark.Stage != "" && !m.Mark.OnlyWaits():
-		return "`kubectl okenode " + m.Mark.Command + "` has not finished with it"
+		return m.Mark.Typed() + " has not finished with it"
 	case m.Cordon == report.CordonOther:
 		return "someone else has cordoned it"
 	case isTooOld:

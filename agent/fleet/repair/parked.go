@@ -23,7 +23,7 @@ func WhyKeepDisks(m fleet.Machine, now time.Time) string {
 	case m.Repair.Fault.Drill:
 		return "its fault is a drill"
 	case m.Mark.Stage != "":
-		return "`kubectl okenode " + m.Mark.Command + "` has not finished with it"
+		return m.Mark.Typed() + " has not finished with it"
 	case isPausedByHand(m):
 		return "someone has taken its GPUs with `okenode pause`"
 	case isSilent && now.Sub(silence.Since) <= deadAfter:

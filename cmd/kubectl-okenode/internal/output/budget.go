@@ -24,7 +24,8 @@ func PrintBudget(w io.Writer, s budget.Status, now time.Time) error {
 	if s.SiteLimit != "" {
 		limit = "the site's, " + s.SiteLimit
 	}
-	fmt.Fprintf(t, "%d of %d slots are in use, for %d nodes. The limit is %s.\n", len(s.Slots), s.Limit, s.Nodes, limit)
+	fmt.Fprintf(t, "%d of %d slots are in use, for a fleet of %d. The limit is %s.\n",
+		len(s.Slots), s.Limit, s.Nodes, limit)
 	if len(s.Slots) > 0 {
 		fmt.Fprintln(t, "\nCOMMAND\tBY\tSLOTS\tFOR\tNODES")
 	}
