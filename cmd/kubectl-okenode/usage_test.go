@@ -27,9 +27,9 @@ func TestBadUsageIsRefusedBeforeAnyRequest(t *testing.T) {
 		"reboot -l a=b --exclude x y": `"y" follows --exclude`, "reboot --all --dry-run=yes": "write --dry-run alone", "wait {0} --count 2": "more than the 1 named",
 		"reboot --state Sick": "write one of Ready", "reboot --all --state ''": "--state", "diag --all --reason ''": "--reason", "stop --all --job-deadline 0s": "--job-deadline",
 		"budget limit 0": "budget pause", "budget pause": "needs a reason", "budget -l a=b": "-l does not apply", "budget limt 3": "unknown command",
-		"upgrade --all": "all three numbers", "upgrade --all --kubernetes-version 1.34": "all three numbers", "upgrade --kubernetes-version 1.34.3": "say which nodes",
+		"upgrade --all": "give the version", "upgrade --all --kubernetes-version 1.34": "all three numbers", "upgrade --kubernetes-version 1.34.3": "say which nodes",
 		"ack": "say which nodes", "ack --reason Xid79": "add --match", "ack {0} --match ''": "a word to match", "pause {0} 45m": "with --for", "pause {0} --for 25h": "1s to 24h", "pause {0} --for 1h --end": "either",
-		"bundle": "1 arg", "bundle {0} --timeout 1h": "1s to 30m",
+		"bundle": "one node's name", "bundle {0} --timeout 1h": "1s to 30m",
 	} {
 		r.run(2, line, want, "--help")
 	}
