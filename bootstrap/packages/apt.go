@@ -31,10 +31,21 @@ func (a apt) command(status distro.Status, flags ...string) []string {
 	argv := append([]string{"apt-get", "install"}, flags...)
 	argv = append(argv, "--yes", "--quiet", "--fix-broken", "--allow-downgrades",
 		"-o", "APT::Cmd::Pattern-Only=true", // or a missing 1.34.2 would match 1.34.20 as a regular expression
-		"-o", "Dir::Cache::archives="+archiveDir, a.name())
+		"-o", "Dir::Cache::archives="+archiveDir)
+	suite := ""
 	if a.downgrade { // apt downgrades kubelet too only if the suite is named.
-		argv[len(argv)-1] += "/" + repos.Suite
+		suite = "/" + repos.Suite
 	}
+	// apt takes a half-unpacked package for installed, even with --fix-broken, and dpkg then fails on it for good.
+	if len(status.ToReinstall) > 0 {
+		argv = append(argv, "--reinstall")
+	}
+	for _, name := range status.ToReinstall {
+		if !strings.HasPrefix(name, distro.NodePrefix) {
+			argv = append(argv, name+suite)
+		}
+	}
+	argv = append(argv, a.name()+suite)
 	for _, other := range status.NodeVersions {
 		argv = append(argv, distro.NodePrefix+other+"-") // a trailing - removes the package
 	}
@@ -169,7 +180,7 @@ func (a apt) repair(ctx context.Context, m *step.Machine) error {
 	if readErr != nil {
 		return readErr
 	}
-	if len(status.HalfInstalled) > 0 || strings.Contains(out, " is not installed.") {
+	if len(status.HalfInstalled)+len(status.ToReinstall) > 0 || strings.Contains(out, " is not installed.") {
 		return nil // the install unpacks what is missing, and then its dependants can be configured
 	}
 	return result.Blocked.

@@ -10,11 +10,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"okenode/bootstrap/repos"
+	"okenode/probes/distro"
 	"okenode/probes/host"
 	"okenode/probes/result"
 	"okenode/test/fakehost"
@@ -23,7 +25,10 @@ import (
 
 // These tests run the real apt on a temporary root, against a stand-in repository on loopback.
 
-const repositoryPath = "/x7S3CRETq9LmZ2kd/oke"
+const (
+	repositoryPath = "/x7S3CRETq9LmZ2kd/oke"
+	dependency     = "oci-oke-node-client"
+)
 
 // unknownSignature is an OpenPGP signature by a key that was thrown away.
 const unknownSignature = `-----BEGIN PGP SIGNATURE-----
@@ -35,11 +40,12 @@ yBkhAP4s1Xzf4zqXyLM9BWGAcBisarG0dZBOFn/6LLnzhHRPMAEA8EsAEZqA1tVy
 -----END PGP SIGNATURE-----
 `
 
-// standInRepository has the node package, wants a password, and is signed with a key that nobody has.
+// standInRepository has the node package and one more, wants a password, and is signed with a key that nobody has.
 func standInRepository(t *testing.T) *httptest.Server {
 	const deb = "stand-in"
 	index := fmt.Sprintf("Package: %s\nVersion: 1\nArchitecture: all\nFilename: node.deb\nSize: %d\nSHA256: %x\n",
 		name, len(deb), sha256.Sum256([]byte(deb)))
+	index += "\n" + strings.Replace(index, name, dependency, 1)
 	release := fmt.Sprintf("Suite: stable\nComponents: main\nArchitectures: all\nDate: %s\nSHA256:\n %x %d main/binary-all/Packages\n",
 		time.Now().Add(-time.Hour).UTC().Format(time.RFC1123), sha256.Sum256([]byte(index)), len(index))
 	files := map[string]string{
@@ -131,6 +137,20 @@ func TestAptDownloadsFromAPrivateMirrorWithAnUnknownKeyAndLeaksNothing(t *testin
 		t.Error("the package is not there")
 	}
 	wantNoLeak(t, h)
+}
+
+func TestAptUnpacksAgainWhatAPowerCutHasLeftHalfInstalled(t *testing.T) {
+	settings := repos.Settings{Mirrors: []string{withPassword(standInRepository(t))}, AllowUnsignedHTTP: true}
+	for _, cutShort := range []string{dependency, name} {
+		h, _ := downloadWithRealApt(t, settings)
+		h.WriteFile(statusPath, "Package: "+cutShort+"\nStatus: install reinstreq half-installed\nArchitecture: all\nVersion: 1\n\n")
+		_, node := machine(t)
+		status, _ := distro.Packages(h.Host)
+		changes, err := apt{&node}.simulate(t.Context(), h.Host, status)
+		if err != nil || !slices.Contains(changes, packageChange{name: cutShort}) {
+			t.Errorf("%s is not unpacked: %+v, %v", cutShort, changes, err)
+		}
+	}
 }
 
 func TestAptRefusesAnUnknownKeyWhereAKeyIsConfigured(t *testing.T) {

@@ -1,6 +1,7 @@
 package distro
 
 import (
+	"slices"
 	"strings"
 
 	"okenode/probes/host"
@@ -20,6 +21,8 @@ type Status struct {
 	CanonicalVersion string
 	// Unconfigured packages await `dpkg --configure`; HalfInstalled ones must be unpacked again.
 	Unconfigured, HalfInstalled []string
+	// ToReinstall are the packages that are wanted, and whose unpacking was cut short.
+	ToReinstall []string
 	// Journal is set while dpkg runs, and after it was killed.
 	Journal bool
 }
@@ -45,7 +48,12 @@ func readDpkg(h *host.Host) (Status, error) {
 			continue
 		}
 		words := strings.Fields(line)
-		switch words[len(words)-1] {
+		state := words[len(words)-1]
+		wasCutShort := state == "half-installed" || slices.Contains(words, "reinstreq")
+		if wasCutShort && slices.Contains(words, "install") {
+			s.ToReinstall = append(s.ToReinstall, name)
+		}
+		switch state {
 		case "installed":
 			hasCanonical = hasCanonical || name == canonicalPackage
 			if version, ok := strings.CutPrefix(name, NodePrefix); ok {

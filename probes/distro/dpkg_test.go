@@ -22,8 +22,10 @@ func TestPackagesAreSortedByWhatIsLeftToDo(t *testing.T) {
 			entry(NodePrefix+"1.34.2", "install ok unpacked") + entry("cri-o", "install ok half-configured") + entry("man-db", "install ok triggers-pending"),
 			"tmp.i", Status{Unconfigured: []string{NodePrefix + "1.34.2", "cri-o", "man-db"}}, true,
 		},
-		"half installed": {entry("kubelet", "install reinstreq half-installed"), "tmp.i", Status{HalfInstalled: []string{"kubelet"}}, false},
-		"journal left":   {"", "0001", Status{Journal: true}, true},
+		"half installed":  {entry("kubelet", "install reinstreq half-installed"), "tmp.i", Status{HalfInstalled: []string{"kubelet"}, ToReinstall: []string{"kubelet"}}, false},
+		"half removed":    {entry("kubelet", "deinstall ok half-installed"), "tmp.i", Status{HalfInstalled: []string{"kubelet"}}, false},
+		"nearly unpacked": {entry("kubelet", "install reinstreq unpacked"), "tmp.i", Status{Unconfigured: []string{"kubelet"}, ToReinstall: []string{"kubelet"}}, true},
+		"journal left":    {"", "0001", Status{Journal: true}, true},
 	} {
 		got, err := readDpkg(probetest.Captured(t, probetest.Files{"/var/lib/dpkg/status": c.status, "/var/lib/dpkg/updates/" + c.update: ""}))
 		if err != nil || !reflect.DeepEqual(got, c.want) || got.Interrupted() != c.interrupted {

@@ -107,7 +107,8 @@ func TestTroubleBeforeTheJoinIsToldApart(t *testing.T) {
 		n.sh("systemd-run --unit proxy --uid nobody -p StandardInput=file:/root/proxy.py python3 -u -")
 		n.sh("iptables -A OUTPUT -p tcp --dport 8080 -m owner ! --uid-owner nobody -j REJECT")
 		n.sh(`mkdir -p /root/p/DEBIAN; printf 'Package: half\nVersion: 1\nArchitecture: all\nMaintainer: lab\nDescription: x\n' >/root/p/DEBIAN/control
-			dpkg-deb -b /root/p /root/half.deb; dpkg --unpack /root/half.deb; touch /var/lib/dpkg/updates/0000`)
+			dpkg-deb -b /root/p /root/half.deb; dpkg --unpack /root/half.deb; touch /var/lib/dpkg/updates/0000
+			printf '\nPackage: oci-oke-node-client\nStatus: install reinstreq half-installed\nArchitecture: amd64\nVersion: 2.0.0-1\n' >>/var/lib/dpkg/status`)
 		n.lab.IAM.WorthlessToken.Store(true)
 		config = strings.Replace(config, "mirrors: [", `mirrors: ["`+lab.RepositoryBaseURL+`/gone", `, 1) + "proxy:\n  url: http://user:hunter2@127.0.0.1:3128\n"
 		n.configure(config + "hooks:\n  beforeJoin: [{command: [sleep, 9999], timeout: 2s}]\n")
