@@ -100,13 +100,33 @@ func (a apt) downloaded(ctx context.Context, h *host.Host, status distro.Status)
 }
 
 var (
-	// sourceError matches what `apt-get update` prints about a source that failed.
-	// The Err lines count too: once one source lacks a Release file, apt's summary leaves out the others.
-	// A warning about a signature does not: apt gives one for a trusted source whose key it lacks, and still uses it.
-	sourceError = regexp.MustCompile(`(?m)^(Err:\d+ .*(\n .*)?|` +
-		`[EW]: (Failed to fetch|The repository).*|E: (GPG error|OpenPGP signature).*)$`)
+	// fetchLine matches a line of `apt-get update` about one numbered file, with the cause on the line below an Err.
+	fetchLine = regexp.MustCompile(`(?m)^(Hit|Get|Ign|Err):(\d+) .*(?:\n .*)?`)
+	// summaryError matches what its summary says of a source that failed.
+	// A warning about a signature is no failure: apt gives one for a trusted source whose key it lacks, and still uses it.
+	summaryError = regexp.MustCompile(`(?m)^([EW]: (Failed to fetch|The repository).*|` +
+		`E: (GPG error|OpenPGP signature).*)$`)
 	schemeAndUser = regexp.MustCompile(`^[a-z]+:/*([^/@]*@)?`)
 )
+
+// sourceErrors returns what `apt-get update` has printed about the sources that failed.
+// The summary is not enough: once one source lacks a Release file, it leaves out the others.
+// An Err counts only as the last word on its file, since apt tries one compression after another.
+func sourceErrors(output string) (messages []string) {
+	lines := fetchLine.FindAllStringSubmatch(output, -1)
+	lastLineOf := map[string]int{}
+	for i, line := range lines {
+		file := line[2]
+		lastLineOf[file] = i
+	}
+	for i, line := range lines {
+		text, outcome, file := line[0], line[1], line[2]
+		if outcome == "Err" && lastLineOf[file] == i {
+			messages = append(messages, text)
+		}
+	}
+	return append(messages, summaryError.FindAllString(output, -1)...)
+}
 
 // refresh goes by apt's output. Its exit status is no guide: it fails for any dead source,
 // and succeeds with a stale index when a server is unreachable.
@@ -116,7 +136,7 @@ func (a apt) refresh(ctx context.Context, m *step.Machine) (refreshFailures, err
 	}
 	update := []string{"apt-get", "update", "--quiet", "-o", "Acquire::Retries=1", "-o", "Acquire::Languages=none"}
 	out, err := a.run(ctx, m, "download", update)
-	messages := sourceError.FindAllString(out, -1)
+	messages := sourceErrors(out)
 	_, exited := errors.AsType[*host.ExitError](err)
 	explained := exited && len(messages) > 0
 	if err != nil && !explained {

@@ -25,6 +25,10 @@ func TestRefreshFailsOnlyForOurOwnSource(t *testing.T) {
 	noRelease := func(uri string) string {
 		return "Err:6 " + uri + " jammy Release\n  404  Not Found [IP: 192.0.2.1 443]\n" + reading + "E: The repository '" + uri + " jammy Release' does not have a Release file.\n"
 	}
+	// Without a Release file, apt asks for the index in each compression, and reports each miss.
+	index := func(outcome, uri string) string { return outcome + ":3 " + uri + " ./ Packages\n" }
+	misses := func(uri string) string { return strings.Repeat(index("Err", uri)+"  404  File not found\n", 6) }
+	const vendor = "https://vendor.invalid/deb"
 	unavailable := fakehost.Say(failed(mirror, "503  Service Unavailable") + reading + "W: Failed to fetch " + mirror + "/dists/stable/InRelease  503  Service Unavailable\nW: " + stale)
 	for name, c := range map[string]struct {
 		refresh          fakehost.Reply
@@ -32,12 +36,19 @@ func TestRefreshFailsOnlyForOurOwnSource(t *testing.T) {
 		verdict, message string
 	}{
 		"all work":              {fakehost.Say(reading), nil, "ok", "is downloaded"},
-		"a vendor is dead":      {fakehost.Exit(100, noRelease("https://vendor.invalid/deb")), nil, "warning UnrelatedSourceFailed", "vendor.invalid/deb jammy Release 404"},
+		"a vendor is dead":      {fakehost.Exit(100, noRelease(vendor)), nil, "warning UnrelatedSourceFailed", "vendor.invalid/deb jammy Release 404"},
 		"a lookalike is dead":   {fakehost.Exit(100, noRelease(mirror+"-tools")), nil, "warning UnrelatedSourceFailed", "oke-tools"},
 		"503 with old indexes":  {unavailable, nil, "waiting RepositoryUnreachable", "503 Service Unavailable"},
 		"a second mirror works": {unavailable, []string{"https://spare.invalid/oke"}, "ok", "is downloaded"},
 		"ours is dead, and the summary names only a vendor": {
-			fakehost.Exit(100, failed(mirror, "404  Not Found")+noRelease("https://vendor.invalid/deb")), nil, "waiting RepositoryUnreachable", "/p/***/oke stable InRelease 404",
+			fakehost.Exit(100, failed(mirror, "404  Not Found")+noRelease(vendor)), nil, "waiting RepositoryUnreachable", "/p/***/oke stable InRelease 404",
+		},
+		"a vendor's index comes at the last try": {fakehost.Say(misses(vendor) + index("Get", vendor) + reading), nil, "ok", "is downloaded"},
+		"ours is unchanged at the last try":      {fakehost.Say(misses(mirror) + index("Hit", mirror) + reading), nil, "ok", "is downloaded"},
+		"an optional index is done without":      {fakehost.Say(misses(mirror) + index("Ign", mirror) + reading), nil, "ok", "is downloaded"},
+		"ours misses at every try":               {fakehost.Say(misses(mirror) + reading), nil, "waiting RepositoryUnreachable", "404 File not found"},
+		"ours comes, and is damaged": {
+			fakehost.Say(index("Get", mirror) + index("Err", mirror) + "  Hash Sum mismatch\n" + reading), nil, "waiting RepositoryUnreachable", "Hash Sum mismatch",
 		},
 		"unreadable sources": {fakehost.Exit(100, "E: The list of sources could not be read.\n"), nil, "failed ChangeFailed", "could not be read"},
 	} {
