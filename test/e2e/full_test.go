@@ -156,9 +156,13 @@ func TestTheArrayAcrossBoots(t *testing.T) {
 	n.guest = must(n.lab.Boot(t.Context(), must(scenario.UserData(t.Context(), n.lab, root, "--gzip", "--repository-unsigned", "--repository", repository))(t)))(t)
 	n.part("compressed user data installs okenode from a repository", func(n *node) {
 		n.sh(scenario.AwaitNode + "; echo kept >/mnt/nvme/data; sync")
+		if warnings := n.sh("journalctl -u okenode -p warning"); strings.Contains(warnings, "UnrelatedSourceFailed") {
+			n.Errorf("a repository that works is said to fail:\n%s", warnings)
+		}
 	})
 	n.part("a missing disk holds up kubelet but not the boot, and is named", func(n *node) {
 		n.sh("systemctl stop kubelet crio mnt-nvme.mount; mdadm --stop --scan")
+		n.awaitCordon("true fault")
 		n.ok(n.guest.Unplug(n.Context(), "LAB1"))
 		n.ok(n.guest.Reboot(n.Context()))
 		n.explains("storage", "ArrayIncomplete", "missing: LAB1")
@@ -169,8 +173,12 @@ func TestTheArrayAcrossBoots(t *testing.T) {
 		n.eventually("systemd to give up on the array", func() bool { return n.sh("systemctl list-jobs --no-legend") == "" })
 		n.equal("kubelet and CRI-O", n.sh("systemctl is-active kubelet crio | sort -u"), "inactive")
 	})
-	n.part("the node comes back when the disk does", func(n *node) {
+	n.part("the node comes back with the disk, and stays cordoned for whoever rebooted it", func(n *node) {
 		n.ok(n.guest.Plug(n.Context(), "LAB1"))
+		n.condition("StorageHealthy", "True", passing)
+		n.condition("RuntimeHealthy", "True", passing)
+		n.equal("the cordon", n.field(cordon), "true kept")
+		n.kubectl("uncordon", lab.NodeName)
 		n.runsPod("late")
 		n.equal("the data", n.sh("cat /mnt/nvme/data"), "kept")
 	})
