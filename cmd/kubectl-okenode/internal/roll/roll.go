@@ -139,7 +139,8 @@ func (s *scheduler) run(ctx, untilHalt context.Context) error {
 	if done == total {
 		return nil
 	}
-	return context.Cause(untilHalt)
+	// A worker can see Ctrl-C before it has reached untilHalt, and an unfinished roll must not pass for a success.
+	return cmp.Or(context.Cause(untilHalt), ctx.Err())
 }
 
 // skipRepairs gives up the queued nodes that a repair has taken meanwhile.
