@@ -119,9 +119,10 @@ func (r *Repairer) run(ctx context.Context, await func()) {
 	r.View.OnChange(func(name string) { r.notice(workCtx, name) })
 	defer r.View.OnChange(nil)
 	r.notice(workCtx, "")
-	for _, work := range []func(context.Context){r.gate.run, r.sweep, r.keepHistory, r.tendParked} {
+	for _, work := range []func(context.Context){r.gate.run, r.sweep, r.keepHistory} {
 		r.running.Go(func() { work(workCtx) })
 	}
+	r.running.Go(func() { r.tendParked(ctx, workCtx) })
 	await()
 	stop()
 	r.mu.Lock()

@@ -56,8 +56,10 @@ func (r *Repairer) storeHistory(ctx context.Context, machines []fleet.Machine, n
 	return history.Sync(ctx, r.ledger, machines, now)
 }
 
-func (r *Repairer) tendParked(ctx context.Context) {
-	for going := !r.Options.DryRun; going; going = host.Sleep(ctx, tendEvery) {
+// tendParked begins no turn once untilRest has ended. Only ctx cuts a turn short, as one that ends
+// between a tag's change and its notice would leave the change untold.
+func (r *Repairer) tendParked(ctx, untilRest context.Context) {
+	for going := !r.Options.DryRun; going; going = host.Sleep(untilRest, tendEvery) {
 		r.noteProblem(ctx, "parking", r.tendOnce(ctx))
 	}
 }
