@@ -88,14 +88,15 @@ func (s *Suite) loop(ctx context.Context, g *group, publish func(Outcome)) {
 			s.logGroup().wake() // the new results may close an entry
 		}
 
-		timer := time.After(cmp.Or(outcome.next, g.nextInterval(outcome.Results)))
-		if !host.Sleep(ctx, minGap) {
-			return
-		}
+		ended := time.Now()
 		select {
 		case <-ctx.Done():
-		case <-timer:
+		case <-time.After(cmp.Or(outcome.next, g.nextInterval(outcome.Results))):
 		case <-g.wakeup:
+		}
+		// The gap is kept only now, so that a group at rest wakes the daemon once for each run.
+		if tooEarly := minGap - time.Since(ended); tooEarly > 0 {
+			host.Sleep(ctx, tooEarly)
 		}
 	}
 }

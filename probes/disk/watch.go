@@ -3,6 +3,7 @@ package disk
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"time"
 
@@ -14,8 +15,8 @@ import (
 const (
 	// watchGap gathers the mounts of a pod that starts into one probe.
 	watchGap = time.Second
-	// pollMilliseconds bounds how long the watch outlives its context.
-	pollMilliseconds = 10_000
+	// noTimeout lets the daemon sleep for as long as no mount changes.
+	noTimeout = -1
 )
 
 // WatchMounts calls changed when one of the node's directories leaves the array or comes back, until ctx ends.
@@ -26,14 +27,24 @@ func WatchMounts(ctx context.Context, h *host.Host, changed func()) error {
 		return err
 	}
 	defer unix.Close(table)
+	// The end of ctx closes this pipe, which ends the poll.
+	ended, end, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer ended.Close()
+	defer end.Close()
+	defer context.AfterFunc(ctx, func() { _ = end.Close() })()
+	awaited := []unix.PollFd{{Fd: int32(table), Events: unix.POLLPRI}, {Fd: int32(ended.Fd()), Events: unix.POLLIN}}
+
 	before := readOffArray(h)
 	changed() // for what happened before the watch began
 	for host.Sleep(ctx, watchGap) {
-		events, err := unix.Poll([]unix.PollFd{{Fd: int32(table), Events: unix.POLLPRI}}, pollMilliseconds)
+		events, err := unix.Poll(awaited, noTimeout)
 		if err != nil && !errors.Is(err, unix.EINTR) {
 			return err
 		}
-		if events <= 0 {
+		if events <= 0 || ctx.Err() != nil {
 			continue
 		}
 		if now := readOffArray(h); !slices.Equal(now, before) {

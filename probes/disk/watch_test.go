@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"context"
 	"fmt"
 	"syscall"
 	"testing"
@@ -37,4 +38,18 @@ func TestUnmountOfADirectoryOfTheNodeIsNoticed(t *testing.T) {
 			t.Error("the unmount was not noticed")
 		}
 	})
+}
+
+func TestAWatchOfMountsThatNeverChangeEndsWithItsContext(t *testing.T) {
+	h := fakehost.New(t, files{"/proc/self/mountinfo": ""})
+	ctx, stop := context.WithTimeout(t.Context(), 2*watchGap) // by then it is in its poll
+	defer stop()
+	ended := make(chan error, 1)
+	go func() { ended <- WatchMounts(ctx, h.Host, func() {}) }()
+	select {
+	case err := <-ended:
+		probetest.Must(t, err)
+	case <-time.After(time.Minute):
+		t.Error("the watch has outlived its context")
+	}
 }
