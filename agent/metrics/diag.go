@@ -3,7 +3,7 @@ package metrics
 import "okenode/probes/gpu/figures"
 
 // addDiag gives the figures of the last diag in base units, and leaves out what was not measured.
-func (s series) addDiag(run *figures.Run) {
+func (s *series) addDiag(run *figures.Run) {
 	if run == nil {
 		return
 	}

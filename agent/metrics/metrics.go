@@ -72,7 +72,7 @@ type Exporter struct {
 // Text returns them as they are now, in Prometheus's text format.
 func (e Exporter) Text() []byte {
 	r, readings := e.Source()
-	s := series{node: r.Node, values: map[string]map[string]float64{}}
+	s := &series{node: r.Node}
 	s.add("info", 1, "version", e.Version, "instance_id", r.Instance, "shape", r.Shape, "host_serial", r.HostSerial)
 	s.add("heartbeat_timestamp_seconds", float64(time.Now().Unix()))
 	s.add("phase", 1, "phase", string(r.Phase))

@@ -7,7 +7,7 @@ func podLabels(pod result.Pod) []string {
 	return []string{"workload_namespace", pod.Namespace, "workload_pod", pod.Name, "workload_owner", pod.Owner}
 }
 
-func (s series) addHitPods(check result.Result) {
+func (s *series) addHitPods(check result.Result) {
 	for _, pod := range check.Pods {
 		for _, device := range pod.Devices {
 			labels := []string{"check", check.Name, "reason", check.Reason, "device", device}
