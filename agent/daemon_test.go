@@ -211,6 +211,15 @@ func TestABadConfigIsReportedOnTheNodeAndCordonsNothingOnceItIsFixed(t *testing.
 	}
 }
 
+func TestTheStepsBeginBeforeAnyCheckHasEnded(t *testing.T) {
+	r := healthyH100(t)
+	r.start()
+	r.await("a pass of the steps", func() bool { return r.passes.Load() > 0 })
+	if phase := r.Report().Phase; phase != report.Starting {
+		t.Errorf("the phase is %s, although no check has run", phase)
+	}
+}
+
 func TestANewMIGLabelStartsAPassOfTheSteps(t *testing.T) {
 	r := healthyH100(t)
 	r.start()

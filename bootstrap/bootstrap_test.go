@@ -61,6 +61,30 @@ func TestWhatCannotBeTakenBackComesAfterTheDownload(t *testing.T) {
 	}
 }
 
+func TestTheDownloadBeginsDuringTheFirstLookAtTheDisksAndGPUs(t *testing.T) {
+	m := newMachine(t)
+	m.settings.Steps, m.settings.Cluster.KubernetesVersion = nil, "1.34.2"
+	downloading, begin := context.WithCancel(t.Context())
+	m.On(download, func([]string) (string, error) {
+		begin()
+		return "", nil
+	})
+	slowLook := step.PlanFunc(func(context.Context, *host.Host) (step.Plan, error) {
+		if host.Sleep(downloading, time.Minute) {
+			t.Error("the download waits for the look")
+		}
+		return step.Plan{}, errors.New("the test ends here")
+	})
+	steps := m.runner().Graph.Steps()
+	for i, each := range steps {
+		if slices.Contains([]string{"storage", "mig", "cdi"}, each.Name) {
+			steps[i].Planner = slowLook
+		}
+	}
+	m.Runner(steps...).Pass(t.Context())
+	m.did("apt-get update", download)
+}
+
 // machine has Oracle's package for 1.33.4, no local disks, and a cluster that cannot be reached.
 type machine struct {
 	*fakehost.Host
