@@ -368,7 +368,7 @@ func TestQuotesAreFewShortAndPrintable(t *testing.T) {
 }
 
 func TestAHealthyMachinesLogRaisesNothing(t *testing.T) {
-	for _, name := range []string{"nvidia-vm.log", "nvswitch-node.kmsg", "bare-metal.kmsg"} {
+	for _, name := range []string{"nvidia-vm.log", "nvswitch-node.kmsg", "h200-vm.kmsg", "bare-metal.kmsg"} {
 		log, err := os.ReadFile(filepath.Join("testdata/healthy", name))
 		probetest.Must(t, err)
 		if x := explain(t, Settings{}, string(log)); len(x.Findings) > 0 || x.Verdict != result.OK {

@@ -216,7 +216,9 @@ int nvmlDeviceGetMemoryInfo(struct gpu *gpu, struct memory *out) {
 	if (is_mig_device(gpu)) return mig_device_memory((struct compute_instance *)gpu, out);
 	TRY(check(gpu));
 	unsigned long long total = (unsigned long long)gpu->model->memory_mib << 20;
-	*out = (struct memory){.total = total, .free = total};
+	// Unlike the second version, this one counts what the driver reserves as used.
+	unsigned long long used = (RESERVED_MIB + (gpu->used_mib > 0 ? gpu->used_mib : 0ull)) << 20;
+	*out = (struct memory){.total = total, .free = total - used, .used = used};
 	return SUCCESS;
 }
 
@@ -241,9 +243,10 @@ int nvmlDeviceGetTemperature(struct gpu *gpu, int sensor, unsigned *out) GIVE(te
 int nvmlDeviceGetRetiredPagesPendingStatus(struct gpu *gpu, unsigned *out) { ASK(pages); GIVE(pages_pending) }
 
 int nvmlDeviceGetTemperatureThreshold(struct gpu *gpu, int kind, unsigned *out) {
-	enum { MEMORY_MAX = 2, GPU_MAX = 3 };
+	enum { SHUTDOWN, SLOWDOWN, MEMORY_MAX, GPU_MAX };
 	ASK(temperature_limit);
-	*out = kind == GPU_MAX ? gpu->temperature_limit : kind == MEMORY_MAX ? 95 : 92;
+	if (kind > GPU_MAX) return NOT_SUPPORTED;
+	*out = kind == GPU_MAX ? gpu->temperature_limit : kind == SLOWDOWN ? 89 : 95;
 	return SUCCESS;
 }
 

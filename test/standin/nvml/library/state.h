@@ -37,6 +37,9 @@ struct gpu {
 
 enum { MAX_HOLDERS = 8 };
 
+// The driver keeps this much of each GPU's memory for itself.
+#define RESERVED_MIB 470ull
+
 // The state file, as of the last Init.
 extern struct state {
 	char path[PATH_SIZE], driver[80], boot[64], holders[MAX_HOLDERS][256];

@@ -30,7 +30,7 @@ int nvmlDeviceGetMemoryInfo_v2(struct gpu *gpu, struct memory_v2 *out) {
 	ASK(used_mib);
 	if (out->version != (sizeof *out | 2 << 24)) return STRUCT_MISMATCH;
 	out->total = (unsigned long long)gpu->model->memory_mib << 20;
-	out->reserved = 470ull << 20, out->used = (unsigned long long)gpu->used_mib << 20;
+	out->reserved = RESERVED_MIB << 20, out->used = (unsigned long long)gpu->used_mib << 20;
 	out->free = out->total - out->reserved - out->used;
 	return SUCCESS;
 }
