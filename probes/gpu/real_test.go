@@ -14,6 +14,7 @@ import (
 )
 
 // likeTheRealH200 sets only what varies between machines and moments. The rest is the stand-in's idea of an H200.
+// The real one had NVLink disabled: its links answered NOT_SUPPORTED (-3), and it was in no fabric.
 const likeTheRealH200 = "driver 580.178.04\n" +
 	"gpu 0000:00:06.0 GPU-00000000-0000-4000-8000-000000000000 1650000000000 model=h200 " +
 	"links=-3 fabric=0 fabric_health=0 corrected=0 replays=2 clock_events=1 temperature=37 memory_temperature=38 " +
@@ -36,7 +37,8 @@ func TestTheStandInGivesTheSampleOfARealH200(t *testing.T) {
 	// The stand-in has a name and a VBIOS of its own, and counts its memory in whole MiB.
 	standIn, card := &got.GPUs[0], &want.GPUs[0]
 	standIn.Name, standIn.VBIOS = card.Name, card.VBIOS
-	*card.Telemetry.MemoryTotalBytes &^= 1<<20 - 1
+	const mib = 1 << 20
+	*card.Telemetry.MemoryTotalBytes -= *card.Telemetry.MemoryTotalBytes % mib
 	if !reflect.DeepEqual(got, want) {
 		gotText, _ := json.Marshal(got)
 		wantText, _ := json.Marshal(want)
