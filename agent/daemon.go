@@ -77,7 +77,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	ctx, stopWorkers := context.WithCancel(ctx)
 	defer stopWorkers() // or a panic here would wait for them for ever, with the watchdog still fed
 	workers.Go(func() { feedWatchdog(ctx, l.inbox) })
-	d.reloader = &reloader{Daemon: d, loop: l, ctx: ctx, started: make(chan struct{})}
+	d.reloader = newReloader(ctx, d, l)
 	workers.Go(d.reloader.listen())
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady) // there may be no systemd
 

@@ -23,6 +23,8 @@ import (
 const (
 	// editPoll is how often the config's time of modification is read. `okenode status` reads it too.
 	editPoll = time.Minute
+	// saveTime is how long a program that saves the config may leave it missing, empty or half written.
+	saveTime = time.Second
 	// firstConfigWait is how long a reload waits for a daemon that has no config yet.
 	firstConfigWait = 20 * time.Second
 )
@@ -46,6 +48,13 @@ type reloader struct {
 	reporting, migLabels, listener, textfile worker
 	// modified is the file's time when it was last judged.
 	modified time.Time
+	// awaitSave lets a save that is under way end. It returns false if the daemon ends first.
+	awaitSave func() bool
+}
+
+func newReloader(ctx context.Context, d *Daemon, l *loop) *reloader {
+	awaitSave := func() bool { return host.Sleep(ctx, saveTime) }
+	return &reloader{Daemon: d, loop: l, ctx: ctx, started: make(chan struct{}), awaitSave: awaitSave}
 }
 
 // worker is a goroutine that runs for as long as its settings stay the same.
@@ -248,9 +257,20 @@ func (r *reloader) modifiedAt() time.Time {
 func (r *reloader) lookForEdit() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if modified := r.modifiedAt(); r.ConfigPath != "" && !modified.Equal(r.modified) {
-		r.publishFile(modified, r.judgeFile(r.ctx))
+	modified := r.modifiedAt() // before it is read, so that no edit is missed
+	if r.ConfigPath == "" || modified.Equal(r.modified) {
+		return
 	}
+	finding := r.judgeFile(r.ctx)
+	if finding.State != result.OK {
+		// A warning about a half-saved file might never end: the rest of the save can leave the file's time as it is.
+		if !r.awaitSave() {
+			return
+		}
+		modified = r.modifiedAt()
+		finding = r.judgeFile(r.ctx)
+	}
+	r.publishFile(modified, finding)
 }
 
 var configInEffect = result.OK.Say("the daemon runs with the config as it is written")

@@ -166,10 +166,45 @@ func TestAReloadDropsNoUpgrade(t *testing.T) {
 	r.reloads(h100Config+noMetrics+aCluster, "error: ", "an upgrade to 1.34.3 has not ended")
 }
 
+// startAndAwaitFirstLook returns once the daemon has judged its file, so that the test's edits meet no look but its own.
+// duringSave takes the place of the wait for a save to end.
+func (r *running) startAndAwaitFirstLook(duringSave func()) {
+	r.start()
+	r.await("the first look at the config", func() bool { return !r.Report().ConfigModified.IsZero() })
+	r.reloader.mu.Lock()
+	defer r.reloader.mu.Unlock()
+	r.reloader.awaitSave = func() bool {
+		duringSave()
+		return true
+	}
+}
+
+func TestAConfigThatIsBeingSavedGivesNoWarning(t *testing.T) {
+	const whole = h100Config + noMetrics
+	for name, beginSave := range map[string]func(path string) error{
+		"removed":      os.Remove,
+		"emptied":      func(path string) error { return os.Truncate(path, 0) },
+		"half written": func(path string) error { return os.Truncate(path, int64(len(whole)/2)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := healthyH100(t)
+			saved := time.Unix(1000, 0)
+			r.startAndAwaitFirstLook(func() {
+				r.node.WriteFile(config.DefaultPath, whole)
+				r.node.Must(os.Chtimes(r.ConfigPath, saved, saved))
+			})
+			r.node.Must(beginSave(r.ConfigPath))
+			r.reloader.lookForEdit()
+			if got := r.Report().Find(report.AppliedCheck); got.Name != "" || !r.Report().ConfigModified.Equal(saved) {
+				t.Errorf("the report has %+v, as of %v", got, r.Report().ConfigModified)
+			}
+		})
+	}
+}
+
 func TestAnEditIsNoticedUnlessItChangesNoValue(t *testing.T) {
 	r := healthyH100(t)
-	r.start()
-	r.see(fine)
+	r.startAndAwaitFirstLook(func() {})
 	for i, c := range []struct{ text, want string }{
 		{"# a comment\n" + noMetrics + h100Config, ""},
 		{h100Config + noMetrics + neverCordon, "warning ConfigNotApplied"},
