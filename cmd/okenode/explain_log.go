@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 
+	"okenode/probes/host"
 	"okenode/probes/kmsg"
 	"okenode/probes/result"
 )
@@ -51,7 +52,7 @@ func checkLogEnds(file *os.File) error {
 func logText(x kmsg.Explanation) string {
 	var out explanationText
 	for _, f := range x.Findings {
-		seen := fmt.Sprintf("%s, first on line %d", plural(f.Count, "time"), f.Line)
+		seen := fmt.Sprintf("%s, first on line %d", host.Count(f.Count, "time"), f.Line)
 		if f.First != "" {
 			seen += " at " + f.First
 		}
@@ -70,17 +71,17 @@ func logText(x kmsg.Explanation) string {
 	if x.Lines == 0 {
 		out.line("The log is empty, so it shows nothing; dmesg and journalctl may need sudo.")
 	} else {
-		out.line("%s in %s.", plural(len(x.Findings), "finding"), plural(x.Lines, "line"))
+		out.line("%s in %s.", host.Count(len(x.Findings), "finding"), host.Count(x.Lines, "line"))
 	}
 	if x.FromUserSpace > 0 {
-		out.line("Left out: %s that a program wrote, not the kernel.", plural(x.FromUserSpace, "line"))
+		out.line("Left out: %s that a program wrote, not the kernel.", host.Count(x.FromUserSpace, "line"))
 	}
 	if x.Unread > 0 {
 		out.line("Not read: %s, the first on line %d: from another program, cut short, or in a form that "+
-			"okenode does not know.", plural(x.Unread, "line"), x.FirstUnread)
+			"okenode does not know.", host.Count(x.Unread, "line"), x.FirstUnread)
 	}
 	if g := x.Garbled; g != nil {
-		out.line("A fault may be missed in %s. Line %d %s.", plural(g.Count, "garbled line"), g.Line, g.Problem)
+		out.line("A fault may be missed in %s. Line %d %s.", host.Count(g.Count, "garbled line"), g.Line, g.Problem)
 	}
 	if x.Verdict == result.Unknown && x.Lines > 0 {
 		out.line("The verdict is unknown. Save the log again, with `dmesg -x` or `journalctl -k -o json`.")
@@ -100,11 +101,4 @@ func (out *explanationText) row(label, text string) {
 	if text != "" {
 		out.line("  %-8s %s", label, text)
 	}
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -6,6 +6,7 @@ import (
 
 	"okenode/probes/check"
 	"okenode/probes/gpu/sample"
+	"okenode/probes/host"
 	"okenode/probes/instance"
 	"okenode/probes/result"
 )
@@ -70,17 +71,18 @@ func Count(f *Facts) result.Finding {
 		return noGPUs
 	case f.expected == instance.NotKnown:
 		return result.Unknown.Because(ReasonExpectedCountUnknown,
-			"%d GPUs found, but how many this machine should have is not known", found)
+			"%s found, but how many this machine should have is not known", host.Count(found, "GPU"))
 	case found > f.expected:
-		return result.Warning.Because(ReasonUnexpectedGPUs, "%d GPUs found where %d are expected", found, f.expected)
+		return result.Warning.Because(ReasonUnexpectedGPUs, "%s found where this machine should have %d",
+			host.Count(found, "GPU"), f.expected)
 	case !f.nvidia():
-		return result.OK.Say("%d GPUs expected; the PCI bus agrees", f.expected)
+		return result.OK.Say("%s expected; the PCI bus agrees", host.Count(f.expected, "GPU"))
 	case !driverAnswers:
 		finding := result.NotChecked("gpu.driver")
 		finding.Message = "the PCI bus has all of the GPUs; for NVML " + finding.Message
 		return finding
 	}
-	return result.OK.Say("%d GPUs expected; the PCI bus and NVML agree", f.expected)
+	return result.OK.Say("%s expected; the PCI bus and NVML agree", host.Count(f.expected, "GPU"))
 }
 
 func (f *Facts) mergeAbsences(absences []result.Finding) result.Finding {

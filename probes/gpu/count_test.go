@@ -46,7 +46,8 @@ func TestShapeBusAndNVMLMustAgree(t *testing.T) {
 		"unknown shape":    {tree: bus(8), state: all, shape: "BM.GPU.NEW.8", want: result.Unknown.Because(result.Reason{Code: "ExpectedCountUnknown"}, "8 GPUs found").Fix("gpu.expected")},
 		"unknown, no GPUs": {tree: bus(0), shape: "BM.GPU.NEW.8", want: result.Unknown.Because(result.Reason{Code: "ExpectedCountUnknown"}, "0 GPUs found")},
 		"count overridden": {tree: bus(7), state: nvml.H100State(7), expected: new(7), want: result.OK.Say("7 GPUs expected")},
-		"more than wanted": {tree: bus(8), state: all, expected: new(4), want: result.Warning.Because(result.Reason{Code: "UnexpectedGPUs"}, "8 GPUs found where 4")},
+		"a single GPU":     {tree: bus(1), state: nvml.H100State(1), expected: new(1), want: result.OK.Say("1 GPU expected")},
+		"more than wanted": {tree: bus(8), state: all, expected: new(4), want: result.Warning.Because(result.Reason{Code: "UnexpectedGPUs"}, "8 GPUs found where this machine should have 4")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t, c.tree, c.state)

@@ -106,7 +106,7 @@ func (f *Facts) driverNotLoaded() result.Finding {
 		state = result.Waiting
 	}
 	finding := state.Because(ReasonDriverNotLoaded,
-		"the PCI bus has %d GPUs, but no NVIDIA driver is ready (NVML code %d)", len(f.bus), f.sample.Code)
+		"the PCI bus has %s, but no NVIDIA driver is ready (NVML code %d)", host.Count(len(f.bus), "GPU"), f.sample.Code)
 	return finding.Fix("%s", ReasonDriverNotLoaded.Remedy) // also while it waits: the driver may need a person
 }
 

@@ -16,6 +16,14 @@ func Pairs(text string) map[string]string {
 	return pairs
 }
 
+// Count gives "1 GPU" or "8 GPUs".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
 // Some lists the first few of what may be thousands.
 func Some[T any](all []T) string {
 	const limit = 8

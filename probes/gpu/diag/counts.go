@@ -145,7 +145,7 @@ func (j *judgement) judgeCountsOf(address string) {
 		}
 	}
 	had := func(n uint64, noun string) string {
-		return fmt.Sprintf("GPU %s had %s under load", address, count(int(n), noun))
+		return fmt.Sprintf("GPU %s had %s under load", address, host.Count(int(n), noun))
 	}
 	fail := func(what string) { j.add(result.Failed.Because(ReasonErrorUnderLoad, "%s", what), address) }
 	switch {

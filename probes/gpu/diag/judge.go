@@ -7,6 +7,7 @@ import (
 
 	"okenode/probes/gpu"
 	"okenode/probes/gpu/diag/measure"
+	"okenode/probes/host"
 	"okenode/probes/result"
 	"okenode/probes/settings"
 )
@@ -102,7 +103,7 @@ func Judge(record Record) Result {
 	j.judgeCoverage()
 	slices.SortStableFunc(j.findings, func(a, b result.Finding) int { return b.Weight() - a.Weight() })
 
-	passed := result.OK.Say("%s passed", count(len(record.GPUs), "GPU"))
+	passed := result.OK.Say("%s passed", host.Count(len(record.GPUs), "GPU"))
 	if len(record.InMIG) > 0 {
 		passed.Message += fmt.Sprintf("; %d in MIG mode not tested", len(record.InMIG))
 	}
@@ -180,13 +181,6 @@ func (a Attempt) gpu(address string) (g measure.GPU, listed bool) {
 		return measure.GPU{}, false
 	}
 	return a.GPUs[i], true
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // listSMs names a few SMs.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"okenode/agent/fleet/drift"
+	"okenode/probes/host"
 )
 
 // PrintDrift writes a table for each shape. Only a wide one names the nodes of the majority.
@@ -15,7 +16,7 @@ func PrintDrift(w io.Writer, found drift.Result, st Style) error {
 	var out strings.Builder
 	t := newTable(&out)
 	for _, shape := range found.Shapes {
-		fmt.Fprintf(t, "%s: %s\n", cmp.Or(shape.Shape, "Unknown shape"), countNodes(shape.Count))
+		fmt.Fprintf(t, "%s: %s\n", cmp.Or(shape.Shape, "Unknown shape"), host.Count(shape.Count, "node"))
 		t.row("ITEM", "VERSION", "NODES", "STANDING", "NAMES")
 		for _, item := range shape.Items {
 			for _, value := range item.Values {
@@ -30,7 +31,7 @@ func PrintDrift(w io.Writer, found drift.Result, st Style) error {
 		fmt.Fprintln(t)
 	}
 	_ = t.Flush() // writing to a Builder cannot fail
-	fmt.Fprintf(&out, "In the minority: %s.\n", countNodes(found.Minority))
+	fmt.Fprintf(&out, "In the minority: %s.\n", host.Count(found.Minority, "node"))
 	_, err := io.WriteString(w, out.String())
 	return err
 }
@@ -45,11 +46,4 @@ func standingOf(value drift.Value, ofShape int) string {
 		return "all"
 	}
 	return "most"
-}
-
-func countNodes(count int) string {
-	if count == 1 {
-		return "1 node"
-	}
-	return strconv.Itoa(count) + " nodes"
 }
